@@ -1,0 +1,16 @@
+from . import cache as cache
+from . import evaluate as evaluate
+from .cache import open_cache as open_cache
+from .check import check_study as check_study
+from .demo import run_demo as run_demo
+from .errors import SurgError as SurgError
+from .evaluate.predict import predict as predict
+from .evaluate.results import evaluate_runs as evaluate_runs
+from .extract.encoders import list_backbones as list_backbones
+from .extract.features import extract_features as extract_features
+from .extract.keyframes import keyframes as keyframes
+from .run import run_study as run_study
+from .study import open_study as open_study
+from .study.init import init_study as init_study
+from .train.finetune import finetune as finetune
+from .train.heads import train_heads as train_heads

@@ -1,0 +1,147 @@
+"""One cache entry: a Zarr group of arrays that is written once and checked on every read.
+
+Each array is a single uncompressed chunk. Its file is then the array's own bytes, so it can be
+appended to in bounded memory, checksummed, and read or mapped at the speed of the disk.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from surg.errors import SurgError
+from surg.files import digest, digest_files, new_folder, write_json
+
+Json = dict[str, Any]
+
+
+class DamagedEntry(SurgError):
+    """Stored bytes differ from what was written."""
+
+
+def write_group(folder: Path, attributes: Json) -> None:
+    group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+    write_json(folder / "zarr.json", group)
+
+
+def read_group(folder: Path) -> Json:
+    try:
+        return json.loads((folder / "zarr.json").read_bytes())["attributes"]
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        raise damaged(folder, "its zarr.json is missing or unreadable") from None
+
+
+def damaged(folder: Path, cause: str) -> DamagedEntry:
+    return DamagedEntry(
+        f"{folder} is damaged: {cause}. Run `surg cache verify`, then `surg extract` to rebuild it."
+    )
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _chunk(folder: Path, name: str, shape: list[int]) -> Path:
+    return folder.joinpath(name, "c", *"0" * len(shape))
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+
+    @cached_property
+    def attrs(self) -> Json:
+        """What the writer recorded, with each array's shape, type and checksum under `arrays`."""
+        attrs = read_group(self.path)
+        if attrs.pop("checksum", None) != digest(attrs):
+            raise damaged(self.path, "its zarr.json was altered")
+        return attrs
+
+    def read(self, name: str) -> np.ndarray:
+        spec = self.attrs["arrays"][name]
+        data = np.fromfile(self._file(name), np.uint8)
+        self._expect(name, xxhash.xxh3_128_hexdigest(data.data))
+        return data.view(spec["dtype"]).reshape(spec["shape"])
+
+    def map(self, name: str) -> np.ndarray:
+        """The array, checked once and left on disk: for pixels that do not fit in memory."""
+        spec = self.attrs["arrays"][name]
+        self._expect(name, digest_files([self._file(name)]))
+        return np.memmap(self._file(name), spec["dtype"], "r", shape=tuple(spec["shape"]))
+
+    def verify(self) -> None:
+        for name, spec in self.attrs["arrays"].items():
+            self._expect(name, digest_files([self._file(name)]))
+            try:
+                intact = json.loads((self.path / name / "zarr.json").read_bytes())["shape"]
+            except (FileNotFoundError, ValueError, KeyError):
+                intact = None
+            if intact != spec["shape"]:
+                raise self._damaged(f"the description of its '{name}' is lost or altered")
+
+    def _file(self, name: str) -> Path:
+        path = _chunk(self.path, name, self.attrs["arrays"][name]["shape"])
+        if not path.is_file():
+            raise self._damaged(f"the data of its '{name}' is lost")
+        return path
+
+    def _expect(self, name: str, checksum: str) -> None:
+        if checksum != self.attrs["arrays"][name]["checksum"]:
+            raise self._damaged(f"the data of its '{name}' is cut or altered")
+
+    def _damaged(self, cause: str) -> DamagedEntry:
+        video = self.attrs.get("video")
+        return damaged(self.path, f"{cause} (video '{video}')" if video else cause)
+
+
+@dataclass
+class Draft:
+    """An entry being built. Add to `attrs` at any time before it is published."""
+
+    path: Path
+    attrs: Json
+    _arrays: Json = field(default_factory=dict)
+    _checksums: dict[str, xxhash.xxh3_128] = field(default_factory=dict)
+
+    def append(self, **arrays: np.ndarray) -> None:
+        """Extend each named array along its first axis."""
+        for name, rows in arrays.items():
+            empty = {"shape": [0, *rows.shape[1:]], "dtype": rows.dtype.newbyteorder("<").str}
+            spec = self._arrays.setdefault(name, empty)
+            data = np.ascontiguousarray(rows, spec["dtype"]).reshape(-1).view(np.uint8).data
+            chunk = _chunk(self.path, name, spec["shape"])
+            chunk.parent.mkdir(parents=True, exist_ok=True)
+            with chunk.open("ab") as file:
+                file.write(data)
+            self._checksums.setdefault(name, xxhash.xxh3_128()).update(data)
+            spec["shape"][0] += len(rows)
+
+    def _describe(self) -> None:
+        import zarr  # a third of a second that commands which only read need not pay
+
+        for name, spec in self._arrays.items():
+            spec["checksum"] = self._checksums[name].hexdigest()
+            zarr.create_array(
+                self.path / name,
+                shape=spec["shape"],
+                chunks=tuple(max(1, size) for size in spec["shape"]),
+                dtype=spec["dtype"],
+                compressors=None,
+            )
+        attrs = json.loads(json.dumps({"created": now(), **self.attrs, "arrays": self._arrays}))
+        write_group(self.path, {**attrs, "checksum": digest(attrs)})
+
+
+@contextmanager
+def new_entry(path: Path, attrs: Json) -> Iterator[Draft]:
+    with new_folder(path) as folder:
+        draft = Draft(folder, dict(attrs))
+        yield draft
+        draft._describe()

@@ -1,0 +1,121 @@
+"""The cache's two containers: sets of entries made the same way, and small named records."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+from surg.cache.entry import (
+    DamagedEntry,
+    Draft,
+    Entry,
+    Json,
+    new_entry,
+    now,
+    read_group,
+    write_group,
+)
+from surg.files import digest, new_folder, remove, slug
+
+DAMAGED = ".damaged"
+
+
+def ensure_group(folder: Path, attributes: Json) -> None:
+    """Create a Zarr group unless it exists. Of two processes, the first one's attributes stay."""
+    if not folder.exists():
+        with new_folder(folder) as draft:
+            write_group(draft, attributes)
+
+
+def children(folder: Path) -> list[str]:
+    """The names of the published groups in `folder`; ours alone have no dot in them."""
+    names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 - much the quickest
+    return sorted(name for name in names if "." not in name)
+
+
+class EntrySet:
+    """Entries made with the same settings, by the key of their input."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._folders: dict[str, str] = {}
+
+    @property
+    def id(self) -> str:
+        return f"{self.path.parent.name}/{self.path.name}"
+
+    @cached_property
+    def attrs(self) -> Json:
+        """`settings`, which name the set, and `machine`: what its first writer chose by itself."""
+        return read_group(self.path)
+
+    def create(self, settings: Json, machine: Json) -> None:
+        ensure_group(self.path.parent, {})
+        ensure_group(self.path, {"settings": settings, "machine": machine, "created": now()})
+
+    def entries(self) -> dict[str, Entry]:
+        self._folders = {name.rpartition("-")[2]: name for name in children(self.path)}
+        return {key: Entry(self.path / name) for key, name in self._folders.items()}
+
+    def get(self, key: str) -> Entry | None:
+        if key in self._folders and (path := self.path / self._folders[key]).exists():
+            return Entry(path)
+        return self.entries().get(key)
+
+    @contextmanager
+    def write(self, key: str, label: str, attrs: Json) -> Iterator[Draft]:
+        """Build an entry aside and publish it. `label` only makes its folder readable."""
+        name = f"{slug(label)}-{key}"
+        with new_entry(self.path / name, attrs) as draft:
+            yield draft
+        self._folders[key] = name
+        remove(self.path / (key + DAMAGED))
+
+    def set_aside(self, entry: Entry) -> None:
+        """Hide a damaged entry from readers, and mark it for rebuilding."""
+        mark = self.path / (entry.path.name.rpartition("-")[2] + DAMAGED)
+        remove(mark)
+        with suppress(FileNotFoundError):  # another process was quicker
+            entry.path.rename(mark)
+
+    def damaged_keys(self) -> set[str]:
+        return {path.stem for path in self.path.glob(f"*{DAMAGED}")}
+
+
+class Records(Mapping[str, Json]):
+    """Small facts by name. Each is its own file, so that concurrent writers lose nothing."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @cached_property
+    def _records(self) -> dict[str, Json]:
+        records = {}
+        for child in children(self.path):
+            with suppress(DamagedEntry):  # the next `extract` writes it again
+                record = read_group(self.path / child)
+                records[record.pop("name")] = record
+        return dict(sorted(records.items()))
+
+    def put(self, name: str, record: Json) -> None:
+        if self._records.get(name) != record:
+            ensure_group(self.path, {})
+            write_group(self._folder(name), {"name": name, **record})
+            self._records[name] = record
+
+    def drop(self, name: str) -> None:
+        remove(self._folder(name))
+        del self._records[name]
+
+    def _folder(self, name: str) -> Path:
+        return self.path / f"{slug(name)}-{digest(name)}"
+
+    def __getitem__(self, name: str) -> Json:
+        return self._records[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._records)
+
+    def __len__(self) -> int:
+        return len(self._records)

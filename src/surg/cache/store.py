@@ -1,0 +1,169 @@
+"""A cache folder: its sets, the names that point at them, and the identity of each video."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from surg.cache.entry import Entry, Json, read_group, write_group
+from surg.cache.sets import EntrySet, Records, children
+from surg.errors import SurgError
+from surg.files import digest, digest_files, slug
+from surg.video import Video
+
+FORMAT = 1
+LEVELS = ("scans", "frames", "features", "motion", "texts")
+
+
+class Arrays(Mapping[str, np.ndarray]):
+    """One array of each video's entry in a set, by video id, read on demand."""
+
+    def __init__(self, source: EntrySet, keys: Mapping[str, str], array: str) -> None:
+        self.set = source
+        self._array = array
+        stored = source.entries()
+        self.entries: dict[str, Entry] = {
+            video: stored[key] for video, key in keys.items() if key in stored
+        }
+
+    def fingerprint(self, videos: Iterable[str]) -> str:
+        """Changes whenever the stored values of one of `videos` do."""
+        present = sorted(self.entries.keys() & set(videos))
+        return digest({video: self.entries[video].attrs["arrays"] for video in present})
+
+    def __getitem__(self, video: str) -> np.ndarray:
+        return self.entries[video].read(self._array)
+
+    def __contains__(self, video: object) -> bool:
+        return video in self.entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+
+class Cache:
+    """See `open_cache`."""
+
+    def __init__(self, path: Path, videos: Iterable[Video] = ()) -> None:
+        self.path = path
+        self.index = Records(path / "videos")  # video id -> what it was when last extracted
+        self.names = Records(path / "names")  # "level/name/sampler" -> the set that it means now
+        self._on_disk = list(videos)
+        if (path / "zarr.json").exists() and (found := read_group(path).get("format", 0)) > FORMAT:
+            raise SurgError(
+                f"{path} has cache format {found}, and this surg reads up to {FORMAT}. Upgrade surg."
+            )
+
+    def features(self, backbone: str, sampler: str | None = None) -> Arrays:
+        """Video id -> float32 (tokens, width), or (frames, width) in a workflow study."""
+        return Arrays(self.find("features", backbone, sampler), self.keys, "features")
+
+    def frames(self, sampler: str | None = None) -> Arrays:
+        """Video id -> uint8 RGB (frames, 224, 224, 3)."""
+        return Arrays(self.find("frames", "frames", sampler), self.keys, "pixels")
+
+    def scans(self) -> Arrays:
+        """Video id -> the indices of its CA-Frame pool."""
+        return Arrays(self.find("scans", "scan"), self.keys, "pool")
+
+    def motion(self) -> Arrays:
+        """Video id -> how the picture moves over time."""
+        return Arrays(self.find("motion", "motion"), self.keys, "motion")
+
+    def texts(self, encoder: str, texts: Sequence[str]) -> np.ndarray:
+        """The float32 (len(texts), width) embeddings of comments or prompts."""
+        vectors = text_vectors(self.find("texts", encoder))
+        if missing := [text for text in texts if digest(text) not in vectors]:
+            raise SurgError(
+                f"{len(missing)} comments or prompts are new or reworded, such as "
+                f"{missing[0][:60]!r}. Run `surg extract` to encode them."
+            )
+        return np.stack([vectors[digest(text)] for text in texts])
+
+    def listed(self, level: str = "features") -> list[tuple[str, str | None]]:
+        """The name and sampler of everything cached at one level."""
+        named = [record for record in self.names.values() if record["level"] == level]
+        return [(record["label"], record["sampler"]) for record in named]
+
+    def named(self, level: str, label: str, sampler: str | None = None) -> Json:
+        """The record of a name: its `set`, and how `extract` was asked to make it."""
+        cached = self.listed(level)
+        samplers = [own for name, own in cached if name == label and sampler in (None, own)]
+        if len(samplers) > 1:
+            raise SurgError(f"'{label}' is cached for the samplers {samplers}. Name one of them.")
+        if not samplers:
+            wanted = label + (f" with the {sampler} sampler" if sampler else "")
+            have = ", ".join(f"{name} ({own})" if own else name for name, own in cached)
+            raise SurgError(
+                f"{self.path} holds no {level} for {wanted}. Run `surg extract` first."
+                + (f" It holds: {have}." if have else "")
+            )
+        return self.names[f"{level}/{label}/{samplers[0] or ''}"]
+
+    def find(self, level: str, label: str, sampler: str | None = None) -> EntrySet:
+        return EntrySet(self.path / self.named(level, label, sampler)["set"])
+
+    def sets(self) -> list[EntrySet]:
+        levels = [self.path / level for level in LEVELS]
+        return [EntrySet(level / name) for level in levels for name in children(level)]
+
+    @cached_property
+    def identities(self) -> dict[str, Json]:
+        """Video id -> its `content` checksum and entry `key`. Files on disk overrule the index."""
+        return {**self.index, **{video.id: self.identify(video) for video in self._on_disk}}
+
+    @cached_property
+    def keys(self) -> dict[str, str]:
+        return {video: identity["key"] for video, identity in sorted(self.identities.items())}
+
+    def identify(self, video: Video) -> Json:
+        """What `video` is now. Its files are read only if they were touched since last time."""
+        known = self.index.get(video.id, {})
+        stamp = file_stamp(video.files)
+        content = known["content"] if known.get("stamp") == stamp else digest_files(video.files)
+        key = digest([content, video.fps, video.numbers, video.crop, video.trim])
+        return {"content": content, "key": key, "stamp": stamp}
+
+    def create(self) -> None:
+        if not (self.path / "zarr.json").exists():
+            write_group(self.path, {"format": FORMAT, "made_by": "surg"})
+
+    def set_for(self, level: str, label: str, settings: Json) -> EntrySet:
+        """Where entries made with `settings` belong. The set need not exist yet."""
+        return EntrySet(self.path / level / f"{slug(label)}-{digest([FORMAT, settings])}")
+
+    def name(self, target: EntrySet, label: str, sampler: str | None = None, **how: object) -> None:
+        """Make `label` and `sampler` mean `target` from now on."""
+        level = target.path.parent.name
+        record = {"level": level, "label": label, "sampler": sampler, "set": target.id, **how}
+        self.names.put(f"{level}/{label}/{sampler or ''}", record)
+
+
+def file_stamp(paths: Iterable[Path]) -> str:
+    """Changes when a file does. The change time catches edits that restore size and date."""
+    stats = (path.stat() for path in paths)
+    return digest([(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats])
+
+
+def text_vectors(source: EntrySet) -> dict[str, np.ndarray]:
+    """Every embedding in a set of texts, by the digest of its text."""
+    return {
+        key: vector
+        for entry in source.entries().values()
+        for key, vector in zip(entry.attrs["texts"], entry.read("features"), strict=True)
+    }
+
+
+def open_cache(path: str | Path, videos: Iterable[Video] = ()) -> Cache:
+    """Open a study's `cache` folder for reading; this needs no videos, weights or torch.
+
+    Given the study's `videos`, entries of files that have changed since extraction are left out.
+    """
+    path = Path(path)
+    if not (path / "zarr.json").exists():
+        raise SurgError(f"There is no cache at {path}. Run `surg extract` in the study first.")
+    return Cache(path, videos)

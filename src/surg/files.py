@@ -1,0 +1,120 @@
+"""Identity by content, and writing that is all or nothing."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import socket
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import psutil
+import xxhash
+
+PARTIAL = ".partial-"
+ABANDONED_AFTER = 7 * 24 * 3600  # seconds; another machine's process cannot be asked if it lives
+
+
+def digest(value: Any) -> str:
+    """A short, stable name for anything that JSON can hold."""
+    return xxhash.xxh3_64_hexdigest(json.dumps(value, sort_keys=True).encode())
+
+
+def digest_files(paths: Iterable[Path]) -> str:
+    """A checksum of the files' bytes, joined in order."""
+    checksum: Any = xxhash.xxh3_128()
+    for path in paths:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: checksum)
+    return checksum.hexdigest()
+
+
+def slug(text: str) -> str:
+    """The part of a user's text that is safe in a file name on every system. Not unique."""
+    return re.sub(r"[^A-Za-z0-9_]+", "-", text)[:48].strip("-") or "x"
+
+
+def remove(path: Path) -> None:
+    """Delete a file or folder so that it is never seen half gone."""
+    doomed = _aside(path)
+    try:
+        path.rename(doomed)
+    except FileNotFoundError:  # another process was quicker
+        return
+    _delete(doomed)
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Yield a path to write; on success it replaces `path` in one rename."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = _aside(path).with_suffix(path.suffix)
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        _delete(draft)
+
+
+@contextmanager
+def new_folder(path: Path, *, replace: bool = False) -> Iterator[Path]:
+    """Yield a folder to fill; on success it becomes `path` in one rename.
+
+    Without `replace`, the first writer wins and a later one's work is dropped.
+    """
+    draft = _aside(path)
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        if replace:
+            remove(path)
+        try:
+            draft.rename(path)
+        except OSError:
+            if not path.exists():
+                raise
+    finally:
+        _delete(draft)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with new_file(path) as draft:
+        draft.write_text(json.dumps(value, indent=1), encoding="utf-8")
+
+
+def leftovers(folder: Path) -> list[Path]:
+    """Unfinished writes directly in `folder` whose process is gone."""
+    return [path for path in folder.glob(f"{PARTIAL}*") if _abandoned(path)]
+
+
+def _host() -> str:
+    return digest(socket.gethostname())[:8]
+
+
+def _aside(path: Path) -> Path:
+    # The name says who is writing, so that no lock is needed and none can go stale.
+    return path.with_name(f"{PARTIAL}{_host()}-{os.getpid()}-{uuid.uuid4().hex[:8]}")
+
+
+def _abandoned(path: Path) -> bool:
+    host, pid, _ = path.name.removeprefix(PARTIAL).split("-", 2)
+    try:
+        if host == _host():
+            return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+        return time.time() - path.stat().st_mtime > ABANDONED_AFTER
+    except psutil.NoSuchProcess:
+        return True
+    except FileNotFoundError:  # published meanwhile
+        return False
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)

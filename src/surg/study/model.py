@@ -1,0 +1,139 @@
+"""A study as the rest of surg sees it, whatever files it came from."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from surg.errors import Problem
+from surg.files import digest
+from surg.study.settings import Settings
+from surg.video import Video
+
+NO_COMMENT = "No comment."  # stands in for the comments of a video that has none
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Video ids by part. Folds count from 1."""
+
+    number: int
+    train: tuple[str, ...]
+    val: tuple[str, ...]
+    test: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Rating:
+    """One rater's verdict on one video. A blank score is NaN."""
+
+    video: str
+    rater: str | None
+    scores: tuple[float, ...]
+    comment: str | None = None
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """The labels of a skill study."""
+
+    dimensions: tuple[str, ...]
+    scale: tuple[float, float]
+    rows: tuple[Rating, ...]
+    # By video id; empty where the sheet has no such column.
+    trainees: dict[str, str] = field(default_factory=dict)
+    attempts: dict[str, int] = field(default_factory=dict)
+    parts: dict[str, str] = field(default_factory=dict)  # the user's own split
+
+    @cached_property
+    def targets(self) -> dict[str, np.ndarray]:
+        """The mean over raters for each video that has a score; NaN where all are blank."""
+        scores: dict[str, list[tuple[float, ...]]] = {}
+        for row in self.rows:
+            if not np.isnan(row.scores).all():
+                scores.setdefault(row.video, []).append(row.scores)
+        with np.errstate(invalid="ignore"):
+            return {
+                video: np.nansum(rows, axis=0) / np.isfinite(rows).sum(axis=0)
+                for video, rows in sorted(scores.items())
+            }
+
+    @cached_property
+    def comments(self) -> dict[str, list[str]]:
+        """Each video's comments; videos without any are absent."""
+        comments: dict[str, list[str]] = {}
+        for row in self.rows:
+            if row.comment:
+                comments.setdefault(row.video, []).append(row.comment)
+        return {video: sorted(texts) for video, texts in comments.items()}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        targets = {video: scores.round(9).tolist() for video, scores in self.targets.items()}
+        facts = [self.comments, self.trainees, self.attempts, self.parts]
+        return digest([self.dimensions, self.scale, targets, *facts])
+
+
+@dataclass(frozen=True)
+class Task:
+    """A group of neighbouring label columns that is scored together."""
+
+    name: str  # "phase", "cvs", "triplet" or the user's own
+    kind: Literal["one-of", "several-of"]
+    columns: range
+
+
+@dataclass(frozen=True)
+class LabelledFrames:
+    """One video's labelled frames, in time order."""
+
+    dataset: str
+    surgery: str  # the same wherever two datasets show one operation
+    numbers: np.ndarray  # (frames,), equal to the `numbers` of its Video
+    positives: np.ndarray  # (frames, labels) bool
+    observed: np.ndarray  # (frames, tasks) bool: is this task labelled on this frame?
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The labels of a workflow study."""
+
+    tasks: tuple[Task, ...]
+    names: tuple[str, ...]
+    prompts: tuple[str, ...]  # whole sentences, one per label
+    videos: dict[str, LabelledFrames]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        tasks = [(task.name, task.kind, len(task.columns)) for task in self.tasks]
+        frames = {
+            video: [rows.surgery]
+            + [part.tobytes().hex() for part in (rows.numbers.astype("<i8"), *_packed(rows))]
+            for video, rows in self.videos.items()
+        }
+        return digest([tasks, self.names, self.prompts, frames])
+
+
+def _packed(rows: LabelledFrames) -> tuple[np.ndarray, np.ndarray]:
+    return np.packbits(rows.positives), np.packbits(rows.observed)
+
+
+@dataclass(frozen=True)
+class Study:
+    root: Path
+    settings: Settings
+    kind: Literal["skill", "workflow"]
+    videos: dict[str, Video]  # those on disk now
+    ratings: Ratings | None = None
+    labels: Labels | None = None
+    problems: tuple[Problem, ...] = ()
+
+    @property
+    def cache_dir(self) -> Path:
+        return self.root / "cache"
+
+    @property
+    def runs_dir(self) -> Path:
+        return self.root / "runs"

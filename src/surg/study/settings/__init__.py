@@ -1,0 +1,51 @@
+"""surg.toml: every setting has a default, and unknown keys are refused."""
+
+import tomllib
+from pathlib import Path
+
+from pydantic import Field, ValidationError
+
+from surg.errors import SurgError
+from surg.study.settings.base import Section
+from surg.study.settings.encoders import EncoderSettings
+from surg.study.settings.ratings import RatingsSettings, SplitSettings
+from surg.study.settings.skill_heads import PaperRecipe
+from surg.study.settings.video import VideoSettings
+from surg.study.settings.workflow import WorkflowSettings
+from surg.study.settings.workflow_heads import FinetuneRecipe, GcnRecipe
+
+FILE_NAME = "surg.toml"
+
+
+class Settings(Section):
+    data: list[Path] = Field(default_factory=list)  # relative to the study folder, or absolute
+    seed: int = Field(0, ge=0)
+    video: VideoSettings = Field(default_factory=VideoSettings)
+    ratings: RatingsSettings = Field(default_factory=RatingsSettings)
+    split: SplitSettings = Field(default_factory=SplitSettings)
+    workflow: WorkflowSettings = Field(default_factory=WorkflowSettings)
+    encoders: dict[str, EncoderSettings] = Field(default_factory=dict)
+    paper: PaperRecipe = Field(default_factory=PaperRecipe)
+    gcn: GcnRecipe = Field(default_factory=GcnRecipe)
+    finetune: FinetuneRecipe = Field(default_factory=FinetuneRecipe)
+
+
+def load_settings(folder: Path) -> Settings:
+    path = folder / FILE_NAME
+    if not path.exists():
+        return Settings()
+    try:
+        return Settings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except UnicodeDecodeError:
+        raise SurgError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SurgError(
+            f"{path}: {error}. Mend that line; text needs quotes, single ones for a Windows path."
+        ) from None
+    except ValidationError as error:
+        faults = [
+            f"{path}: {'.'.join(map(str, fault['loc']))}: "
+            + ("no such setting" if fault["type"] == "extra_forbidden" else fault["msg"])
+            for fault in error.errors()
+        ]
+        raise SurgError("\n".join([*faults, "docs/settings.md lists every setting."])) from None

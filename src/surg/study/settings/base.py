@@ -1,0 +1,8 @@
+"""The base of every table in surg.toml."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Section(BaseModel):
+    # A misspelt key must not pass for a default.
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)

@@ -1,0 +1,7 @@
+"""How the skill heads are trained."""
+
+from surg.study.settings.base import Section
+
+
+class PaperRecipe(Section):
+    pass

@@ -1,0 +1,32 @@
+"""Which part of each video the models see."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, field_validator
+
+from surg.study.settings.base import Section
+
+
+class View(Section):
+    crop: tuple[float, float, float, float] | None = None
+    trim: tuple[float, float] | None = None
+
+    @field_validator("crop")
+    @classmethod
+    def _edges_in_order(cls, crop: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        if crop and not (0 <= crop[0] < crop[2] <= 1 and 0 <= crop[1] < crop[3] <= 1):
+            raise ValueError("give [left, top, right, bottom] as fractions, as [0.1, 0, 0.9, 1]")
+        return crop
+
+    @field_validator("trim")
+    @classmethod
+    def _times_in_order(cls, trim: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        if trim and not 0 <= trim[0] < trim[1]:
+            raise ValueError("give [start, end] in seconds, as [5, 60] or [5, inf]")
+        return trim
+
+
+class VideoSettings(View):
+    decoder: Literal["pyav", "decord"] = "pyav"
+    fps: PositiveFloat = 1.0  # of folders of numbered frames
+    clips: dict[str, View] = Field(default_factory=dict)  # by video id; overrides crop and trim

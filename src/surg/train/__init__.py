@@ -1,0 +1,1 @@
+"""From cached features to saved runs: heads, losses and trainers."""

@@ -1,0 +1,31 @@
+"""The footage that a study names, a decoder reads and the cache identifies."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+SIZE = 224  # every frame is squashed to SIZE x SIZE
+CLIP_FRAMES = 16  # frames that a sampler picks from a skill video
+SAMPLERS = ("ca", "uniform")
+LABELLED = "labelled"  # the workflow studies' sampler: every frame that has a label
+
+
+@dataclass(frozen=True)
+class Video:
+    """One video file, or the pictures of one frame folder in time order."""
+
+    id: str
+    files: tuple[Path, ...]
+    # Set for pictures only: frame numbers per second.
+    fps: float | None = None
+    # Pictures: the frame number of each file. A video file: the rising indices of the frames to
+    # keep, counted from the file's first frame. None: every frame, numbered from 0.
+    numbers: tuple[int, ...] | None = None
+    # Left, top, right and bottom edge, as fractions of the upright picture.
+    crop: tuple[float, float, float, float] | None = None
+    # Start and end in seconds from the first frame.
+    trim: tuple[float, float] | None = None
+
+    @property
+    def path(self) -> Path:
+        """The file or folder to name in a message."""
+        return self.files[0] if self.fps is None else self.files[0].parent
