@@ -76,6 +76,17 @@ class Entry:
         self._expect(name, digest_files([self._file(name)]))
         return np.memmap(self._file(name), spec["dtype"], "r", shape=tuple(spec["shape"]))
 
+    def batches(self, name: str, rows: int) -> Iterator[np.ndarray]:
+        """The array, checked at once and then read in order a few rows at a time."""
+        mapped = self.map(name)
+        return (
+            np.fromfile(
+                self._file(name), mapped.dtype, mapped[start : start + rows].size,
+                offset=start * mapped.strides[0],
+            ).reshape(-1, *mapped.shape[1:])
+            for start in range(0, len(mapped), rows)
+        )  # fmt: skip
+
     def verify(self) -> None:
         for name, spec in self.attrs["arrays"].items():
             self._expect(name, digest_files([self._file(name)]))

@@ -37,50 +37,70 @@ def children(folder: Path) -> list[str]:
 class EntrySet:
     """Entries made with the same settings, by the key of their input."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, settings: Json | None = None) -> None:
         self.path = path
-        self._folders: dict[str, str] = {}
+        self._settings = settings
+
+    def __reduce__(self) -> tuple[type, tuple[Path, Json | None]]:
+        return EntrySet, (self.path, self._settings)  # a worker lists the folder for itself
 
     @property
     def id(self) -> str:
         return f"{self.path.parent.name}/{self.path.name}"
+
+    @property
+    def settings(self) -> Json:
+        return self._settings or self.attrs["settings"]
 
     @cached_property
     def attrs(self) -> Json:
         """`settings`, which name the set, and `machine`: what its first writer chose by itself."""
         return read_group(self.path)
 
-    def create(self, settings: Json, machine: Json) -> None:
+    def create(self, machine: Json) -> None:
         ensure_group(self.path.parent, {})
-        ensure_group(self.path, {"settings": settings, "machine": machine, "created": now()})
+        ensure_group(self.path, {"settings": self.settings, "machine": machine, "created": now()})
+
+    @cached_property
+    def _folders(self) -> dict[str, str]:
+        return {name.rpartition("-")[2]: name for name in children(self.path)}
 
     def entries(self) -> dict[str, Entry]:
-        self._folders = {name.rpartition("-")[2]: name for name in children(self.path)}
         return {key: Entry(self.path / name) for key, name in self._folders.items()}
 
-    def get(self, key: str) -> Entry | None:
-        if key in self._folders and (path := self.path / self._folders[key]).exists():
-            return Entry(path)
-        return self.entries().get(key)
+    def get(self, key: str, label: str) -> Entry | None:
+        """The entry for `key`. With its label it is found even if published since the listing."""
+        path = self._entry_path(key, label)
+        return Entry(path) if path.exists() else None
 
     @contextmanager
     def write(self, key: str, label: str, attrs: Json) -> Iterator[Draft]:
         """Build an entry aside and publish it. `label` only makes its folder readable."""
-        name = f"{slug(label)}-{key}"
-        with new_entry(self.path / name, attrs) as draft:
+        self.create({})
+        path = self._entry_path(key, label)
+        with new_entry(path, attrs) as draft:
             yield draft
-        self._folders[key] = name
-        remove(self.path / (key + DAMAGED))
+        self._folders[key] = path.name
+        remove(self._mark(key))
 
-    def set_aside(self, entry: Entry) -> None:
+    def set_aside(self, key: str, entry: Entry) -> None:
         """Hide a damaged entry from readers, and mark it for rebuilding."""
-        mark = self.path / (entry.path.name.rpartition("-")[2] + DAMAGED)
-        remove(mark)
+        remove(self._mark(key))
         with suppress(FileNotFoundError):  # another process was quicker
-            entry.path.rename(mark)
+            entry.path.rename(self._mark(key))
+        self._folders.pop(key, None)
 
-    def damaged_keys(self) -> set[str]:
-        return {path.stem for path in self.path.glob(f"*{DAMAGED}")}
+    def is_damaged(self, key: str) -> bool:
+        return self._mark(key).exists()
+
+    def damaged_keys(self) -> list[str]:
+        return sorted(path.stem for path in self.path.glob(f"*{DAMAGED}"))
+
+    def _entry_path(self, key: str, label: str) -> Path:
+        return self.path / self._folders.get(key, f"{slug(label)}-{key}")
+
+    def _mark(self, key: str) -> Path:
+        return self.path / (key + DAMAGED)
 
 
 class Records(Mapping[str, Json]):

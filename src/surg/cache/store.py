@@ -50,12 +50,13 @@ class Cache:
 
     def __init__(self, path: Path, videos: Iterable[Video] = ()) -> None:
         self.path = path
+        self.weights = Records(path / "weights")  # local weight files -> their checksum
         self.index = Records(path / "videos")  # video id -> what it was when last extracted
         self.names = Records(path / "names")  # "level/name/sampler" -> the set that it means now
         self._on_disk = list(videos)
         if (path / "zarr.json").exists() and (found := read_group(path).get("format", 0)) > FORMAT:
             raise SurgError(
-                f"{path} has cache format {found}, and this surg reads up to {FORMAT}. Upgrade surg."
+                f"{path} has cache format {found}; this surg reads up to {FORMAT}. Upgrade surg."
             )
 
     def features(self, backbone: str, sampler: str | None = None) -> Arrays:
@@ -122,11 +123,9 @@ class Cache:
 
     def identify(self, video: Video) -> Json:
         """What `video` is now. Its files are read only if they were touched since last time."""
-        known = self.index.get(video.id, {})
-        stamp = file_stamp(video.files)
-        content = known["content"] if known.get("stamp") == stamp else digest_files(video.files)
-        key = digest([content, video.fps, video.numbers, video.crop, video.trim])
-        return {"content": content, "key": key, "stamp": stamp}
+        files = identify_files(video.files, self.index.get(video.id, {}))
+        key = digest([files["content"], video.fps, video.numbers, video.crop, video.trim])
+        return {**files, "key": key}
 
     def create(self) -> None:
         if not (self.path / "zarr.json").exists():
@@ -134,7 +133,7 @@ class Cache:
 
     def set_for(self, level: str, label: str, settings: Json) -> EntrySet:
         """Where entries made with `settings` belong. The set need not exist yet."""
-        return EntrySet(self.path / level / f"{slug(label)}-{digest([FORMAT, settings])}")
+        return EntrySet(self.path / level / f"{slug(label)}-{digest([FORMAT, settings])}", settings)
 
     def name(self, target: EntrySet, label: str, sampler: str | None = None, **how: object) -> None:
         """Make `label` and `sampler` mean `target` from now on."""
@@ -147,6 +146,12 @@ def file_stamp(paths: Iterable[Path]) -> str:
     """Changes when a file does. The change time catches edits that restore size and date."""
     stats = (path.stat() for path in paths)
     return digest([(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats])
+
+
+def identify_files(paths: Sequence[Path], known: Json) -> Json:
+    stamp = file_stamp(paths)
+    content = known["content"] if known.get("stamp") == stamp else digest_files(paths)
+    return {"content": content, "stamp": stamp}
 
 
 def text_vectors(source: EntrySet) -> dict[str, np.ndarray]:
