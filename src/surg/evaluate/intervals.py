@@ -1,0 +1,44 @@
+"""Intervals that resample whole groups: trainees, videos or surgeries."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+MIN_GROUPS = 5
+DRAWS = 1000
+Interval = tuple[float, float]
+
+
+def bootstrap(
+    statistic: Callable[[np.ndarray], Mapping[str, np.ndarray]], groups: int, draws: int = DRAWS
+) -> dict[str, Interval]:
+    """A 95% interval for each named statistic; none from under five groups.
+
+    `statistic` gets a (draws, groups) array that counts how often each group was drawn, and gives
+    a value per draw, NaN where undefined. Equal numbers of groups get the same draws.
+    """
+    if groups < MIN_GROUPS:
+        return {}
+    counts = np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), draws)
+    # Plain percentiles are too narrow for a few groups; these match Student's t for a mean.
+    tail = ndtr(np.sqrt(groups / (groups - 1)) * stdtrit(groups - 1, 0.025))
+    intervals = {}
+    for name, values in statistic(counts.astype(float)).items():
+        defined = values[np.isfinite(values)]
+        if len(defined) >= draws / 2:
+            low, high = np.quantile(defined, [tail, 1 - tail])
+            intervals[name] = (float(low), float(high))
+    return intervals
+
+
+def mean_defined(values: np.ndarray, axis: int | tuple[int, ...] | None = None) -> np.ndarray:
+    """The mean of what is not NaN; NaN, without a warning, where nothing is."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis) / np.sum(~np.isnan(values), axis)
+
+
+def spread(values: np.ndarray) -> float:
+    """The sample standard deviation of what is not NaN; NaN for fewer than two values."""
+    defined = values[~np.isnan(values)]
+    return float(defined.std(ddof=1)) if len(defined) > 1 else np.nan
