@@ -20,16 +20,21 @@ def bootstrap(
     """
     if groups < MIN_GROUPS:
         return {}
-    counts = np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), draws)
     # Plain percentiles are too narrow for a few groups; these match Student's t for a mean.
     tail = ndtr(np.sqrt(groups / (groups - 1)) * stdtrit(groups - 1, 0.025))
     intervals = {}
-    for name, values in statistic(counts.astype(float)).items():
+    for name, values in statistic(resample(groups, draws)).items():
         defined = values[np.isfinite(values)]
         if len(defined) >= draws / 2:
             low, high = np.quantile(defined, [tail, 1 - tail])
             intervals[name] = (float(low), float(high))
     return intervals
+
+
+def resample(groups: int, draws: int) -> np.ndarray:
+    """How often each group is drawn, as (draws, groups). Seeded, so that results repeat."""
+    chances = np.full(groups, 1 / groups)
+    return np.random.default_rng(0).multinomial(groups, chances, draws).astype(float)
 
 
 def mean_defined(values: np.ndarray, axis: int | tuple[int, ...] | None = None) -> np.ndarray:
