@@ -1,0 +1,12 @@
+"""Every skill head. To add one, define a `Head` and list it here."""
+
+from surg.train.skill import baselines
+
+HEADS = {
+    head.name: head
+    for head in (
+        baselines.MEAN,
+        baselines.DURATION,
+        baselines.TEXT_ONLY,
+    )
+}
