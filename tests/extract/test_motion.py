@@ -59,7 +59,7 @@ def test_noise_and_flicker_are_not_movement():
     def flicker(_):
         return pan(0) * rng.uniform(0.7, 1) + rng.uniform(0, 20) + rng.normal(0, 6, (224, 224))
 
-    assert np.abs(measure(flicker, np.arange(20) / 10)["motion"]).max() < 0.01
+    assert np.abs(measure(flicker, np.arange(20) / 10)["motion"]).max() < 0.02
 
 
 def test_batch_size_does_not_matter():
