@@ -1,8 +1,10 @@
 """What surg tells users when something is wrong."""
 
+import errno
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class SurgError(Exception):
@@ -32,3 +34,16 @@ def raise_errors(problems: Iterable[Problem]) -> None:
     """Stop with every error among `problems` at once."""
     if errors := [problem.message for problem in problems if not problem.notice]:
         raise SurgError("\n".join(errors))
+
+
+def plain_os_error(error: OSError, place: Path | None = None) -> str:
+    """What the operating system refused, where, and what to do about it."""
+    remedy = {
+        errno.ENOSPC: "The disk is full. Free some space",
+        errno.EDQUOT: "The disk quota is used up. Free some space",
+        errno.EROFS: "The folder is read-only. Copy the study to a folder that you can write to",
+        errno.EACCES: "Check the permissions (is it read-only, or open in another program?)",
+    }.get(error.errno or 0, "Mend that")
+    where = place or error.filename
+    cause = f"{where}: {error.strerror or error}" if where else str(error.strerror or error)
+    return f"{cause}. {remedy}, then run the command again. Finished work is kept."

@@ -25,6 +25,16 @@ Json = dict[str, Any]
 class DamagedEntry(SurgError):
     """Stored bytes differ from what was written."""
 
+    def __init__(self, what: str, cause: str) -> None:
+        super().__init__(what, cause)
+        self.what, self.cause = what, cause
+
+    def __str__(self) -> str:
+        return (
+            f"{self.what} is damaged: {self.cause}. "
+            "Run `surg cache verify`, then `surg extract` to rebuild it."
+        )
+
 
 def write_group(folder: Path, attributes: Json) -> None:
     group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
@@ -35,13 +45,7 @@ def read_group(folder: Path) -> Json:
     try:
         return json.loads((folder / "zarr.json").read_bytes())["attributes"]
     except (FileNotFoundError, ValueError, KeyError, TypeError):
-        raise damaged(folder, "its zarr.json is missing or unreadable") from None
-
-
-def damaged(folder: Path, cause: str) -> DamagedEntry:
-    return DamagedEntry(
-        f"{folder} is damaged: {cause}. Run `surg cache verify`, then `surg extract` to rebuild it."
-    )
+        raise DamagedEntry(str(folder), "its zarr.json is missing or unreadable") from None
 
 
 def now() -> str:
@@ -61,7 +65,7 @@ class Entry:
         """What the writer recorded, with each array's shape, type and checksum under `arrays`."""
         attrs = read_group(self.path)
         if attrs.pop("checksum", None) != digest(attrs):
-            raise damaged(self.path, "its zarr.json was altered")
+            raise DamagedEntry(str(self.path), "its zarr.json was altered")
         return attrs
 
     def read(self, name: str) -> np.ndarray:
@@ -109,7 +113,7 @@ class Entry:
 
     def _damaged(self, cause: str) -> DamagedEntry:
         video = self.attrs.get("video")
-        return damaged(self.path, f"{cause} (video '{video}')" if video else cause)
+        return DamagedEntry(f"{self.path}" + (f", of video '{video}'," if video else ""), cause)
 
 
 @dataclass
@@ -118,27 +122,27 @@ class Draft:
 
     path: Path
     attrs: Json
-    _arrays: Json = field(default_factory=dict)
+    arrays: Json = field(default_factory=dict)
     _checksums: dict[str, xxhash.xxh3_128] = field(default_factory=dict)
 
     def append(self, **arrays: np.ndarray) -> None:
         """Extend each named array along its first axis."""
         for name, rows in arrays.items():
             empty = {"shape": [0, *rows.shape[1:]], "dtype": rows.dtype.newbyteorder("<").str}
-            spec = self._arrays.setdefault(name, empty)
+            spec = self.arrays.setdefault(name, empty)
             data = np.ascontiguousarray(rows, spec["dtype"]).reshape(-1).view(np.uint8).data
             chunk = _chunk(self.path, name, spec["shape"])
             chunk.parent.mkdir(parents=True, exist_ok=True)
             with chunk.open("ab") as file:
                 file.write(data)
             self._checksums.setdefault(name, xxhash.xxh3_128()).update(data)
+            spec["checksum"] = self._checksums[name].hexdigest()
             spec["shape"][0] += len(rows)
 
     def _describe(self) -> None:
         import zarr  # a third of a second that commands which only read need not pay
 
-        for name, spec in self._arrays.items():
-            spec["checksum"] = self._checksums[name].hexdigest()
+        for name, spec in self.arrays.items():
             zarr.create_array(
                 self.path / name,
                 shape=spec["shape"],
@@ -146,7 +150,7 @@ class Draft:
                 dtype=spec["dtype"],
                 compressors=None,
             )
-        attrs = json.loads(json.dumps({"created": now(), **self.attrs, "arrays": self._arrays}))
+        attrs = json.loads(json.dumps({"created": now(), **self.attrs, "arrays": self.arrays}))
         write_group(self.path, {**attrs, "checksum": digest(attrs)})
 
 

@@ -46,7 +46,11 @@ class EntrySet:
 
     @property
     def id(self) -> str:
-        return f"{self.path.parent.name}/{self.path.name}"
+        return f"{self.level}/{self.path.name}"
+
+    @property
+    def level(self) -> str:
+        return self.path.parent.name
 
     @property
     def settings(self) -> Json:
@@ -81,17 +85,25 @@ class EntrySet:
         with new_entry(path, attrs) as draft:
             yield draft
         self._folders[key] = path.name
-        remove(self._mark(key))
+        self.unmark(key)
 
     def set_aside(self, key: str, entry: Entry) -> None:
         """Hide a damaged entry from readers, and mark it for rebuilding."""
-        remove(self._mark(key))
+        self.unmark(key)
         with suppress(FileNotFoundError):  # another process was quicker
             entry.path.rename(self._mark(key))
         self._folders.pop(key, None)
 
+    def unmark(self, key: str) -> None:
+        remove(self._mark(key))
+
     def is_damaged(self, key: str) -> bool:
         return self._mark(key).exists()
+
+    def folders(self) -> dict[str, Path]:
+        """Where each key's bytes are, whole or damaged."""
+        marks = {key: self._mark(key) for key in self.damaged_keys()}
+        return marks | {key: entry.path for key, entry in self.entries().items()}
 
     def damaged_keys(self) -> list[str]:
         return sorted(path.stem for path in self.path.glob(f"*{DAMAGED}"))

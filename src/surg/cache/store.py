@@ -108,6 +108,24 @@ class Cache:
     def find(self, level: str, label: str, sampler: str | None = None) -> EntrySet:
         return EntrySet(self.path / self.named(level, label, sampler)["set"])
 
+    def recipe(self, label: str, sampler: str | None = None) -> Json:
+        """How a feature set was made: all that is needed to treat a new video the same way."""
+        record = self.named("features", label, sampler)
+        features = self.find("features", label, sampler)
+        made = {"features": features}
+        for level, name in {"motion": "motion", "texts": "gpt2"}.items():
+            if (name, None) in self.listed(level):
+                made[level] = self.find(level, name)
+        if "scan" in features.settings:
+            scanned = {key: features.settings[key] for key in ("decoding", "scan")}
+            made["scans"] = self.set_for("scans", "ca", scanned)
+        return {
+            key: record[key] for key in ("label", "sampler", "backbone", "weights", "exact")
+        } | {
+            level: {key: source.attrs[key] for key in ("settings", "machine")}
+            for level, source in made.items()
+        }
+
     def sets(self) -> list[EntrySet]:
         levels = [self.path / level for level in LEVELS]
         return [EntrySet(level / name) for level in levels for name in children(level)]
@@ -137,7 +155,7 @@ class Cache:
 
     def name(self, target: EntrySet, label: str, sampler: str | None = None, **how: object) -> None:
         """Make `label` and `sampler` mean `target` from now on."""
-        level = target.path.parent.name
+        level = target.level
         record = {"level": level, "label": label, "sampler": sampler, "set": target.id, **how}
         self.names.put(f"{level}/{label}/{sampler or ''}", record)
 

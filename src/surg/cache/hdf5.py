@@ -1,0 +1,138 @@
+"""The cache as one HDF5 file that h5py alone can read, and back, bit for bit.
+
+    /<level>/<label>[/<sampler>]/<video id>/<array>
+
+Each group's `surg` attribute is JSON: the set's settings, or the entry's provenance.
+"""
+
+import json
+from pathlib import Path
+from urllib.parse import quote
+
+import h5py
+
+from surg.cache.entry import Entry, Json
+from surg.cache.sets import EntrySet
+from surg.cache.store import FORMAT, LEVELS, Cache, open_cache
+from surg.cache.upkeep import Outcome
+from surg.errors import SurgError
+from surg.files import new_file
+
+ROWS = 256  # copied at a time, so that a surgery's pixels need little memory
+
+
+def export_cache(path: str | Path, out: str | Path, *, pixels: bool = False) -> Outcome:
+    """Write what the cache's names mean today. Pixels can identify people, so they are opt-in."""
+    cache, out = open_cache(path), Path(out)
+    if out.exists() and not _is_export(out):
+        raise SurgError(f"{out} exists and is not an export of surg. Choose another name.")
+    count = 0
+    with new_file(out) as draft, h5py.File(draft, "w") as file:
+        identities = {v: {k: cache.index[v][k] for k in ("content", "key")} for v in cache.index}
+        file.attrs["surg"] = json.dumps({"format": FORMAT, "videos": identities})
+        for record in cache.names.values():
+            if record["level"] == "frames" and not pixels:
+                continue
+            source = EntrySet(cache.path / record["set"])
+            names = [record["level"], record["label"], record["sampler"]]
+            group = file.create_group("/".join(_escape(name) for name in names if name))
+            group.attrs["surg"] = json.dumps({"name": record, **source.attrs})
+            stored = source.entries()
+            owners = {key: key for key in stored} if source.level == "texts" else cache.keys
+            for owner, key in owners.items():
+                if key in stored:
+                    _export_entry(stored[key], key, group.create_group(_escape(owner)))
+                    count += 1
+    content = "with pixels" if pixels else "with no pixels"
+    return Outcome(f"Wrote {count} entries to {out}, {content}. To use it: surg cache import FILE")
+
+
+def import_cache(path: str | Path, file: str | Path) -> Outcome:
+    """Add an export to the cache at `path`, which need not exist yet."""
+    cache, file = Cache(Path(path)), Path(file)
+    if not _is_export(file):
+        raise SurgError(f"{file} is missing, cut short or not written by `surg cache export`.")
+    try:
+        with h5py.File(file) as export:
+            header = json.loads(export.attrs["surg"])
+            if header["format"] > FORMAT:
+                raise SurgError(
+                    f"{file} has cache format {header['format']}; "
+                    f"this surg reads up to {FORMAT}. Upgrade surg."
+                )
+            sets = {group: _target(cache, file, group) for group in _set_groups(export)}
+            cache.create()
+            count = sum(_import_set(file, group, *target) for group, target in sets.items())
+            # Names come last, so that a failed import changes what nothing means.
+            for video, identity in header["videos"].items():
+                if cache.index.get(video, {}).get("key") != identity["key"]:
+                    cache.index.put(video, identity)
+            for target, about in sets.values():
+                how = {k: v for k, v in about["name"].items() if k not in ("level", "set")}
+                cache.name(target, **how)
+    except (KeyError, ValueError, TypeError):
+        raise _altered(file, "its structure") from None
+    return Outcome(f"Added {count} entries to {cache.path}. Next: surg train-heads")
+
+
+def _is_export(path: Path) -> bool:
+    try:
+        with h5py.File(path) as file:
+            return "surg" in file.attrs
+    except OSError:
+        return False
+
+
+def _escape(name: str) -> str:
+    """HDF5 reads a slash as a path."""
+    return "".join(quote(letter, safe="") if letter in "/%" else letter for letter in name)
+
+
+def _export_entry(entry: Entry, key: str, group: h5py.Group) -> None:
+    group.attrs["surg"] = json.dumps({"key": key, **entry.attrs})
+    for name, spec in entry.attrs["arrays"].items():
+        dataset = group.create_dataset(name, spec["shape"], spec["dtype"])
+        for number, rows in enumerate(entry.batches(name, ROWS) if dataset.size else ()):
+            dataset[number * ROWS : number * ROWS + len(rows)] = rows
+
+
+def _set_groups(export: h5py.File) -> list[h5py.Group]:
+    labels = [group for level in LEVELS for group in export.get(level, {}).values()]
+    return [g for label in labels for g in ([label] if "surg" in label.attrs else label.values())]
+
+
+def _target(cache: Cache, file: Path, group: h5py.Group) -> tuple[EntrySet, Json]:
+    about = json.loads(group.attrs["surg"])
+    # The folder is worked out afresh, so that nothing in the file is taken as a path.
+    label = about["name"]["set"].partition("/")[2].rpartition("-")[0]
+    target = cache.set_for(group.name.split("/")[1], label, about["settings"])
+    if target.path.exists() and target.attrs["machine"] != about["machine"]:
+        raise SurgError(
+            f"{file} made {target.id} with {about['machine']}, and this cache with "
+            f"{target.attrs['machine']}. They cannot be mixed: import into a new study, or "
+            f"run `surg cache gc {target.id} --yes` first."
+        )
+    return target, about
+
+
+def _import_set(file: Path, group: h5py.Group, target: EntrySet, about: Json) -> int:
+    target.create(about["machine"])
+    count = 0
+    for arrays in group.values():
+        attrs = json.loads(arrays.attrs["surg"])
+        key, specs, label = attrs.pop("key"), attrs.pop("arrays"), attrs.get("video", "texts")
+        if not key.isalnum() or not all(name.isidentifier() for name in specs):
+            raise _altered(file, arrays.name)
+        if not target.get(key, label):
+            with target.write(key, label, attrs) as draft:
+                for name in specs:
+                    for start in range(0, max(1, len(arrays[name])), ROWS):
+                        draft.append(**{name: arrays[name][start : start + ROWS]})
+                if draft.arrays != specs:
+                    raise _altered(file, arrays.name)
+            count += 1
+    return count
+
+
+def _altered(file: Path, place: str) -> SurgError:
+    return SurgError(f"{file} is damaged in {place}. Copy or export it again.")

@@ -1,0 +1,227 @@
+"""The `surg` command: options in, one call of the public API, result out."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import surg
+from surg.cli import cache
+from surg.cli.shell import (
+    HERE,
+    Backbones,
+    Commands,
+    Decoder,
+    Device,
+    Epochs,
+    Exact,
+    Json,
+    Samplers,
+    Split,
+    Study,
+    Weights,
+    show,
+)
+
+app = typer.Typer(
+    cls=Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def main() -> None:
+    app(prog_name="surg")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"surg {version('surg')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _surg(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Score surgical skill and recognise surgical workflow in video. New here? Try `surg demo`."""
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("surg-demo"),
+    workflow: Annotated[bool, Option("--workflow", help="Phases and actions, not skill.")] = False,
+    seed: Annotated[int, Option(min=0, help="Draws another study.")] = 0,
+    device: Device = "auto",
+) -> None:
+    """Make a small synthetic study and run all of it."""
+    show(surg.run_demo(folder, workflow=workflow, seed=seed, device=device))
+
+
+@app.command()
+def init(
+    data: Annotated[
+        list[Path] | None,
+        Option(metavar="PATH", help="Repeatable: a public dataset, or your videos or sheet."),
+    ] = None,
+    study: Study = HERE,
+) -> None:
+    """Recognise the data and write surg.toml."""
+    show(surg.init_study(study, data or ()))
+
+
+@app.command()
+def check(study: Study = HERE, as_json: Json = False) -> None:
+    """Say how the data was understood, and list every problem."""
+    show(surg.check_study(study), as_json, lists_problems=True)
+
+
+@app.command()
+def extract(
+    backbones: Backbones = None,
+    samplers: Samplers = None,
+    weights: Weights = None,
+    name: Annotated[str | None, Option(help="Labels the features. Default: the backbone.")] = None,
+    exact: Exact = False,
+    keep_frames: Annotated[
+        bool, Option("--keep-frames", help="Cache a workflow study's pixels too.")
+    ] = False,
+    decoder: Decoder = None,
+    device: Device = "auto",
+    workers: Annotated[int | None, Option(min=1, help="Start this many local workers.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Join a Dask cluster.")] = None,
+    wait: Annotated[float, Option(min=0, help="Seconds to wait for a cluster's workers.")] = 60,
+    shard: Annotated[str | None, Option(metavar="I/N", help="Do part I of N.")] = None,
+    study: Study = HERE,
+) -> None:
+    """Fill the cache with what is missing.
+
+    Defaults: dinov2 and the ca sampler for skill, clip for workflow.
+    """
+    result = surg.extract_features(
+        study, backbones or (), samplers or (), weights=weights, name=name, exact=exact,
+        keep_frames=keep_frames, decoder=decoder, device=device,
+        workers=workers, scheduler=scheduler, wait=wait, shard=shard,
+    )  # fmt: skip
+    show(result)
+
+
+@app.command()
+def train_heads(
+    folds: Annotated[list[int] | None, Option("--fold", metavar="K", help="From 1.")] = None,
+    backbones: Backbones = None,
+    heads: Annotated[list[str] | None, Option("--head", metavar="NAME")] = None,
+    split: Split = None,
+    samplers: Samplers = None,
+    settings: Annotated[list[str] | None, Option("--setting", metavar="video|comments")] = None,
+    losses: Annotated[list[str] | None, Option("--loss", metavar="hill|splc|wan|masked")] = None,
+    labels: Annotated[list[str] | None, Option("--labels", metavar="partial|single")] = None,
+    seeds: Annotated[int | None, Option(min=1, help="How many seeds to train.")] = None,
+    epochs: Epochs = None,
+    device: Device = "auto",
+    study: Study = HERE,
+) -> None:
+    """Train heads on cached features.
+
+    With no option: every fold of everything cached. Options that take a name can be repeated.
+    """
+    result = surg.train_heads(
+        study, folds=folds or (), backbones=backbones or (), heads=heads or (), split=split,
+        samplers=samplers or (), settings=settings or (), losses=losses or (), labels=labels or (),
+        seeds=seeds, epochs=epochs, device=device,
+    )  # fmt: skip
+    show(result)
+
+
+@app.command()
+def evaluate(
+    report: Annotated[bool, Option("--report", help="Write report.html.")] = False,
+    predictions: Annotated[
+        Path | None, Option(metavar="FILE", help="Score an outside model's predictions.")
+    ] = None,
+    study: Study = HERE,
+    as_json: Json = False,
+) -> None:
+    """Score saved predictions, beside their baselines."""
+    show(surg.evaluate_runs(study, report=report, predictions=predictions), as_json)
+
+
+@app.command()
+def run(
+    backbones: Backbones = None,
+    samplers: Samplers = None,
+    weights: Weights = None,
+    split: Split = None,
+    exact: Exact = False,
+    device: Device = "auto",
+    study: Study = HERE,
+    as_json: Json = False,
+) -> None:
+    """Extract, train heads and write the report."""
+    result = surg.run_study(
+        study,
+        backbones or (),
+        samplers or (),
+        weights=weights,
+        split=split,
+        exact=exact,
+        device=device,
+    )
+    show(result, as_json)
+
+
+@app.command()
+def predict(
+    videos: Annotated[list[Path], Argument(metavar="VIDEO...")],
+    device: Device = "auto",
+    study: Study = HERE,
+    as_json: Json = False,
+) -> None:
+    """Score new videos with the study's model."""
+    show(surg.predict(videos, study, device=device), as_json)
+
+
+@app.command()
+def keyframes(
+    video: Path,
+    sheet: Annotated[Path | None, Option(metavar="OUT.png", help="Draw a contact sheet.")] = None,
+    exact: Exact = False,
+    decoder: Decoder = None,
+    device: Device = "auto",
+    study: Study = HERE,
+    as_json: Json = False,
+) -> None:
+    """Show which frames CA-Frame picks; needs no study."""
+    result = surg.keyframes(
+        video, exact=exact, sheet=sheet, decoder=decoder, device=device, study=study
+    )
+    show(result, as_json)
+
+
+@app.command()
+def finetune(
+    weights: Weights = None, epochs: Epochs = None, device: Device = "auto", study: Study = HERE
+) -> None:
+    """Train CLIP and the label graph end to end."""
+    show(surg.finetune(study, weights=weights, epochs=epochs, device=device))
+
+
+@app.command()
+def backbones(
+    download: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Repeatable: fetch weights for offline use.")
+    ] = None,
+) -> None:
+    """List the encoders, or download them ahead."""
+    show(surg.list_backbones(download or ()))
+
+
+app.add_typer(cache.app, name="cache")

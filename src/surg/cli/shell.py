@@ -1,0 +1,82 @@
+"""What all commands share: options that mean the same everywhere, output and exit status."""
+
+import json
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Option
+from typer.core import TyperGroup
+
+from surg.errors import SurgError, plain_os_error
+
+Study = Annotated[Path, Option("--study", metavar="DIR", help="The study's folder.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Device = Annotated[Literal["auto", "cpu", "cuda", "mps"], Option(help="Where models run.")]
+Decoder = Annotated[
+    Literal["pyav", "decord"] | None, Option(help="Default: pyav, or what surg.toml says.")
+]
+Backbones = Annotated[
+    list[str] | None, Option("--backbone", metavar="NAME", help="Repeatable; see `surg backbones`.")
+]
+Samplers = Annotated[
+    list[str] | None,
+    Option("--sampler", metavar="ca|uniform", help="How a skill video's 16 frames are chosen."),
+]
+Weights = Annotated[
+    str | None, Option(metavar="PATH", help="A local checkpoint or a hub id for the architecture.")
+]
+Exact = Annotated[bool, Option("--exact", help="Scan every frame, and compute in float32.")]
+Split = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="Skill: trainee, video, louo, loso or own. Workflow: paper, cholect50 or surgery.",
+    ),
+]
+Epochs = Annotated[int | None, Option(min=1, help="Default: the recipe's.")]
+HERE = Path()
+
+
+class Commands(TyperGroup):
+    """Shows logs on stderr, and a fault that the user can mend as a message."""
+
+    def invoke(self, ctx: Any) -> Any:
+        handler = logging.StreamHandler(sys.stderr)
+        log = logging.getLogger("surg")
+        log.setLevel(logging.INFO)
+        log.addHandler(handler)
+        log.propagate = False
+        try:
+            return super().invoke(ctx)
+        except SurgError as error:
+            message = str(error)
+        except BrokenPipeError:  # as under `| head`, which typer handles
+            raise
+        except OSError as error:
+            message = plain_os_error(error)
+        finally:
+            log.removeHandler(handler)
+            log.propagate = True
+        typer.echo(f"Error: {message}", err=True)
+        raise typer.Exit(1)
+
+
+def show(result: Any, as_json: bool = False, *, lists_problems: bool = False) -> None:
+    """Print a result, then its problems. Anything left undone makes the exit status 1."""
+    if as_json:
+        typer.echo(json.dumps(result.to_json(), indent=1, allow_nan=False))
+    elif hasattr(result, "__rich__"):
+        from rich.console import Console
+
+        Console(highlight=False, emoji=False).print(result)
+    else:
+        typer.echo(str(result))
+    problems = getattr(result, "problems", ())
+    if not lists_problems:
+        for problem in sorted(problems, key=lambda problem: not problem.notice):
+            typer.echo(f"{'Notice' if problem.notice else 'Error'}: {problem}", err=True)
+    if not all(problem.notice for problem in problems):
+        raise typer.Exit(1)

@@ -1,0 +1,139 @@
+"""`surg extract`: find what the cache lacks, and have the pipeline make it."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from surg.check import load, study_problems
+from surg.errors import Problem, SurgError, unknown
+from surg.extract.encoders import Encoder, find_encoder
+from surg.extract.filling import Filler, Tally
+from surg.extract.job import Options
+from surg.study.model import NO_COMMENT, Study
+from surg.video import LABELLED, SAMPLERS, Video
+
+DEFAULT_BACKBONE = {"skill": "dinov2", "workflow": "clip"}
+
+
+@dataclass
+class Extraction:
+    cache_dir: Path
+    tallies: list[Tally] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        done = not any(tally.failed for tally in self.tallies)
+        ending = "Next: surg train-heads" if done else "Run `surg extract` again to finish."
+        return "\n".join([*map(str, self.tallies), f"The cache is {self.cache_dir}. {ending}"])
+
+
+def extract_features(
+    folder: str | Path = ".",
+    backbones: Sequence[str | Encoder] = (),
+    samplers: Sequence[str] = (),
+    *,
+    weights: str | Path | None = None,
+    name: str | None = None,
+    exact: bool = False,
+    device: str = "auto",
+    decoder: str | None = None,
+    keep_frames: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    wait: float = 60,
+    shard: str | None = None,
+) -> Extraction:
+    """Fill the study's cache with what is missing.
+
+    A video that cannot be read costs that video alone: it is named in the result's `problems`.
+    """
+    study, cache = load(folder)
+    backbones = backbones or [DEFAULT_BACKBONE[study.kind]]
+    if (weights or name) and len(backbones) > 1:
+        raise SurgError("--weights and --name describe one backbone. Extract each on its own.")
+    if workers and scheduler:
+        raise SurgError("--workers starts a cluster and --scheduler joins one. Give one of them.")
+    encoders = [find_encoder(backbone, weights and str(weights), study) for backbone in backbones]
+    options = Options(
+        _samplers(study, samplers),
+        decoder or study.settings.video.decoder,
+        exact,
+        device,
+        keep_frames,
+    )
+    for encoder in encoders:
+        _require_suitable(encoder, study)
+    part, parts = _parse_shard(shard or "1/1")
+    problems = study_problems(study, cache)
+    videos = _videos(study, problems)[part::parts]
+
+    with Filler(cache, videos, options, workers, scheduler, wait) as filler:
+        for encoder in encoders:
+            filler.encode(encoder, name or encoder.name, weights=_portable(weights, study.root))
+            if study.labels and encoder.has_text and part == 0:
+                filler.encode_texts(encoder, name or encoder.name, "prompts", study.labels.prompts)
+        if study.ratings and study.ratings.comments and part == 0:
+            comments = [text for texts in study.ratings.comments.values() for text in texts]
+            gpt2 = find_encoder("gpt2", None, study)
+            filler.encode_texts(gpt2, "gpt2", "comments", [*comments, NO_COMMENT])
+        filler.forget_renamed(study.videos)
+    return Extraction(cache.path, filler.tallies, [*problems, *filler.problems])
+
+
+def cache_frames(folder: str | Path = ".") -> Extraction:
+    """Store the pixels that end-to-end training streams, without encoding them."""
+    study, cache = load(folder)
+    options = Options(_samplers(study, ()), study.settings.video.decoder, keep_frames=True)
+    with Filler(cache, list(study.videos.values()), options) as filler:
+        filler.encode(None, "frames")
+    return Extraction(cache.path, filler.tallies, filler.problems)
+
+
+def _samplers(study: Study, asked: Sequence[str]) -> list[str]:
+    known = [LABELLED] if study.kind == "workflow" else list(SAMPLERS)
+    for sampler in asked:
+        if sampler not in known:
+            raise unknown(f"sampler for a {study.kind} study:", sampler, known)
+    # CA-Frame goes first: its pass over a video yields the uniform frames too.
+    return [sampler for sampler in known if sampler in asked] or known[:1]
+
+
+def _require_suitable(encoder: Encoder, study: Study) -> None:
+    if encoder.kind == "text":
+        raise SurgError(
+            f"'{encoder.name}' encodes comments, and runs by itself when there are any."
+        )
+    if encoder.kind == "video" and study.kind == "workflow":
+        raise SurgError(
+            f"'{encoder.name}' encodes whole clips, and a workflow study needs a feature for each "
+            "frame. Choose an image backbone, such as clip or dinov2; `surg backbones` lists them."
+        )
+
+
+def _videos(study: Study, problems: Sequence[Problem]) -> list[Video]:
+    if not study.videos and not (study.cache_dir / "zarr.json").exists():
+        causes = [problem.message for problem in problems if not problem.notice]
+        remedy = (
+            f"There are no videos in {study.root / 'videos'}. Put some there, or point the study "
+            "at your data with `surg init --data PATH`."
+        )
+        raise SurgError("\n".join(causes or [remedy]))
+    return [study.videos[video] for video in sorted(study.videos)]
+
+
+def _parse_shard(shard: str) -> tuple[int, int]:
+    """I counts from 1; 0/N means N/N, so job arrays may count either way."""
+    match = re.fullmatch(r"\s*(\d+)\s*/\s*([1-9]\d*)\s*", shard)
+    if not match or int(match[1]) > int(match[2]):
+        raise SurgError(f"--shard {shard} is not of the form I/N with I up to N, such as 3/8.")
+    return (int(match[1]) - 1) % int(match[2]), int(match[2])
+
+
+def _portable(weights: str | Path | None, root: Path) -> str | None:
+    """Local weights inside the study are named from its folder, so that it can move."""
+    if weights is None or not Path(weights).exists():
+        return weights and str(weights)
+    path = Path(os.path.abspath(weights))  # noqa: PTH100 - links into a hub cache stay links
+    return path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)

@@ -1,0 +1,185 @@
+"""Fills a cache for a list of videos, here or on a cluster, and keeps count."""
+
+import shutil
+from collections.abc import Container, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import cached_property
+from types import TracebackType
+from typing import TYPE_CHECKING
+
+from rich.filesize import decimal
+
+from surg.cache import Cache
+from surg.cache.upkeep import abandoned
+from surg.errors import Problem, SurgError, plain_os_error
+from surg.extract.encoders import Encoder
+from surg.extract.job import Item, Job, Options, plan_job
+from surg.extract.models import Models
+from surg.extract.pipeline import run_job, steps
+from surg.extract.texts import encode_texts, text_set
+from surg.files import remove
+from surg.progress import log, progress
+from surg.video import LABELLED, SIZE, Video
+
+if TYPE_CHECKING:
+    from surg.extract.cluster import Cluster
+
+
+@dataclass(frozen=True)
+class Tally:
+    title: str
+    unit: str
+    total: int
+    new: int
+    failed: int = 0
+
+    def __str__(self) -> str:
+        cached = self.total - self.failed
+        return f"{self.title}: {cached} of {self.total} {self.unit} cached, {self.new} of them new"
+
+
+class Filler(ExitStack):
+    """Use in a `with` block, which also turns a full or read-only disk into a plain message."""
+
+    def __init__(
+        self,
+        cache: Cache,
+        videos: Sequence[Video],
+        options: Options,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        patience: float = 0,
+    ) -> None:
+        super().__init__()
+        self.tallies: list[Tally] = []
+        self.problems: list[Problem] = []
+        self._cache, self._videos, self._options = cache, videos, options
+        self._workers, self._scheduler, self._patience = workers, scheduler, patience
+        self._models = Models()
+        self._unreadable: set[str] = set()  # keys; a file that hangs is waited for only once
+
+    def encode(self, encoder: Encoder | None, label: str, weights: str | None = None) -> None:
+        for sampler in self._options.samplers:
+            items = self._items
+            job = plan_job(self._cache, self._options, encoder, sampler)
+            # By key, so that copies of a video are done once.
+            todo = {item.key: item for item in items if not job.is_done(item)}
+            missing = set(todo)
+            pending = [item for key, item in todo.items() if key not in self._unreadable]
+            try:
+                for item in self._run(job, pending, label):
+                    missing.remove(item.key)
+                    self._name_sets(job, label, weights)
+            except SurgError as error:  # of the model or the cluster; other backbones may work
+                self.problems.append(Problem(str(error)))
+            cached = [item for item in items if item.key not in missing]
+            if cached:
+                self._name_sets(job, label, weights)
+            title = label if sampler == LABELLED else f"{label} ({sampler})"
+            new, total = sum(item.key in todo for item in cached), len(self._videos)
+            self.tallies.append(Tally(title, "videos", total, new, total - len(cached)))
+
+    def encode_texts(self, encoder: Encoder, label: str, unit: str, texts: Sequence[str]) -> None:
+        self._cache.create()
+        target, total = text_set(self._cache, encoder), len(set(texts))
+        try:
+            new = encode_texts(target, encoder, texts, self._options, self._models)
+        except SurgError as error:
+            self.problems.append(Problem(str(error)))
+        else:
+            self._cache.name(target, label)
+            self.tallies.append(Tally(label, unit, total, new))
+
+    def forget_renamed(self, on_disk: Container[str]) -> None:
+        """Drop the old id of a video that has a new one. A video that is merely absent stays."""
+        present = {item.key for item in self._items}
+        for video, identity in list(self._cache.index.items()):
+            if video not in on_disk and identity["key"] in present:
+                self._cache.index.drop(video)
+
+    @cached_property
+    def _items(self) -> list[Item]:
+        self._cache.create()
+        for leftover in abandoned(self._cache):
+            remove(leftover)
+        items = []
+        pool = ThreadPoolExecutor(4)
+        self.callback(pool.shutdown, cancel_futures=True)
+        identities = [pool.submit(self._cache.identify, video) for video in self._videos]
+        with progress("Checksums", len(self._videos), "videos") as advance:
+            for video, future in zip(self._videos, identities, strict=True):
+                try:
+                    identity = future.result()
+                except OSError as error:
+                    self.problems.append(Problem(plain_os_error(error)))
+                    continue
+                self._cache.index.put(video.id, identity)
+                items.append(Item(video, identity["key"], identity["stamp"]))
+                advance(1)
+        return items
+
+    @cached_property
+    def _cluster(self) -> "Cluster":
+        from surg.extract.cluster import connect  # started only when there is work for it
+
+        return self.enter_context(
+            connect(
+                self._cache.path, workers=self._workers, scheduler=self._scheduler,
+                device=self._options.device, patience=self._patience,
+            )
+        )  # fmt: skip
+
+    def _run(self, job: Job, items: Sequence[Item], label: str) -> Iterator[Item]:
+        """Yield each item that is now cached."""
+        if not items:
+            return
+        if job.sampler == LABELLED and job.options.keep_frames:
+            self._require_room(job, [i for i in items if not i.entry(job.frames[LABELLED])])
+        by_id = {item.video.id: item for item in items}
+        unit = "frames" if job.sampler == LABELLED else "videos"
+        with progress(label, steps(job, items), unit) as advance:
+            if self._workers or self._scheduler:
+                outcomes = self._cluster.run(job, items, advance)
+            else:
+                outcomes = run_job(job, items, self._models, advance)
+            with closing(outcomes):
+                for outcome in outcomes:
+                    if outcome.error:
+                        self._unreadable.add(by_id[outcome.video].key)
+                        self.problems.append(Problem(outcome.error))
+                    else:
+                        yield by_id[outcome.video]
+
+    def _require_room(self, job: Job, items: Sequence[Item]) -> None:
+        needed, free = steps(job, items) * SIZE * SIZE * 3, shutil.disk_usage(self._cache.path).free
+        message = (
+            f"Keeping the frames needs {decimal(needed)} in {self._cache.path}, "
+            f"where {decimal(free)} is free."
+        )
+        if needed > free:
+            raise SurgError(f"{message} Free some space, or move the study to a larger disk.")
+        if needed:
+            log.info(message)
+
+    def _name_sets(self, job: Job, label: str, weights: str | None) -> None:
+        if job.features and job.encoder:
+            how = {"backbone": job.encoder.name, "weights": weights, "exact": job.options.exact}
+            self._cache.name(job.features, label, job.sampler, **how)
+        if job.frames[job.sampler].path.exists():
+            self._cache.name(job.frames[job.sampler], "frames", job.sampler)
+        if job.scans:
+            self._cache.name(job.scans, "scan")
+        if job.motion:
+            self._cache.name(job.motion, "motion")
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        super().__exit__(kind, error, traceback)
+        if isinstance(error, OSError):
+            raise SurgError(plain_os_error(error, self._cache.path)) from error

@@ -1,0 +1,184 @@
+"""One job over many videos. Reading, encoding and writing overlap through bounded queues.
+
+A single process, a shard and a Dask worker all run `run_job`, and nothing else.
+"""
+
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from surg.cache.entry import Json
+from surg.errors import SurgError
+from surg.extract.decode import Frames
+from surg.extract.frames import facts, labelled_frames, provenance, sampled_frames, stored_frames
+from surg.extract.job import Item, Job
+from surg.extract.models import Models
+from surg.video import LABELLED
+
+if TYPE_CHECKING:
+    from surg.extract.encoders import Vision
+
+READ_AHEAD = 16  # batches of frames, about 2.4 MB each
+WRITE_BEHIND = 8  # videos
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The short record of one video; `error` says why it was not cached."""
+
+    video: str
+    error: str | None = None
+
+
+@dataclass
+class _Work:
+    """One video on its way through."""
+
+    item: Item
+    attrs: Json
+    encode: bool
+    error: str | None = None
+    rows: dict[str, list[np.ndarray]] = field(default_factory=dict)
+
+    def add(self, **arrays: np.ndarray) -> None:
+        for name, array in arrays.items():
+            self.rows.setdefault(name, []).append(array)
+
+
+# Frames of a video, or None once it has no more.
+_Piece = tuple[_Work, Frames | None]
+
+
+class _Stopped(Exception):
+    """The consumer has gone, so the reading thread unwinds."""
+
+
+def steps(job: Job, items: Iterable[Item]) -> int:
+    """Progress counts frames where their number is known beforehand, and videos otherwise."""
+    return sum(len(item.video.numbers or [0]) if job.sampler == LABELLED else 1 for item in items)
+
+
+def run_job(
+    job: Job, items: Sequence[Item], models: Models, advance: Callable[[float], object]
+) -> Generator[Outcome]:
+    """Yield each video's outcome once it is safely on disk, and `advance` by its `steps`."""
+    writes: deque[Future[Outcome]] = deque()
+    pieces = _read_ahead(partial(_read, job, items, models, advance))
+    try:
+        with ThreadPoolExecutor(1) as writer:
+            for work in _encode(job, pieces, models):
+                writes.append(writer.submit(_write, job, work))
+                while writes and (writes[0].done() or len(writes) > WRITE_BEHIND):
+                    yield writes.popleft().result()
+            yield from (write.result() for write in writes)
+    finally:
+        pieces.close()
+
+
+def _read(
+    job: Job,
+    items: Sequence[Item],
+    models: Models,
+    advance: Callable[[float], object],
+    stop: threading.Event,
+) -> Generator[_Piece]:
+    def check_stop() -> None:
+        if stop.is_set():
+            raise _Stopped
+
+    for item in items:
+        # Another command or worker may have got here first.
+        work = _Work(item, provenance(item), bool(job.features and not item.entry(job.features)))
+        scanner = None
+        if job.scans and not item.entry(job.scans):  # a model's fault is no video's fault
+            scanner = models.scanner(job.scans, job.options)
+        try:
+            item.require_unchanged()
+            if job.sampler == LABELLED:
+                for frames in labelled_frames(job, item):
+                    yield work, frames
+                    advance(len(frames.index))
+            else:
+                entry = sampled_frames(job, item, scanner, check_stop)
+                work.attrs |= facts(entry)
+                yield from ((work, frames) for frames in stored_frames(entry))
+                advance(1)
+        except SurgError as error:
+            work.error = str(error)
+        yield work, None
+
+
+def _read_ahead(read: Callable[[threading.Event], Generator[_Piece]]) -> Generator[_Piece]:
+    pieces: queue.Queue[_Piece | BaseException | None] = queue.Queue(READ_AHEAD)
+    stop = threading.Event()
+
+    def fill() -> None:
+        try:
+            with closing(read(stop)) as source:
+                for piece in source:
+                    pieces.put(piece)
+                    if stop.is_set():
+                        break
+            pieces.put(None)
+        except BaseException as error:
+            pieces.put(error)
+
+    thread = threading.Thread(target=fill, daemon=True)
+    thread.start()
+    try:
+        while (piece := pieces.get()) is not None:
+            if isinstance(piece, BaseException):
+                raise piece
+            yield piece
+    finally:
+        stop.set()
+        while thread.is_alive():  # make room, so that it can unwind and drop its drafts
+            with suppress(queue.Empty):
+                pieces.get(timeout=0.02)
+
+
+def _encode(job: Job, pieces: Iterable[_Piece], models: Models) -> Iterator[_Work]:
+    """Fill batches across videos, and yield each video when its last frame has been encoded."""
+    vision: Vision | None = None
+    batch: list[tuple[_Work, np.ndarray]] = []
+    ended: list[_Work] = []
+    whole_clips = bool(job.encoder and job.encoder.kind == "video")
+    for work, frames in pieces:
+        if frames is None:
+            ended.append(work)
+        elif work.encode:
+            assert job.features and job.encoder
+            vision = vision or models.vision(job.features, job.options, job.encoder)
+            work.add(index=frames.index, times=frames.times)
+            for pixels in [frames.pixels] if whole_clips else frames.pixels:
+                batch.append((work, pixels))
+                if len(batch) >= vision.batch_size:
+                    _run_batch(vision, batch)
+        while ended and not (batch and batch[0][0] is ended[0]):
+            yield ended.pop(0)
+    if vision and batch:
+        _run_batch(vision, batch)
+    yield from ended
+
+
+def _run_batch(vision: "Vision", batch: list[tuple[_Work, np.ndarray]]) -> None:
+    features = vision(np.stack([pixels for _, pixels in batch]))
+    for (work, _), tokens in zip(batch, features, strict=True):
+        work.add(features=np.atleast_2d(tokens))
+    batch.clear()
+
+
+def _write(job: Job, work: _Work) -> Outcome:
+    video = work.item.video.id
+    if job.features and work.encode and not work.error:
+        with job.features.write(work.item.key, video, work.attrs) as draft:
+            draft.append(**{name: np.concatenate(rows) for name, rows in work.rows.items()})
+    return Outcome(video, work.error)
