@@ -11,6 +11,7 @@ from .demo import run_demo as run_demo
 from .errors import SurgError as SurgError
 from .evaluate.predict import predict as predict
 from .evaluate.results import evaluate_runs as evaluate_runs
+from .extract.encoders import encoder_from_module as encoder_from_module
 from .extract.encoders import list_backbones as list_backbones
 from .extract.features import extract_features as extract_features
 from .extract.keyframes import keyframes as keyframes

@@ -24,6 +24,10 @@ class Video:
     crop: tuple[float, float, float, float] | None = None
     # Start and end in seconds from the first frame.
     trim: tuple[float, float] | None = None
+    # A video file only: `numbers` count steps of 1 / rate seconds, not frames.
+    rate: float | None = None
+    # A label file that covers the whole video file, and the frame index that it rules out.
+    ends_before: tuple[Path, int] | None = None
 
     @property
     def path(self) -> Path:

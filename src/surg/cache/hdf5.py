@@ -28,7 +28,8 @@ def export_cache(path: str | Path, out: str | Path, *, pixels: bool = False) -> 
         raise SurgError(f"{out} exists and is not an export of surg. Choose another name.")
     count = 0
     with new_file(out) as draft, h5py.File(draft, "w") as file:
-        identities = {v: {k: cache.index[v][k] for k in ("content", "key")} for v in cache.index}
+        # A stamp describes a file on this machine only.
+        identities = {video: {**identity, "stamp": None} for video, identity in cache.index.items()}
         file.attrs["surg"] = json.dumps({"format": FORMAT, "videos": identities})
         for record in cache.names.values():
             if record["level"] == "frames" and not pixels:

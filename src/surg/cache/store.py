@@ -142,8 +142,12 @@ class Cache:
     def identify(self, video: Video) -> Json:
         """What `video` is now. Its files are read only if they were touched since last time."""
         files = identify_files(video.files, self.index.get(video.id, {}))
-        key = digest([files["content"], video.fps, video.numbers, video.crop, video.trim])
-        return {**files, "key": key}
+        view = [video.fps, video.numbers, video.rate, video.crop, video.trim]
+        return {
+            **files,
+            "key": digest([files["content"], *view]),
+            "frames": len(video.numbers or ()),
+        }
 
     def create(self) -> None:
         if not (self.path / "zarr.json").exists():

@@ -11,13 +11,21 @@ from surg.cli import cache
 from surg.cli.shell import (
     HERE,
     Backbones,
+    BatchSize,
+    Checkpoints,
     Commands,
     Decoder,
     Device,
     Epochs,
     Exact,
+    Folds,
+    Heads,
     Json,
+    Labels,
+    Losses,
+    MicroBatch,
     Samplers,
+    Seeds,
     Split,
     Study,
     Weights,
@@ -116,15 +124,16 @@ def extract(
 
 @app.command()
 def train_heads(
-    folds: Annotated[list[int] | None, Option("--fold", metavar="K", help="From 1.")] = None,
+    folds: Folds = None,
     backbones: Backbones = None,
-    heads: Annotated[list[str] | None, Option("--head", metavar="NAME")] = None,
+    heads: Heads = None,
     split: Split = None,
     samplers: Samplers = None,
     settings: Annotated[list[str] | None, Option("--setting", metavar="video|comments")] = None,
-    losses: Annotated[list[str] | None, Option("--loss", metavar="hill|splc|wan|masked")] = None,
-    labels: Annotated[list[str] | None, Option("--labels", metavar="partial|single")] = None,
-    seeds: Annotated[int | None, Option(min=1, help="How many seeds to train.")] = None,
+    losses: Losses = None,
+    labels: Labels = None,
+    checkpoints: Checkpoints = None,
+    seeds: Seeds = None,
     epochs: Epochs = None,
     device: Device = "auto",
     study: Study = HERE,
@@ -136,7 +145,7 @@ def train_heads(
     result = surg.train_heads(
         study, folds=folds or (), backbones=backbones or (), heads=heads or (), split=split,
         samplers=samplers or (), settings=settings or (), losses=losses or (), labels=labels or (),
-        seeds=seeds, epochs=epochs, device=device,
+        checkpoints=checkpoints or (), seeds=seeds, epochs=epochs, device=device,
     )  # fmt: skip
     show(result)
 
@@ -147,11 +156,26 @@ def evaluate(
     predictions: Annotated[
         Path | None, Option(metavar="FILE", help="Score an outside model's predictions.")
     ] = None,
+    anonymise: Annotated[bool, Option("--anonymise", help="Replace names with codes.")] = False,
+    per_video: Annotated[
+        Path | None, Option(metavar="OUT.csv", help="Write each video's predictions.")
+    ] = None,
+    tables: Annotated[
+        Path | None, Option(metavar="DIR", help="Write every table as CSV and LaTeX.")
+    ] = None,
+    attention: Annotated[
+        list[str] | None,
+        Option(metavar="VIDEO", help="Show this video's frames and attention maps in the report."),
+    ] = None,
     study: Study = HERE,
     as_json: Json = False,
 ) -> None:
     """Score saved predictions, beside their baselines."""
-    show(surg.evaluate_runs(study, report=report, predictions=predictions), as_json)
+    result = surg.evaluate_runs(
+        study, report=report, predictions=predictions, anonymise=anonymise,
+        per_video=per_video, tables=tables, attention=attention or (),
+    )  # fmt: skip
+    show(result, as_json)
 
 
 @app.command()
@@ -208,10 +232,30 @@ def keyframes(
 
 @app.command()
 def finetune(
-    weights: Weights = None, epochs: Epochs = None, device: Device = "auto", study: Study = HERE
+    weights: Weights = None,
+    epochs: Epochs = None,
+    heads: Heads = None,
+    split: Split = None,
+    folds: Folds = None,
+    losses: Losses = None,
+    labels: Labels = None,
+    checkpoints: Checkpoints = None,
+    seeds: Seeds = None,
+    last_blocks: Annotated[
+        int | None, Option(min=0, metavar="N", help="Freeze all but each tower's last N blocks.")
+    ] = None,
+    batch_size: BatchSize = None,
+    micro_batch: MicroBatch = None,
+    device: Device = "auto",
+    study: Study = HERE,
 ) -> None:
     """Train CLIP and the label graph end to end."""
-    show(surg.finetune(study, weights=weights, epochs=epochs, device=device))
+    result = surg.finetune(
+        study, weights=weights, epochs=epochs, heads=heads or (), split=split, folds=folds or (),
+        losses=losses or (), labels=labels or (), checkpoints=checkpoints or (), seeds=seeds,
+        last_blocks=last_blocks, batch_size=batch_size, micro_batch=micro_batch, device=device,
+    )  # fmt: skip
+    show(result)
 
 
 @app.command()

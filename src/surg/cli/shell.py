@@ -37,6 +37,31 @@ Split = Annotated[
     ),
 ]
 Epochs = Annotated[int | None, Option(min=1, help="Default: the recipe's.")]
+Folds = Annotated[list[int] | None, Option("--fold", metavar="K", help="Folds count from 1.")]
+Heads = Annotated[
+    list[str] | None, Option("--head", metavar="NAME", help="Default: all that suit.")
+]
+Seeds = Annotated[int | None, Option(min=1, metavar="N", help="How many seeds to train.")]
+Losses = Annotated[
+    list[str] | None,
+    Option("--loss", metavar="NAME", help="Workflow: hill, splc, wan, masked or cross-entropy."),
+]
+Labels = Annotated[
+    list[str] | None,
+    Option(
+        "--labels", metavar="partial|single", help="Workflow: the positives that a frame keeps."
+    ),
+]
+Checkpoints = Annotated[
+    list[str] | None,
+    Option(
+        "--checkpoint",
+        metavar="NAME",
+        help="Workflow: keep the best map, partial-loss or single-loss.",
+    ),
+]
+BatchSize = Annotated[int | None, Option(min=1, help="Samples a step, over all processes.")]
+MicroBatch = Annotated[int | None, Option(min=1, help="Samples held in memory at once.")]
 HERE = Path()
 
 

@@ -94,6 +94,7 @@ class LabelledFrames:
     numbers: np.ndarray  # (frames,), equal to the `numbers` of its Video
     positives: np.ndarray  # (frames, labels) bool
     observed: np.ndarray  # (frames, tasks) bool: is this task labelled on this frame?
+    part: str | None = None  # train, val or test in the default split, where the data says
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class Labels:
     def fingerprint(self) -> str:
         tasks = [(task.name, task.kind, len(task.columns)) for task in self.tasks]
         frames = {
-            video: [rows.surgery]
+            video: [rows.surgery, rows.part]
             + [part.tobytes().hex() for part in (rows.numbers.astype("<i8"), *_packed(rows))]
             for video, rows in self.videos.items()
         }

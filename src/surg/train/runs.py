@@ -113,4 +113,6 @@ def fingerprints(study: Study, cache: Cache, model: Model) -> dict[str, str]:
     inputs = {"labels": labels, "videos": digest({v: cache.keys.get(v) for v in videos})}
     if model.backbone and (model.backbone, model.sampler) in cache.listed():
         inputs["features"] = cache.features(model.backbone, model.sampler).fingerprint(videos)
+    if model.head == "auto" and cache.listed("motion"):
+        inputs["motion"] = cache.motion().fingerprint(videos)
     return inputs
