@@ -6,11 +6,12 @@ Trainees are the unit. Each has one mean squared error per model, and they count
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import stdtr
 
-from surg.evaluate.intervals import MIN_GROUPS, mean_defined, resample
+from surg.evaluate.intervals import DRAWS, MIN_GROUPS, bootstrap, mean_defined, resample
+from surg.evaluate.tables import Estimate
 
 LEVEL = 0.05
-_DRAWS = 4000
 _TINY = 1e-12  # keeps a flawless model, or one equal to its baseline, finite
 
 
@@ -18,18 +19,18 @@ def beats_mean(
     truth: np.ndarray,
     predicted: np.ndarray,
     trainees: Sequence[object] | np.ndarray,
-    rivals: Sequence[np.ndarray] = (),
+    compared: int = 1,
 ) -> bool | None:
     """Do these predictions beat the mean beyond chance? None with under five trainees.
 
     `truth` and `predicted` are (videos, dimensions), each video predicted by a model that never
-    saw its trainee. `rivals` are the predictions of the models that this one was picked from.
+    saw its trainee. `compared` counts the models that this one was picked from.
     """
     names, groups = np.unique(np.asarray(trainees), return_inverse=True)
     if len(names) < MIN_GROUPS:
         return None
-    errors = np.stack([trainee_errors(truth, scores, groups) for scores in (predicted, *rivals)])
-    return bool(p_values(constant_errors(truth, groups), errors)[0] <= LEVEL)
+    errors = trainee_errors(truth, predicted, groups)
+    return p_value(constant_errors(truth, groups), errors, compared) <= LEVEL
 
 
 def trainee_errors(truth: np.ndarray, predicted: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -51,31 +52,25 @@ def constant_errors(truth: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return trainee_errors(truth, best, groups)
 
 
-def p_values(baseline: np.ndarray, models: np.ndarray) -> np.ndarray:
-    """For each model, the chance that any of them looks this good if none beats the baseline.
+def p_value(baseline: np.ndarray, model: np.ndarray, compared: int = 1) -> float:
+    """The chance that one of `compared` models looks this good if none beats the baseline.
 
-    `baseline` is (trainees,) and `models` (models, trainees). This is Westfall and Young's
-    bootstrap of the largest t, here of the log ratio of the errors: their plain difference is so
-    skewed that even a flawless model would often fail.
+    The arrays hold each trainee's error. The statistic is the log of their ratio, over its
+    bootstrap standard error: their plain difference is so skewed that even a flawless model
+    would often fail. The correction is Bonferroni's.
     """
     trainees = len(baseline)
-    gain, error = _log_ratio(baseline, models, np.ones((1, trainees)))
-    drawn_gain, drawn_error = _log_ratio(baseline, models, resample(trainees, _DRAWS))
-    luckiest = ((drawn_gain - gain) / drawn_error).max(axis=1, keepdims=True)
-    return (1 + (luckiest >= gain / error).sum(axis=0)) / (1 + _DRAWS)
+    counts = np.vstack([np.ones(trainees), resample(trainees, DRAWS)])
+    seen, *drawn = np.log((counts @ baseline + _TINY) / (counts @ model + _TINY))
+    error = np.std(drawn) * np.sqrt(trainees / (trainees - 1))
+    return min(1.0, compared * float(stdtr(trainees - 1, -seen / (error + _TINY))))
 
 
-def _log_ratio(
-    baseline: np.ndarray, models: np.ndarray, counts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """log(baseline's error / model's) and its standard error, each (draws, models)."""
-    trainees = len(baseline)
-    theirs, ours = baseline[:, None] + _TINY, models.T + _TINY
-    share = counts / trainees
-    mean_theirs, mean_ours = share @ theirs, share @ ours
-    variance = (
-        share @ theirs**2 / mean_theirs**2
-        - 2 * share @ (theirs * ours) / (mean_theirs * mean_ours)
-        + share @ ours**2 / mean_ours**2
-    )
-    return np.log(mean_theirs / mean_ours), np.sqrt(variance.clip(_TINY) / (trainees - 1))
+def gain(baseline: np.ndarray, model: np.ndarray) -> Estimate:
+    """The share of the baseline's error that the model removes, from each trainee's error."""
+
+    def share(counts: np.ndarray) -> dict[str, np.ndarray]:
+        return {"gain": 1 - (counts @ model + _TINY) / (counts @ baseline + _TINY)}
+
+    value = share(np.ones(len(model)))["gain"]
+    return Estimate(float(value), interval=bootstrap(share, len(model)).get("gain"))

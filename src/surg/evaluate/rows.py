@@ -53,6 +53,7 @@ class Scored:
     sections: Callable[[], Sequence[Section]]  # the report's body; drawn only on request
     summary: Sequence[str] = ()  # sentences that follow the tables in the terminal
     problems: Sequence[Problem] = ()
+    more_tables: Sequence[Table] = ()  # for CSV and LaTeX alone
     per_video: Callable[[], Table] | None = None  # what `--per-video` writes
 
 

@@ -1,0 +1,112 @@
+"""Tables as text: for the terminal, for spreadsheets and for LaTeX."""
+
+import math
+from pathlib import Path
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Group
+from rich.table import Table as Grid
+from rich.text import Text
+
+from surg.evaluate.tables import Cell, Estimate, Table
+from surg.files import new_file, slug
+from surg.study.tables import write_csv
+
+UNDEFINED = "\N{EN DASH}"
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # a row's end would take these as its own
+    | {"±": r"$\pm$", UNDEFINED: "--"}
+)
+
+
+def number(cell: Cell) -> float | None:
+    """The figure in a cell, if it holds a defined one."""
+    value = cell.value if isinstance(cell, Estimate) else cell
+    return None if value is None or isinstance(value, str) or math.isnan(value) else value
+
+
+def shown(cell: Cell, digits: int, *, spread: bool = False) -> str:
+    if isinstance(cell, str):
+        return printable(cell)
+    if (value := number(cell)) is None:
+        return UNDEFINED
+    text = f"{value:,}" if isinstance(value, int) else f"{value:z.{digits}f}"
+    if spread and isinstance(cell, Estimate) and not math.isnan(cell.spread):
+        text += f" ±{cell.spread:.{digits}f}"
+    return text
+
+
+def printable(text: str) -> str:
+    """`text` on one line, without the control codes that could steer a terminal."""
+    return "".join(sign if sign.isprintable() else " " for sign in text)
+
+
+def numeric_columns(table: Table) -> list[bool]:
+    columns = range(len(table.columns))
+    return [not any(isinstance(row[at], str) for row in table.rows) for at in columns]
+
+
+def for_terminal(table: Table, width: int) -> Group:
+    """The table, with spreads in as many of its leading columns as `width` allows."""
+    for spreads in range(len(table.columns), -1, -1):
+        lines = [
+            [shown(cell, table.digits, spread=at < spreads) for at, cell in enumerate(row)]
+            for row in [table.columns, *table.rows]
+        ]
+        if sum(max(map(cell_len, column)) + 2 for column in zip(*lines, strict=True)) - 2 <= width:
+            break
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False)
+    for heading, numeric in zip(lines[0], numeric_columns(table), strict=True):
+        grid.add_column(Text(heading), justify="right" if numeric else "left", overflow="fold")
+    for line in lines[1:]:
+        grid.add_row(*map(Text, line))
+    note = [Text(printable(table.note), "dim")] if table.note else []
+    return Group(Text(printable(table.title), "bold"), grid, *note)
+
+
+def save_csv(table: Table, path: Path) -> None:
+    """Figures in full; an estimate's spread and interval get columns of their own."""
+    columns: list[tuple[str, list[Cell]]] = []
+    for at, heading in enumerate(table.columns):
+        cells = [row[at] for row in table.rows]
+        columns.append((heading, [c.value if isinstance(c, Estimate) else c for c in cells]))
+        if any(isinstance(cell, Estimate) for cell in cells):
+            full = [cell if isinstance(cell, Estimate) else Estimate(math.nan) for cell in cells]
+            columns.append((f"{heading} sd", [cell.spread for cell in full]))
+            for end, name in enumerate(["low", "high"]):
+                columns.append(
+                    (f"{heading} {name}", [c.interval and c.interval[end] for c in full])
+                )
+    header, values = zip(*columns, strict=True)
+    write_csv(path, header, zip(*values, strict=True))
+
+
+def latex(table: Table) -> str:
+    """A float for the booktabs package."""
+
+    def line(row: tuple[Cell, ...]) -> str:
+        cells = (shown(cell, table.digits, spread=True).translate(_LATEX) for cell in row)
+        return " & ".join(cells) + r" \\"
+
+    caption = printable(f"{table.title}. {table.note}".strip()).translate(_LATEX)
+    alignment = "".join("r" if numeric else "l" for numeric in numeric_columns(table))
+    lines = [
+        *(r"\begin{table}", r"\centering", rf"\caption{{{caption}}}"),
+        *(rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", line(tuple(table.columns))),
+        *(r"\midrule", *(line(tuple(row)) for row in table.rows), r"\bottomrule"),
+        *(r"\end{tabular}", r"\end{table}", ""),
+    ]
+    return "\n".join(lines)
+
+
+def export(tables: list[Table], folder: Path) -> None:
+    """Write each table as `<number>-<title>.csv` and `.tex`."""
+    for count, table in enumerate(tables, 1):
+        stem = f"{count:02}-{slug(table.title).lower()}"
+        save_csv(table, folder / f"{stem}.csv")
+        with new_file(folder / f"{stem}.tex") as draft:
+            draft.write_text(latex(table), encoding="utf-8")

@@ -1,0 +1,42 @@
+"""People's and videos' names as results show them: as they are, or as codes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from surg.evaluate.tables import Table
+from surg.files import digest
+from surg.study.model import Study
+
+Kind = Literal["video", "trainee", "rater"]
+
+
+@dataclass(frozen=True)
+class Names:
+    codes: dict[tuple[Kind, str], str] | None = None
+
+    @property
+    def anonymous(self) -> bool:
+        return self.codes is not None
+
+    def __call__(self, kind: Kind, name: str) -> str:
+        return name if self.codes is None else self.codes[kind, name]
+
+    def key(self) -> Table:
+        rows = [(code, kind, name) for (kind, name), code in (self.codes or {}).items()]
+        return Table("Codes", ["code", "kind", "name"], rows)
+
+
+def coded_names(study: Study) -> Names:
+    """Codes such as T07, which stay the same while the labels do."""
+    known: dict[Kind, set[str]] = {"video": set(study.labels.videos if study.labels else ())}
+    if ratings := study.ratings:
+        known["video"] = {row.video for row in ratings.rows}
+        known["trainee"] = set(ratings.trainees.values())
+        known["rater"] = {row.rater for row in ratings.rows if row.rater}
+    labels = study.labels or study.ratings
+    secret = labels and labels.fingerprint  # alphabetical order would give the names away
+    codes = {}
+    for kind, names in known.items():
+        for number, name in enumerate(sorted(names, key=lambda name: digest([secret, name])), 1):
+            codes[kind, name] = f"{kind[0].upper()}{number:0{len(str(len(names)))}}"
+    return Names(codes)

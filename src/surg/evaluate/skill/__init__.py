@@ -1,0 +1,1 @@
+"""Scoring a skill study, and its part of the report."""

@@ -1,0 +1,123 @@
+"""Held-out predictions of skill models, whether saved by a run or brought from outside."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from surg.evaluate.intervals import mean_defined
+from surg.study.model import Ratings
+from surg.train.runs import Model, Run, Tensors
+
+BASELINES = ("mean", "duration", "text-only")
+UNSEEN = "unseen"  # the split in which every trainee is held out once
+Layout = tuple[tuple[int, tuple[str, ...]], ...]  # each fold's number and scored videos
+
+
+@dataclass(frozen=True)
+class FoldScores:
+    """What one trained model predicted for one part of its fold."""
+
+    fold: int
+    videos: tuple[str, ...]
+    scores: np.ndarray  # (videos, dimensions)
+    median: np.ndarray  # of each dimension over the training videos
+    run: Run | None = None
+    extras: Tensors = field(default_factory=dict)  # all that the run saved with its predictions
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One model's scores for one part, over its folds and seeds."""
+
+    model: Model
+    part: str
+    folds: tuple[FoldScores, ...]
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.model.head in BASELINES
+
+    @cached_property
+    def layout(self) -> Layout:
+        return tuple(sorted({(fold.fold, tuple(sorted(fold.videos))) for fold in self.folds}))
+
+    @cached_property
+    def by_video(self) -> dict[str, np.ndarray]:
+        """Each video's scores, averaged where several folds or seeds predicted it."""
+        scores = defaultdict(list)
+        for fold in self.folds:
+            for video, row in zip(fold.videos, fold.scores, strict=True):
+                scores[video].append(row)
+        return {video: sum(rows) / len(rows) for video, rows in sorted(scores.items())}
+
+    @property
+    def left_out(self) -> set[str]:
+        """Rated videos that training had no features for."""
+        return {v for fold in self.folds if fold.run for v in fold.run.details.get("left_out", ())}
+
+    def limited_to(self, layout: Layout) -> "Predictions | None":
+        """These predictions on just another model's folds and videos; None if some are lacking."""
+        kept = []
+        for number, videos in layout:
+            alike = [f for f in self.folds if f.fold == number and set(videos) <= set(f.videos)]
+            if not alike:
+                return None
+            for fold in alike:
+                row = {video: at for at, video in enumerate(fold.videos)}
+                kept.append(
+                    replace(fold, videos=videos, scores=fold.scores[[*map(row.get, videos)]])
+                )
+        return replace(self, folds=tuple(kept))
+
+
+def saved_predictions(ratings: Ratings, runs: Sequence[Run], runs_dir: Path) -> list[Predictions]:
+    """Baselines come first, then models by backbone."""
+    folds = defaultdict(list)
+    medians: dict[tuple[str, ...], np.ndarray] = {}
+    for run in sorted(runs, key=lambda run: (_order(run.model), run.fold, run.seed)):
+        saved = run.load(runs_dir, "predictions")
+        if (train := tuple(run.videos["train"])) not in medians:
+            medians[train] = median_score(ratings, train)
+        for part in ("test", "val"):
+            if videos := tuple(run.videos.get(part, ())):
+                scores = saved[f"{part}/scores"].astype(float)
+                fold = FoldScores(run.fold, videos, scores, medians[train], run, saved)
+                folds[run.model, part].append(fold)
+    return [Predictions(model, part, tuple(own)) for (model, part), own in folds.items()]
+
+
+def true_scores(ratings: Ratings, videos: Iterable[str]) -> np.ndarray:
+    return np.array([ratings.targets[video] for video in videos])
+
+
+def median_score(ratings: Ratings, videos: Iterable[str]) -> np.ndarray:
+    return np.ma.median(np.ma.masked_invalid(true_scores(ratings, videos)), axis=0).filled(np.nan)
+
+
+def average_score(scores: np.ndarray) -> float:
+    """One video's mean over the dimensions."""
+    return float(mean_defined(scores))
+
+
+def trainee_groups(ratings: Ratings, videos: Iterable[str]) -> np.ndarray:
+    """Each video's trainee, numbered from 0. A video that names none is a group of its own."""
+    numbers: dict[object, int] = {}
+    keys = (ratings.trainees.get(video) or (video,) for video in videos)
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
+def model_name(model: Model) -> str:
+    """For a sentence or a legend, as in `auto (dinov2, ca)`."""
+    words = [model.backbone, model.sampler]
+    if model.setting == "comments" and model.backbone:
+        words.append("with comments")
+    return f"{model.head} ({', '.join(filter(None, words))})" if model.backbone else model.head
+
+
+def _order(model: Model) -> tuple[object, ...]:
+    rank = BASELINES.index(model.head) if model.head in BASELINES else len(BASELINES)
+    return model.split, rank, model.backbone or "", model.sampler or "", model.head

@@ -1,0 +1,151 @@
+"""Does any model beat the baselines on trainees that it never saw? The answer, in plain words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from surg.evaluate.comparison import LEVEL, constant_errors, gain, p_value, trainee_errors
+from surg.evaluate.intervals import MIN_GROUPS, mean_defined
+from surg.evaluate.skill.predictions import (
+    Predictions,
+    model_name,
+    trainee_groups,
+    true_scores,
+)
+from surg.evaluate.tables import Estimate
+from surg.study.model import Ratings
+
+_GUESSES = {
+    "mean": "always guessing the average score",
+    "duration": "a guess from the video's length alone",
+    "text-only": "a guess from the comments alone",
+}
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How one model did on unseen trainees, who count equally. Baselines are not tested."""
+
+    predictions: Predictions
+    mae: float
+    mse: float
+    gains: Mapping[str, Estimate]  # by baseline: the share of its squared error that is removed
+    p_values: Mapping[str, float]  # by baseline, corrected for the number of models
+
+    @property
+    def unbeaten(self) -> list[str]:
+        """The baselines that this model is not shown to beat."""
+        return [baseline for baseline, p in self.p_values.items() if p > LEVEL]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    answer: str  # "yes", "partly", "no" or "cannot tell"
+    headline: str
+    reasons: str
+    standings: Sequence[Standing] = ()
+    best: Standing | None = None
+
+
+def judge(ratings: Ratings, unseen: Sequence[Predictions]) -> Verdict:
+    """`unseen` holds each model's test predictions for the split that leaves out every trainee."""
+    named = {ratings.trainees[video] for video in ratings.targets if video in ratings.trainees}
+    if not named:
+        return cannot_tell("The sheet names no trainees. Add a `trainee` column and train again.")
+    if len(named) < MIN_GROUPS:
+        return cannot_tell(f"It takes at least five rated trainees, and there are {len(named)}.")
+    left_out = {video for own in unseen for video in own.left_out}
+    videos = [v for v in ratings.targets if v in ratings.trainees and v not in left_out]
+    complete = [
+        own for own in unseen if own.by_video.keys() >= set(videos) and _honest(ratings, own)
+    ]
+    if all(own.is_baseline for own in complete) or "mean" not in [o.model.head for o in complete]:
+        return cannot_tell(
+            "No model has up-to-date predictions for every trainee. "
+            "Run `surg train-heads` without --fold."
+        )
+    trainees = len({ratings.trainees[video] for video in videos})
+    if trainees < MIN_GROUPS:
+        return cannot_tell(f"It takes five trainees with usable videos, and there are {trainees}.")
+    standings = _standings(ratings, complete, videos)
+    models = [standing for standing in standings if not standing.predictions.is_baseline]
+    # A new video has no comments yet, so models that need them answer only if there are no others.
+    blind = [model for model in models if model.predictions.model.setting != "comments"]
+    best = min(blind or models, key=lambda m: ("mean" in m.unbeaten, len(m.unbeaten), m.mse))
+    answer, headline = _answer(best)
+    return Verdict(answer, headline, _reasons(best, trainees, len(models)), standings, best)
+
+
+def cannot_tell(reason: str) -> Verdict:
+    return Verdict("cannot tell", "We cannot tell whether a model can score a new trainee.", reason)
+
+
+def compared_with(standing: Standing, baseline: str) -> str:
+    """As in "31% below that of always guessing the average score (95% interval ...)"."""
+    share = standing.gains[baseline]
+    text = f"{_change(share.value)} that of {_GUESSES[baseline]}"
+    if share.interval:
+        text += f" (95% interval: {_change(share.interval[1])} to {_change(share.interval[0])})"
+    return text
+
+
+def _honest(ratings: Ratings, predictions: Predictions) -> bool:
+    """Was no fold trained or chosen on a trainee that it scores?"""
+    for fold in predictions.folds:
+        seen = [*fold.run.videos["train"], *fold.run.videos.get("val", ())] if fold.run else []
+        tested = {ratings.trainees.get(video) for video in fold.videos} - {None}
+        if any(ratings.trainees.get(video) in tested for video in seen):
+            return False
+    return True
+
+
+def _standings(ratings: Ratings, every: Sequence[Predictions], videos: list[str]) -> list[Standing]:
+    truth, groups = true_scores(ratings, videos), trainee_groups(ratings, videos)
+    scores = [np.array([own.by_video[video] for video in videos]) for own in every]
+    errors = [trainee_errors(truth, predicted, groups) for predicted in scores]
+    baselines = {o.model.head: e for o, e in zip(every, errors, strict=True) if o.is_baseline}
+    hurdles = baselines | {"mean": constant_errors(truth, groups)}
+    compared = len(every) - len(baselines)
+    standings = []
+    for own, predicted, error in zip(every, scores, errors, strict=True):
+        rivals = [b for b in baselines if b != "text-only" or own.model.setting == "comments"]
+        gains = {b: gain(baselines[b], error) for b in rivals if b != own.model.head}
+        tested = [] if own.is_baseline else rivals
+        p_values = {b: p_value(hurdles[b], error, compared) for b in tested}
+        distance = mean_defined(np.abs(predicted - truth), axis=1)
+        mae = np.average(distance, weights=1 / np.bincount(groups)[groups])
+        standings.append(Standing(own, float(mae), float(error.mean()), gains, p_values))
+    return standings
+
+
+def _answer(best: Standing) -> tuple[str, str]:
+    if not best.unbeaten:
+        return "yes", "Yes: a model beats the baselines on trainees that it has never seen."
+    if "mean" in best.unbeaten:
+        return "no", "No: no model is shown to beat the average score on unseen trainees."
+    return "partly", (
+        "Partly: on unseen trainees a model beats the average score, "
+        f"but is not shown to beat {_GUESSES[best.unbeaten[0]]}."
+    )
+
+
+def _reasons(best: Standing, trainees: int, compared: int) -> str:
+    comparisons = ", and ".join(compared_with(best, baseline) for baseline in best.gains)
+    hardest = (best.unbeaten or sorted(best.p_values, key=lambda b: -best.p_values[b]))[0]
+    p = best.p_values[hardest]
+    chance = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+    models = f"{compared} model{'s' * (compared > 1)}"
+    sure = "could be chance" if best.unbeaten else "is unlikely to be chance"
+    result = f"That {sure} ({chance} against `{hardest}`, allowing for {models} tried)."
+    if best.gains["mean"].value <= 0:
+        result = "Do not rely on its scores for a new trainee."
+    return (
+        f"Each of {trainees} trainees was scored by a model that never saw them. The best, "
+        f"{model_name(best.predictions.model)}, is off by {best.mae:.2f} points on average. "
+        f"Its squared error is {comparisons}. {result}"
+    )
+
+
+def _change(share: float) -> str:
+    return f"{abs(share):.0%} {'below' if share >= 0 else 'above'}"
