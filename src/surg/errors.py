@@ -1,7 +1,7 @@
 """What surg tells users when something is wrong."""
 
 import errno
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -47,3 +47,9 @@ def plain_os_error(error: OSError, place: Path | None = None) -> str:
     where = place or error.filename
     cause = f"{where}: {error.strerror or error}" if where else str(error.strerror or error)
     return f"{cause}. {remedy}, then run the command again. Finished work is kept."
+
+
+def some(items: Sequence[str], limit: int = 10) -> str:
+    """A list that stays short in a message: "a, b and 3 more"."""
+    more = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + more
