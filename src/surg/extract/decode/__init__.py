@@ -1,0 +1,68 @@
+"""Frames as a player shows them, squashed to 224 x 224, from a process that can be stopped."""
+
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from surg.extract.decode.process import ask
+from surg.video import SIZE, Video
+
+VERSION = 1  # rises whenever the same file would give other pixels, indices or times
+
+
+@dataclass(frozen=True)
+class Frames:
+    pixels: np.ndarray  # uint8 (n, 224, 224, 3), RGB
+    index: np.ndarray  # int64, counted from the file's first frame; for pictures, their numbers
+    times: np.ndarray  # float64 seconds on the file's own clock, which need not start at zero
+
+    def rows(self, rows: slice | np.ndarray) -> "Frames":
+        return Frames(self.pixels[rows], self.index[rows], self.times[rows])
+
+    @staticmethod
+    def join(batches: Iterable["Frames"]) -> "Frames":
+        parts = [(batch.pixels, batch.index, batch.times) for batch in batches]
+        return Frames(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True)
+class Decoding:
+    decoder: str = "pyav"
+    resize: str = "bilinear"  # or "bicubic"; both are antialiased
+
+    def settings(self) -> dict[str, Any]:
+        return {**asdict(self), "size": SIZE, "version": VERSION}
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What a video says of itself. Its length is a hint: only decoding can tell for sure."""
+
+    width: int  # of the upright picture, before any crop
+    height: int
+    rotation: int  # degrees anticlockwise that make the stored picture upright
+    fps: float
+    frames: int  # within the trim; 0 if the file does not say
+
+
+def read_frames(video: Video, decoding: Decoding) -> Generator[Frames]:
+    """Yield a video's frames in small batches. A fault raises SurgError, possibly after some."""
+    with closing(ask("read", video, asdict(decoding))) as replies:
+        for reply, pixels in replies:
+            yield Frames(
+                np.frombuffer(pixels, np.uint8).reshape(-1, SIZE, SIZE, 3),
+                np.array(reply["index"], np.int64),
+                np.array(reply["times"], np.float64),
+            )
+
+
+def probe(video: Video, *, count: bool = False) -> Probe:
+    """Read the header and the first frame; raise SurgError if the video is unusable or cut short.
+
+    With `count`, `frames` comes from walking the file's packets, which is nearly always right.
+    """
+    [(reply, _)] = ask("probe", video, {"count": count})
+    return Probe(**reply)

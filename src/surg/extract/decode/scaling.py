@@ -1,0 +1,72 @@
+"""From a decoded frame to 224 x 224 RGB: colours by its tags, upright, cropped."""
+
+import av
+import numpy as np
+
+from surg.extract.decode.pictures import WHOLE, crop_box
+from surg.video import SIZE
+
+HDR_TRANSFERS = (16, 18)  # PQ and HLG, as ITU-T H.273 numbers them
+TONE_MAP = ":out_transfer=bt709:out_primaries=bt709:intent=perceptual"
+# Fixed rounding and colour siting give the same pixels on every processor and FFmpeg release.
+FLAGS = "accurate_rnd+bitexact:in_chroma_loc=center"
+
+
+class Orientation:
+    """A display matrix as a transposition followed by flips: all eight turns and mirrorings."""
+
+    def __init__(self, frame: av.VideoFrame) -> None:
+        a, b, c, d = 1, 0, 0, 1
+        if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+            a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+        self.transposed = abs(b) > abs(a)
+        self.flip_x, self.flip_y = (c < 0, b < 0) if self.transposed else (a < 0, d < 0)
+
+    def upright(self, pixels: np.ndarray) -> np.ndarray:
+        pixels = pixels.swapaxes(0, 1) if self.transposed else pixels
+        return pixels[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]
+
+    def stored(self, crop: tuple[float, ...]) -> tuple[float, ...]:
+        """Where a crop of the upright picture lies in the stored one."""
+        left, top, right, bottom = crop
+        if self.flip_x:
+            left, right = 1 - right, 1 - left
+        if self.flip_y:
+            top, bottom = 1 - bottom, 1 - top
+        return (top, left, bottom, right) if self.transposed else (left, top, right, bottom)
+
+
+class Scaler:
+    """Shrinks first and turns afterwards, which gives the same square for less work."""
+
+    def __init__(self, first: av.VideoFrame, crop: tuple[float, ...] | None, resize: str) -> None:
+        self._orientation = Orientation(first)
+        self._crop = self._orientation.stored(crop or WHOLE)
+        self._resize = resize
+        self._layout: tuple[object, ...] = ()
+
+    def __call__(self, frame: av.VideoFrame) -> np.ndarray:
+        layout = (frame.width, frame.height, frame.format.name)
+        tags = (frame.colorspace, frame.color_range, frame.color_trc)
+        if layout + tags != self._layout:  # any of them may change in mid-file
+            self._layout, self._graph = layout + tags, self._build(frame)
+        self._graph.vpush(frame)
+        return self._orientation.upright(self._graph.vpull().to_ndarray())
+
+    def _build(self, frame: av.VideoFrame) -> av.filter.Graph:
+        left, top, right, bottom = crop_box(self._crop, frame.width, frame.height)
+        tone_map = TONE_MAP if frame.color_trc in HDR_TRANSFERS else ""
+        graph = av.filter.Graph()
+        graph.threads = 1
+        graph.link_nodes(
+            graph.add(
+                "buffer",
+                f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1"
+                f":colorspace={int(frame.colorspace)}:range={int(frame.color_range)}",
+            ),
+            graph.add("crop", f"{right - left}:{bottom - top}:{left}:{top}:exact=1"),
+            graph.add("scale", f"{SIZE}:{SIZE}:flags={self._resize}+{FLAGS}{tone_map}"),
+            graph.add("format", "rgb24"),
+            graph.add("buffersink"),
+        ).configure()
+        return graph

@@ -1,0 +1,96 @@
+"""The decoder process. It answers requests until its parent goes."""
+
+import json
+import os
+import queue
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from surg.errors import SurgError
+from surg.extract.decode import Decoding, pictures
+from surg.extract.decode.footage import Footage
+from surg.extract.decode.process import REPAIR
+from surg.video import Video
+
+BATCH = 16
+
+
+class Replies:
+    def __init__(self, pipe: BinaryIO) -> None:
+        self._pipe = pipe
+        self._sent = time.monotonic()
+
+    def send(self, reply: dict[str, Any], pixels: bytes = b"") -> None:
+        self._pipe.write(json.dumps({**reply, "bytes": len(pixels)}).encode() + b"\n")
+        self._pipe.write(pixels)
+        self._pipe.flush()
+        self._sent = time.monotonic()
+
+    def pulse(self) -> None:
+        """Show progress through frames that are passed over, or slow to come."""
+        if time.monotonic() - self._sent > 0.25:
+            self.send({})
+
+
+def answer(request: dict[str, Any], video: Video, replies: Replies) -> None:
+    if video.fps is not None:
+        if request["task"] == "probe":
+            replies.send(asdict(pictures.probe(video)))
+        else:
+            send_frames(pictures.read(video, request["resize"], replies.pulse), replies)
+        return
+    with closing(Footage(video, request["threads"], replies.pulse)) as footage:
+        if request["task"] == "probe":
+            replies.send(asdict(footage.probe(request["count"])))
+        else:
+            send_frames(footage.read(Decoding(request["decoder"], request["resize"])), replies)
+            for warning in footage.warnings:
+                replies.send({"warning": warning})
+
+
+def send_frames(frames: Iterator[tuple[int, float, np.ndarray]], replies: Replies) -> None:
+    while batch := list(islice(frames, BATCH)):
+        index, times, pixels = zip(*batch, strict=True)
+        replies.send({"index": index, "times": times}, np.stack(pixels).tobytes())
+
+
+def listen(requests: "queue.SimpleQueue[bytes]") -> None:
+    """Runs beside the decoding, so that even a stuck decoder ends when its parent does."""
+    for line in sys.stdin.buffer:
+        requests.put(line)
+    os._exit(0)
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    replies = Replies(os.fdopen(os.dup(1), "wb"))
+    os.dup2(2, 1)  # whatever a library prints must not land among the pixels
+    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=listen, args=(requests,), daemon=True).start()
+    while True:
+        request = json.loads(requests.get())
+        fields = request["video"]
+        video = Video(**{**fields, "files": tuple(map(Path, fields["files"]))})
+        error = None
+        try:
+            answer(request, video, replies)
+        except SurgError as fault:
+            error = str(fault)
+        except Exception as fault:  # a strange file can provoke anything; it costs that file alone
+            cause = getattr(fault, "strerror", None) or str(fault).strip().rpartition("\n")[2]
+            error = f"{video.path} cannot be read: {cause}. {REPAIR}"
+        replies.send({"done": True, "error": error})
+
+
+if __name__ == "__main__":
+    main()
