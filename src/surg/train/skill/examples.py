@@ -1,12 +1,13 @@
 """What a skill head learns from: the rated videos, row by row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from surg.cache import Cache
-from surg.study.model import NO_COMMENT, Ratings
+from surg.errors import SurgError, some
+from surg.study.model import NO_COMMENT, Ratings, Study
 
 TEXT_ENCODER = "gpt2"
 
@@ -52,3 +53,39 @@ class Examples:
         """The mean score of `rows` on each dimension; mid-scale where none of them has one."""
         scores = np.ma.masked_invalid(self.targets[rows])
         return scores.mean(axis=0).filled(np.mean(self.ratings.scale))
+
+    def using(self, backbone: str, sampler: str | None) -> "Examples":
+        """The same videos with one feature set, which must hold them all."""
+        features = self.cache.features(backbone, sampler)
+        if missing := [video for video in self.ids if video not in features]:
+            made = self.cache.named("features", backbone, sampler)
+            command = f"surg extract --backbone {made['backbone']} --sampler {made['sampler']}"
+            command += f" --weights {made['weights']}" if made["weights"] else ""
+            command += f" --name {backbone}" if backbone != made["backbone"] else ""
+            command += " --exact" if made["exact"] else ""
+            raise SurgError(
+                f"Nothing was trained on {backbone} ({sampler}): it lacks {len(missing)} of the "
+                f"{len(self.ids)} videos ({some(missing)}). Run `{command}`."
+            )
+        return replace(self, backbone=backbone, sampler=sampler)
+
+
+def load_examples(
+    study: Study, cache: Cache, backbone: str | None = None, sampler: str | None = None
+) -> Examples:
+    """The rated videos that any feature set holds, so that all models see the same ones."""
+    if not study.ratings or not study.ratings.targets:
+        raise SurgError(
+            f"{study.root} has no scores to learn from. Fill in its rating sheet; "
+            "`surg init` writes a blank one."
+        )
+    durations: dict[str, float] = {}
+    for name in cache.listed():
+        entries = cache.features(*name).entries
+        for video in (entries.keys() & study.ratings.targets) - durations.keys():
+            durations[video] = entries[video].attrs["duration"]
+    if not durations:
+        raise SurgError(f"No rated video has features in {cache.path}. Run `surg extract` first.")
+    ids = tuple(sorted(durations))
+    examples = Examples(ids, study.ratings, cache, np.array([durations[video] for video in ids]))
+    return examples.using(backbone, sampler) if backbone else examples

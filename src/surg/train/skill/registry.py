@@ -1,6 +1,6 @@
 """Every skill head. To add one, define a `Head` and list it here."""
 
-from surg.train.skill import baselines
+from surg.train.skill import baselines, paper
 
 HEADS = {
     head.name: head
@@ -8,5 +8,6 @@ HEADS = {
         baselines.MEAN,
         baselines.DURATION,
         baselines.TEXT_ONLY,
+        paper.HEAD,
     )
 }

@@ -1,0 +1,107 @@
+"""Brings one model's saved runs up to date, training only those that are missing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from surg.errors import SurgError
+from surg.files import remove
+from surg.progress import log
+from surg.study.model import Fold, Study
+from surg.train.runs import Model, Run, fingerprints
+from surg.train.skill.head import Head, Job, Lesson
+
+VERDICT_SPLIT = "unseen"
+
+
+@dataclass(frozen=True)
+class Tally:
+    trained: int
+    kept: int
+
+    def __str__(self) -> str:
+        counts = {"trained": self.trained, "up to date": self.kept}
+        return ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+
+
+def title(model: Model) -> str:
+    if not model.backbone:
+        return f"{model.head} baseline"
+    return f"{model.head} on {model.backbone} ({model.sampler}), {model.setting}"
+
+
+@dataclass(frozen=True)
+class Ledger:
+    study: Study
+    saved: list[Run]
+    seeds: Sequence[int]
+    left_out: list[str]  # rated videos without features
+
+    def update(
+        self, model: Model, head: Head, lesson: Lesson, folds: Sequence[Fold], numbers: set[int]
+    ) -> Tally:
+        """Make sure of a current run for each of the folds `numbers` and each seed."""
+        row_of = {video: row for row, video in enumerate(lesson.examples.ids)}
+        inputs = fingerprints(self.study, lesson.examples.cache, model)
+        recipe = lesson.recipe | {"first_seed": self.seeds[0]}
+        planned = {}
+        for fold in folds:
+            parts = {"train": fold.train, "val": fold.val, "test": fold.test}
+            videos = {part: [v for v in ids if v in row_of] for part, ids in parts.items()}
+            planned[fold.number] = Run(model, fold.number, 0, videos, inputs, recipe)
+
+        def rows(run: Run, part: str) -> np.ndarray:
+            return np.array([row_of[video] for video in run.videos[part]], int)
+
+        own = [run for run in self.saved if run.model == model]
+        stale = [run for run in own if not _same_work(run, planned.get(run.fold))]
+        done = {(run.fold, run.seed) for run in own if run not in stale}
+        wanted = [replace(planned[n], seed=seed) for n in sorted(numbers) for seed in self.seeds]
+        due = [run for run in wanted if (run.fold, run.seed) not in done and not self._copy(run)]
+        _check_parts(due)
+
+        if due and not head.baseline:
+            log.info("Training %s, %s split", title(model), model.split)
+        jobs = [Job(run.fold, run.seed, rows(run, "train"), rows(run, "val")) for run in due]
+        for run, fitted in zip(due, head.fit(lesson, jobs) if jobs else (), strict=True):
+            details = fitted.details | ({"left_out": self.left_out} if self.left_out else {})
+            run = replace(run, epochs=fitted.epochs, curves=fitted.curves, details=details)
+            scores = {f"{part}/scores": fitted.scores[rows(run, part)] for part in ("val", "test")}
+            weights = None if model.split == VERDICT_SPLIT else fitted.weights
+            run.save(self.study.runs_dir, scores, weights)
+            self.saved.append(run)
+
+        # A row of results must not average folds of different labels or recipes.
+        if older := [r for r in stale if r.fold not in numbers or r.seed not in self.seeds]:
+            log.info("Removing %d out-of-date runs of %s", len(older), title(model))
+            for run in older:
+                remove(run.path(self.study.runs_dir))
+        return Tally(len(due), len(wanted) - len(due))
+
+    def _copy(self, run: Run) -> bool:
+        """Fill one of the verdict's folds from another split that has the very same fold."""
+        if run.model.split != VERDICT_SPLIT:
+            return False
+        for other in self.saved:
+            twin = replace(other.model, split=VERDICT_SPLIT), other.fold, other.seed
+            if twin == (run.model, run.fold, run.seed) and _same_work(other, run):
+                predictions = other.load(self.study.runs_dir, "predictions")
+                replace(other, model=run.model).save(self.study.runs_dir, predictions)
+                return True
+        return False
+
+
+def _same_work(run: Run, plan: Run | None) -> bool:
+    facts = ("videos", "inputs", "recipe")
+    return plan is not None and all(getattr(run, fact) == getattr(plan, fact) for fact in facts)
+
+
+def _check_parts(runs: Sequence[Run]) -> None:
+    for run in runs:
+        for part, name in {"train": "training", "val": "validation"}.items():
+            if not run.videos[part]:
+                raise SurgError(
+                    f"Fold {run.fold} of the {run.model.split} split has no {name} video with "
+                    "features, so that split was not trained. Run `surg extract` first."
+                )
