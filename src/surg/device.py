@@ -33,6 +33,15 @@ def resolve_device(device: str = "auto") -> str:
     return device
 
 
+def fast_bfloat16(device: str) -> bool:
+    """Has the device instructions for bfloat16 products?"""
+    import torch
+
+    if device == "cuda":
+        return torch.cuda.get_device_capability()[0] >= 8
+    return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 def _may_have_gpu() -> bool:
     """False spares the two seconds that torch takes to import."""
     if sys.platform == "darwin":

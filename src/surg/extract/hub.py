@@ -40,6 +40,10 @@ class Repo:
             "Check the name, or give a local copy with --weights."
         )
 
+    def commit(self, name: str) -> str:
+        """The commit that the file `name` comes from."""
+        return self.fetch(name).parents[name.count("/")].name
+
     def _remedy(self, error: Exception) -> str:
         errors = _hub().errors
         if isinstance(error, errors.GatedRepoError):

@@ -1,7 +1,59 @@
-"""A user's own encoders."""
+"""A user's own encoders, and other weights for the built-in ones."""
+
+from typing import Literal
+
+from pydantic import Field, FiniteFloat, JsonValue, field_validator, model_validator
 
 from surg.study.settings.base import Section
 
+Channels = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
+
+
+class Normalisation(Section):
+    """Applied to red, green and blue in [0, 1]."""
+
+    mean: Channels
+    std: Channels
+
+    @model_validator(mode="after")
+    def _are_fractions(self) -> "Normalisation":
+        if not all(0 <= m <= 1 and 0 < s <= 1 for m, s in zip(self.mean, self.std, strict=True)):
+            raise ValueError("give mean and std for pixels in [0, 1], as 0.485 and not 123.7")
+        return self
+
+
+NORMALISATIONS = {
+    "imagenet": {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)},
+    "clip": {
+        "mean": (0.48145466, 0.4578275, 0.40821073),
+        "std": (0.26862954, 0.26130258, 0.27577711),
+    },
+    "half": {"mean": (0.5, 0.5, 0.5), "std": (0.5, 0.5, 0.5)},
+}
+
 
 class EncoderSettings(Section):
-    pass
+    weights: str | None = Field(None, min_length=1)  # a path from the study's folder, or a hub id
+    file: str | None = None  # the weights within that folder or hub model
+    library: Literal["timm", "transformers", "open_clip"] | None = None
+    architecture: str | None = None  # without `library`, a built-in backbone
+    options: dict[str, JsonValue] = Field(default_factory=dict)  # for the architecture
+    prefix: str = ""
+    ignore: list[str] = Field(default_factory=list)
+    normalisation: Normalisation | None = None
+    precision: Literal["float32", "float16", "bfloat16"] | None = None
+
+    @field_validator("normalisation", mode="before")
+    @classmethod
+    def _by_name(cls, value: object) -> object:
+        if isinstance(value, str) and value.lower() not in NORMALISATIONS:
+            names = ", ".join(f'"{name}"' for name in NORMALISATIONS)
+            raise ValueError(f"give {names} or {{mean = [r, g, b], std = [r, g, b]}}")
+        return NORMALISATIONS[value.lower()] if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> "EncoderSettings":
+        # A guessed normalisation would give plausible, wrong features.
+        if self.library and not (self.weights and self.normalisation):
+            raise ValueError("an encoder with a `library` needs `weights` and `normalisation`")
+        return self

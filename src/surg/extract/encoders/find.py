@@ -1,0 +1,139 @@
+"""From a name, a table in surg.toml or a torch module to an `Encoder`."""
+
+import copy
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import ValidationError
+
+from surg.errors import SurgError, unknown
+from surg.extract.encoders.checkpoint import SUFFIXES
+from surg.extract.encoders.encoder import Encoder
+from surg.extract.encoders.records import RECORDS, TRAINED
+from surg.extract.hub import Repo
+from surg.study.model import Study
+from surg.study.settings.encoders import EncoderSettings
+
+if TYPE_CHECKING:
+    from torch import nn
+
+HUB_ID = re.compile(r"(?:hf-hub:)?(\w[\w.-]*/\w[\w.-]*)(?:@([\w./-]+))?")
+
+
+def find_encoder(
+    name: str | Encoder, weights: str | None = None, study: Study | None = None
+) -> Encoder:
+    """The encoder called `name`, with other `weights` if given. Loads no model."""
+    if isinstance(name, Encoder):
+        encoder = name
+    elif study and name in study.settings.encoders:
+        encoder = _described(name, study, has_weights=bool(weights))
+    elif name in TRAINED:
+        encoder = _trained(name, study, has_weights=bool(weights))
+    elif name in RECORDS:
+        encoder = RECORDS[name].encoder
+    else:
+        raise unknown("backbone", name, _names(study))
+    if weights and encoder.library == "torch":
+        raise SurgError(f"'{encoder.name}' is a module with its own weights. Leave `weights` out.")
+    return _with_weights(replace(encoder, file=None), weights, Path()) if weights else encoder
+
+
+def encoder_from_module(
+    name: str,
+    module: "nn.Module",
+    *,
+    normalisation: str | dict[str, Any],
+    kind: Literal["image", "video"] = "image",
+) -> Encoder:
+    """An encoder for `extract_features`, keyed by the module's weights and behaviour as of now.
+
+    The module maps normalised float32 (n, 3, 224, 224) to (n, D), or for `kind="video"`,
+    (n, 16, 3, 224, 224) to (n, steps, D). `normalisation` is as in surg.toml.
+    """
+    from surg.extract.encoders.network import module_identity
+
+    if kind not in ("image", "video"):
+        raise unknown("kind of encoder", kind, ("image", "video"))
+    try:
+        pixels = EncoderSettings.model_validate({"normalisation": normalisation}).normalisation
+    except ValidationError as error:
+        raise SurgError(f"The normalisation of '{name}': {error.errors()[0]['msg']}.") from None
+    frozen = copy.deepcopy(module).float().cpu().eval()
+    architecture = type(module).__qualname__
+    encoder = Encoder(name, kind, "torch", architecture, frozen, "the module's output", pixels)
+    return replace(encoder, options=module_identity(frozen))
+
+
+def _names(study: Study | None) -> list[str]:
+    built_in = [name for name, record in RECORDS.items() if record.encoder.kind != "text"]
+    return list(dict.fromkeys([*built_in, *TRAINED, *(study.settings.encoders if study else ())]))
+
+
+def _trained(name: str, study: Study | None, has_weights: bool) -> Encoder:
+    like, command = TRAINED[name]
+    folder = (study.runs_dir if study else Path("runs")) / name
+    if not has_weights and not folder.is_dir():
+        raise SurgError(f"'{name}' is what `{command}` writes to {folder}. Run that first.")
+    return replace(RECORDS[like].encoder, name=name, source=folder, safe_in=())
+
+
+def _described(name: str, study: Study, has_weights: bool) -> Encoder:
+    own = study.settings.encoders[name]
+    like = own.architecture or name
+    if own.library:
+        encoder = _from_library(name, own)
+    elif like in TRAINED:
+        encoder = _trained(like, study, has_weights or bool(own.weights))
+    elif like in RECORDS:
+        encoder = RECORDS[like].encoder
+    else:
+        raise SurgError(
+            f"surg.toml: [encoders.{name}] needs `library` (timm, transformers or open_clip), or "
+            f"one of these as its `architecture`: {', '.join(RECORDS)}."
+        )
+    is_as_measured = not (own.file or own.options or own.normalisation)
+    encoder = replace(
+        encoder,
+        name=name,
+        normalisation=own.normalisation or encoder.normalisation,
+        safe_in=encoder.safe_in if is_as_measured else (),
+        file=own.file,
+        options=own.options,
+        prefix=own.prefix,
+        ignore=tuple(own.ignore),
+        precision=own.precision,
+    )
+    return (
+        _with_weights(encoder, own.weights, study.root)
+        if own.weights and not has_weights
+        else encoder
+    )
+
+
+def _from_library(name: str, own: EncoderSettings) -> Encoder:
+    assert own.library
+    # A video architecture keeps its adapter, whether it is named as "videomae" or "VideoMAEModel".
+    videos = [record.encoder for record in RECORDS.values() if record.encoder.kind == "video"]
+    for video in videos if own.library == "transformers" else []:
+        if (own.architecture or "").lower().startswith(video.name):
+            return video
+    return Encoder(name, "image", own.library, own.architecture, Path(), "the model's own")
+
+
+def _with_weights(encoder: Encoder, weights: str, root: Path) -> Encoder:
+    path = (root / Path(weights).expanduser()).absolute()
+    source: Path | Repo = path
+    if not path.exists():
+        on_hub = HUB_ID.fullmatch(weights)
+        if not on_hub or path.suffix in SUFFIXES:
+            raise SurgError(
+                f"The weights of '{encoder.name}' are not at {path}. Give a folder, a file or a "
+                "hub id such as owner/model."
+            )
+        source = Repo(on_hub[1], on_hub[2])
+        if isinstance(encoder.source, Repo) and source == Repo(encoder.source.id):
+            return encoder  # the default, spelt out
+    return replace(encoder, source=source, safe_in=())

@@ -1,0 +1,77 @@
+"""`surg backbones`: what can be used, and downloading ahead for a machine with no network."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from rich.console import Group
+from rich.table import Table
+
+from surg.errors import Problem, SurgError, unknown
+from surg.extract.encoders.records import RECORDS, TRAINED
+from surg.extract.hub import INCEPTION, Repo
+
+USES = {"image": "frames", "video": "clips", "text": "comments"}
+SCAN_WEIGHTS = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Backbone:
+    name: str
+    encodes: str
+    checkpoint: str
+    megabytes: int
+    licence: str
+    gated: bool
+    downloaded: bool
+
+
+@dataclass(frozen=True)
+class Backbones:
+    rows: list[Backbone]
+    problems: list[Problem]
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [asdict(row) for row in self.rows]
+
+    def __rich__(self) -> Group:
+        table = Table("Name", "Encodes", "Size", "Licence", "Gated", "Downloaded", box=None)
+        table.columns[2].justify = "right"
+        for row in self.rows:
+            flags = ("yes" if flag else "no" for flag in (row.gated, row.downloaded))
+            table.add_row(row.name, row.encodes, f"{row.megabytes:,} MB", row.licence, *flags)
+        trained = [f"{name} is what `{command}` writes." for name, (_, command) in TRAINED.items()]
+        return Group(
+            table, "", *trained, "Download ahead with `surg backbones --download NAME`, or `all`."
+        )
+
+
+def list_backbones(download: Sequence[str] = ()) -> Backbones:
+    """List the built-in models, after downloading those named ("all" for every one).
+
+    A download that fails is named in the result's `problems`, and the others go on.
+    """
+    known = [*RECORDS, "inception"]
+    for name in download:
+        if name not in [*known, "all"]:
+            raise unknown("model to download", name, [*known, "all"])
+    problems = []
+    for name in known if "all" in download else download:
+        try:
+            INCEPTION.fetch(SCAN_WEIGHTS) if name == "inception" else RECORDS[
+                name
+            ].encoder.checkpoint()
+        except SurgError as error:
+            problems.append(Problem(str(error)))
+    is_here = bool(INCEPTION.local(SCAN_WEIGHTS))
+    scan = Backbone("inception", "key-frame scan", INCEPTION.id, 96, "Apache-2.0", False, is_here)
+    return Backbones([*map(_row, RECORDS), scan], problems)
+
+
+def _row(name: str) -> Backbone:
+    record = RECORDS[name]
+    repo, layout = record.encoder.source, record.encoder.layout
+    assert isinstance(repo, Repo)
+    is_here = all([repo.local(*layout.weights), *map(repo.local, (layout.config, *layout.others))])
+    use = "frames, prompts" if record.encoder.has_text else USES[record.encoder.kind]
+    return Backbone(name, use, repo.id, record.megabytes, record.licence, record.gated, is_here)

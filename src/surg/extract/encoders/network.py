@@ -1,0 +1,104 @@
+"""The one shape that every adapter gives its model: uint8 pixels in, features out."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import torch
+import xxhash
+from torch import Tensor, nn
+from torch.nn import functional
+
+from surg.errors import SurgError
+from surg.extract.encoders.encoder import Encoder
+from surg.files import digest
+from surg.study.settings.encoders import Normalisation
+from surg.video import CLIP_FRAMES, SIZE
+
+Size = int | tuple[int, int] | list[int]
+
+
+class Prepare(nn.Module):
+    """uint8 (..., height, width, 3) -> normalised (..., 3, height, width), with nothing cropped.
+
+    A model whose positions were learned at another `size` gets the frames resized to it.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, normalisation: Normalisation | None, size: Size = SIZE) -> None:
+        super().__init__()
+        assert normalisation
+        self.size = (size, size) if isinstance(size, int) else tuple(size)
+        for name, values in normalisation:
+            self.register_buffer(name, 255 * torch.tensor(values).view(3, 1, 1), persistent=False)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        frames = (pixels.flatten(0, -4).permute(0, 3, 1, 2) - self.mean).div_(self.std)
+        if frames.shape[-2:] != self.size:
+            frames = functional.interpolate(frames, self.size, mode="bilinear", antialias=True)
+        return frames.unflatten(0, pixels.shape[:-3])
+
+
+class Network(nn.Module):
+    """A library's `model`, with `features` saying how to call it and what to keep."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        prepare: Prepare,
+        features: Callable[[Tensor], Tensor] | None = None,
+        *,
+        trailing_tokens: int = 0,
+    ) -> None:
+        super().__init__()
+        self.model = model
+        self.prepare = prepare
+        self.features = features or model.__call__
+        self.trailing_tokens = trailing_tokens  # that follow the patches, for attention maps
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.features(self.prepare(pixels))
+
+
+def wrap_module(encoder: Encoder, module: nn.Module) -> Network:
+    return Network(module, Prepare(encoder.normalisation)).eval()
+
+
+def module_identity(module: nn.Module) -> dict[str, Any]:
+    """Checksums of a module's tensors, and of the settings and code that turn them into output."""
+    weights = xxhash.xxh3_128()
+    for name, tensor in [*module.named_parameters(), *module.named_buffers()]:
+        weights.update(f"{name} {tuple(tensor.shape)} {tensor.dtype}".encode())
+        weights.update(tensor.detach().contiguous().flatten().view(torch.uint8).numpy().data)
+    plain = bool | int | float | str | None
+    settings = [
+        [name, type(part).__qualname__, part.extra_repr()]
+        + [item for item in vars(part).items() if isinstance(item[1], plain)]
+        for name, part in module.named_modules()
+    ]
+    code = ""
+    with suppress(OSError, TypeError):  # typed at a prompt, it has no source
+        code = inspect.getsource(type(module).forward)
+    return {"weights": weights.hexdigest(), "structure": digest([settings, code])}
+
+
+def require_shape(encoder: Encoder, output: object, count: int) -> Tensor:
+    wanted = "(n, steps, width)" if encoder.kind == "video" else "(n, width)"
+    if not isinstance(output, Tensor):
+        raise SurgError(
+            f"'{encoder.name}' returns a {type(output).__name__}, not a tensor {wanted}."
+        )
+    if output.ndim != 2 + (encoder.kind == "video") or len(output) != count:
+        raise SurgError(
+            f"'{encoder.name}' returns the shape {tuple(output.shape)} for n = {count}, not "
+            f"{wanted}. Pool its output to that."
+        )
+    return output
+
+
+def spread(count: int) -> list[int]:
+    """`count` of a clip's frames, evenly from the first to the last."""
+    return torch.linspace(0, CLIP_FRAMES - 1, count).round().int().tolist()

@@ -1,0 +1,139 @@
+"""Runs a loaded network on a device, in batches that fit."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from surg.device import fast_bfloat16
+from surg.errors import SurgError
+from surg.extract.encoders.cpu_kernels import CpuKernels
+from surg.extract.encoders.encoder import Encoder, brief
+from surg.extract.encoders.network import Network, require_shape
+from surg.progress import log
+from surg.video import CLIP_FRAMES
+
+# Frames in one forward pass. A CPU is quickest while the activations stay in its cache.
+FRAMES_A_PASS = {"cpu": 4, "cuda": 128, "mps": 32}
+PASSES_A_CALL = 4  # a GPU computes one while the next is copied
+TEXTS_A_PASS = 16
+
+
+def quickest_precision(device: str, safe_in: Sequence[str]) -> str:
+    """The reduced precision among `safe_in` that this hardware is quick at, or float32."""
+    if "float16" in safe_in and device == "cuda" and torch.cuda.get_device_capability()[0] >= 7:
+        return "float16"
+    return "bfloat16" if "bfloat16" in safe_in and fast_bfloat16(device) else "float32"
+
+
+class Runner:
+    """The `Vision` of a network."""
+
+    def __init__(self, encoder: Encoder, network: Network, device: str, precision: str) -> None:
+        self._encoder = encoder
+        self._device = device
+        with _fitting(encoder, device):
+            self._network = network.to(device)
+        self._arithmetic = _Arithmetic(network, device, precision)
+        self._copies = torch.cuda.Stream() if device == "cuda" else None
+        frames = CLIP_FRAMES if encoder.kind == "video" else 1
+        self._per_pass = max(1, FRAMES_A_PASS[device] // frames)
+        self.batch_size = self._per_pass * (1 if frames > FRAMES_A_PASS[device] else PASSES_A_CALL)
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        outputs, done = [], 0
+        with self._arithmetic.applied(), _fitting(self._encoder, self._device):
+            while done < len(pixels):
+                part = pixels[done : done + self._per_pass]
+                try:
+                    outputs.append(self._forward(part))
+                    done += len(part)
+                except torch.OutOfMemoryError:
+                    if len(part) == 1:
+                        raise
+                    self._per_pass = len(part) // 2
+                    log.warning(
+                        "The GPU ran out of memory; going on in batches of %d", self._per_pass
+                    )
+        return _finite(self._encoder, outputs)  # the only wait for the GPU
+
+    def _forward(self, pixels: np.ndarray) -> Tensor:
+        try:
+            output = self._network(self._upload(pixels))
+        except torch.OutOfMemoryError:
+            raise
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise SurgError(
+                f"'{self._encoder.name}' fails on frames of 224 x 224 ({brief(error)}). "
+                "docs/encoders.md says what an encoder must accept."
+            ) from error
+        # A copy, since a class token is a view that would keep all the other tokens alive.
+        return require_shape(self._encoder, output, len(pixels)).to(torch.float32, copy=True)
+
+    def _upload(self, pixels: np.ndarray) -> Tensor:
+        """Pixels cross to the device as bytes, a quarter of their size as floats."""
+        host = torch.empty(pixels.shape, dtype=torch.uint8, pin_memory=self._copies is not None)
+        host.numpy()[:] = pixels
+        if self._copies is None:
+            return host.to(self._device)
+        with torch.cuda.stream(self._copies):
+            uploaded = host.to(self._device, non_blocking=True)
+        torch.cuda.current_stream().wait_stream(self._copies)
+        uploaded.record_stream(torch.cuda.current_stream())
+        return uploaded
+
+
+def text_runner(
+    encoder: Encoder, model: nn.Module, embed: Callable[[Sequence[str], str], Tensor], device: str
+) -> Callable[[Sequence[str]], np.ndarray]:
+    arithmetic = _Arithmetic(model, device, "float32")
+
+    def encode(texts: Sequence[str]) -> np.ndarray:
+        starts = range(0, len(texts), TEXTS_A_PASS)
+        with arithmetic.applied(), _fitting(encoder, device):
+            return _finite(encoder, [embed(texts[at : at + TEXTS_A_PASS], device) for at in starts])
+
+    return encode
+
+
+class _Arithmetic:
+    """Products in the chosen precision. Weights and the residual stream stay float32."""
+
+    def __init__(self, model: nn.Module, device: str, precision: str) -> None:
+        self._device = device
+        self._dtype = getattr(torch, precision)
+        self._kernels = CpuKernels(model, self._dtype) if device == "cpu" else None
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        reduced: AbstractContextManager[Any] = nullcontext()
+        if self._dtype != torch.float32:
+            reduced = torch.autocast(self._device, self._dtype)
+        # Left alone, cuDNN keeps only ten bits in a float32 convolution.
+        kernels = self._kernels or torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+        with torch.inference_mode(), reduced, kernels:
+            yield
+
+
+@contextmanager
+def _fitting(encoder: Encoder, device: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise SurgError(
+            f"'{encoder.name}' does not fit in the free memory of the {device} device, even one "
+            "item at a time. Close other programs that use it, or use --device cpu."
+        ) from None
+
+
+def _finite(encoder: Encoder, outputs: list[Tensor]) -> np.ndarray:
+    features = torch.cat(outputs).cpu().numpy()
+    if not np.isfinite(features).all():
+        raise SurgError(
+            f"'{encoder.name}' gave values that are not finite, so they were not stored. Try "
+            "--exact; if that fails too, its weights are damaged."
+        )
+    return features

@@ -1,0 +1,40 @@
+"""The adapter for every timm architecture."""
+
+from typing import Any
+
+import timm
+
+from surg.errors import SurgError
+from surg.extract.encoders.checkpoint import Checkpoint
+from surg.extract.encoders.encoder import Encoder
+from surg.extract.encoders.network import Network, Prepare
+from surg.extract.encoders.weights import Uninitialised, load_strictly, read_tensors
+from surg.study.settings.encoders import Normalisation
+from surg.video import SIZE
+
+
+def load_network(encoder: Encoder, checkpoint: Checkpoint) -> Network:
+    config = checkpoint.config
+    if not encoder.family and encoder.architecture not in (None, config.get("architecture")):
+        config = {}  # it describes some other file of that folder
+    architecture = config.get("architecture", encoder.architecture)
+    if not architecture or not timm.is_model(architecture):
+        raise SurgError(
+            f"timm has no architecture '{architecture}' for {checkpoint.title}. Set "
+            f"`architecture` under [encoders.{encoder.name}] to one of timm.list_models()."
+        )
+    arguments = config.get("model_args", {}) | encoder.options | {"num_classes": 0}
+    if encoder.family == "dinov3":
+        arguments["global_pool"] = "token"  # timm's default averages the patches
+    with Uninitialised():
+        model: Any = timm.create_model(architecture, pretrained=False, **arguments)
+    about = model.pretrained_cfg | config.get("pretrained_cfg", {})
+    heads = about["classifier"] or ()
+    classifier = tuple(f"{name}." for name in ([heads] if isinstance(heads, str) else heads))
+    tensors = read_tensors(encoder, checkpoint)
+    load_strictly(
+        model, {n: t for n, t in tensors.items() if not n.startswith(classifier)}, checkpoint
+    )
+    native = about["input_size"][1:] if about.get("fixed_input_size") else SIZE
+    normalisation = encoder.normalisation or Normalisation(mean=about["mean"], std=about["std"])
+    return Network(model, Prepare(normalisation, arguments.get("img_size", native)))
