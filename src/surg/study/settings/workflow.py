@@ -1,7 +1,28 @@
-"""The tasks, labels and splits of a workflow study."""
+"""The tasks, labels and prompts of a workflow study."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
 
 from surg.study.settings.base import Section
 
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
+
+
+class TaskSettings(Section):
+    """A user's own task. Named `phase`, `cvs` or `triplet`, it may leave out kind and labels."""
+
+    kind: Literal["one-of", "several-of"] | None = None
+    labels: list[Text] = Field(default_factory=list, max_length=1000)
+    prompt: Annotated[Text, StringConstraints(pattern=r"\{label\}")] = "a photo of {label}."
+    # What a frame without any label of a several-of task means. Unset: the sheet decides.
+    blank: Literal["none", "unlabelled"] | None = None
+
 
 class WorkflowSettings(Section):
-    pass
+    phases_from_cholect50: bool = False
+    prompts: dict[str, dict[str, Text]] = Field(default_factory=dict)  # by task, then label
+    tasks: dict[Text, TaskSettings] = Field(default_factory=dict)
+    sheet: Path | None = None
+    rate: float = Field(1.0, gt=0, le=1000)  # frames taken per second of a labelled time range

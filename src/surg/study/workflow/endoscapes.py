@@ -1,0 +1,95 @@
+"""Endoscapes2023: the Critical View of Safety, rated on one picture every five seconds."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from surg.errors import Problem, SurgError
+from surg.study.workflow.official import ENDOSCAPES_AS_CHOLEC, PARTS, cholec_surgery
+from surg.study.workflow.reading import (
+    PICTURE,
+    REPLACE,
+    Marks,
+    Reading,
+    Recording,
+    in_time_order,
+    label_json,
+    label_text,
+    whole,
+)
+
+DATASET = "Endoscapes"
+FPS = 25.0
+RATINGS = "annotation_ds_coco.json"  # the other files repeat ratings on frames that nobody rated
+FRAME_FILE = rf"(\d+)_(\d+){PICTURE}"
+
+
+def is_endoscapes(root: Path) -> bool:
+    return any((root / part / RATINGS).is_file() for part in PARTS)
+
+
+def read_endoscapes(root: Path, reading: Reading) -> None:
+    places: dict[int, dict[str, Path]] = defaultdict(dict)  # video -> part -> the file that says so
+    for part in PARTS:
+        listed, rated = root / f"{part}_vids.txt", root / part / RATINGS
+        if listed.exists():
+            with reading.attempt(listed):
+                for number in _read_ids(listed):
+                    places[number][part] = listed
+        if rated.parent.exists():
+            with reading.attempt(rated):
+                for number in _read_part(rated, part, reading):
+                    places[number][part] = rated
+    for number, files in sorted(places.items()):
+        if len(files) > 1:
+            reading.problems.append(
+                Problem(
+                    f"Surgery endoscapes{number} is on both sides of the split: it is in "
+                    f"{' and '.join(map(str, files.values()))}. Keep it in one part."
+                )
+            )
+
+
+def _read_part(path: Path, part: str, reading: Reading) -> list[int]:
+    """Add the videos of one part, and return their numbers."""
+    ratings = _read_ratings(path)
+    pictures: dict[int, dict[int, Path]] = defaultdict(dict)
+    for (number, frame), picture in reading.listing(path.parent, FRAME_FILE, r".*\.json").items():
+        pictures[number][frame] = picture
+    for number, rows in sorted(ratings.items()):
+        with reading.attempt(path):
+            frames, criteria = map(np.array, zip(*rows, strict=True))
+            numbers, met = in_time_order(path, frames, criteria)
+            name = f"endoscapes{number}"
+            shared = ENDOSCAPES_AS_CHOLEC.get(number)
+            surgery = cholec_surgery(shared) if shared else name
+            recording = Recording(
+                name, DATASET, surgery, part, numbers, {"cvs": Marks.everywhere(met)}
+            )
+            reading.add_pictures(recording, pictures[number], FPS, f"{number}_{{}}".format)
+    return list(ratings)
+
+
+def _read_ratings(path: Path) -> dict[int, list[tuple[int, list[bool]]]]:
+    ratings = defaultdict(list)
+    with label_json(path) as content:
+        for image in content["images"]:
+            name, votes = image["file_name"], image["ds"]
+            if image.get("is_ds_keyframe") is False:
+                continue
+            if not (match := re.search(f"{FRAME_FILE}$", name, re.IGNORECASE)):
+                raise ValueError(f"'{name}' is not named like 8_14775.jpg")
+            if len(votes) != 3 or not all(0 <= vote <= 1 for vote in votes):
+                raise ValueError(f"`ds` of {name} is not three numbers from 0 to 1")
+            # Each number is the mean of three raters' votes, and the majority decides.
+            ratings[whole(match[1])].append((whole(match[2]), [vote > 0.5 for vote in votes]))
+    return ratings
+
+
+def _read_ids(path: Path) -> list[int]:
+    try:
+        return [whole(word) for word in label_text(path).split()]
+    except ValueError as error:
+        raise SurgError(f"{path} should hold one video id a line: {error}. {REPLACE}") from None
