@@ -7,6 +7,12 @@ import numpy as np
 from surg.cache.store import Cache
 from surg.files import digest
 
+STILL = {
+    "motion": np.zeros((1, 8, 8, 2), "f2"),
+    "camera": np.zeros((1, 2), "f2"),
+    "view": np.zeros((1, 32), "f2"),
+}
+
 
 def fill_cache(
     folder,
@@ -59,6 +65,8 @@ def fill_cache(
     how = {"backbone": backbone, "weights": None, "exact": False}
     store("features", backbone, sampler, timed("features", floats), **how)
     store("frames", "frames", sampler, timed("pixels", pixels))
+    if motion is None and sampler != "labelled" and not cache.listed("motion"):
+        motion = dict.fromkeys(floats, STILL)
     store("motion", "motion", None, motion)
     store("scans", "scan", None, scans)
     if texts:

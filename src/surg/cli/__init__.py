@@ -89,7 +89,7 @@ def init(
 @app.command()
 def check(study: Study = HERE, as_json: Json = False) -> None:
     """Say how the data was understood, and list every problem."""
-    show(surg.check_study(study), as_json, lists_problems=True)
+    show(surg.check_study(study), as_json, problems_are_result=True)
 
 
 @app.command()

@@ -89,7 +89,7 @@ class Commands(TyperGroup):
         raise typer.Exit(1)
 
 
-def show(result: Any, as_json: bool = False, *, lists_problems: bool = False) -> None:
+def show(result: Any, as_json: bool = False, *, problems_are_result: bool = False) -> None:
     """Print a result, then its problems. Anything left undone makes the exit status 1."""
     if as_json:
         typer.echo(json.dumps(result.to_json(), indent=1, allow_nan=False))
@@ -100,8 +100,8 @@ def show(result: Any, as_json: bool = False, *, lists_problems: bool = False) ->
     else:
         typer.echo(str(result))
     problems = getattr(result, "problems", ())
-    if not lists_problems:
-        for problem in sorted(problems, key=lambda problem: not problem.notice):
-            typer.echo(f"{'Notice' if problem.notice else 'Error'}: {problem}", err=True)
+    for problem in sorted(problems, key=lambda problem: not problem.notice):
+        line = f"{'Notice' if problem.notice else 'Error'}: {problem}"
+        typer.echo(line, err=as_json or not problems_are_result)
     if not all(problem.notice for problem in problems):
         raise typer.Exit(1)
