@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,15 +38,21 @@ class Row(NamedTuple):
 class Table:
     """The filled rows under a header, as text."""
 
-    source: str  # the file and its worksheet, for messages
+    path: Path
     header: list[str]
     rows: list[Row]
     problems: list[Problem]  # rows that could not be split into the header's columns
+    worksheet: str = ""
+    lettered: bool = True  # do the columns stand in the file as they do here?
+
+    @property
+    def source(self) -> str:
+        return f"{self.path}, sheet '{self.worksheet}'" if self.worksheet else str(self.path)
 
     def columns(self, *names: str) -> list[int]:
         """The columns with one of these headings, whatever their case, spacing or punctuation."""
-        wanted = {plain(name) for name in names}
-        return [column for column, name in enumerate(self.header) if plain(name) in wanted]
+        wanted = set(map(_key, names))
+        return [column for column, name in enumerate(self.header) if _key(name) in wanted]
 
     def place(self, row: Row, column: int | None = None) -> str:
         """Where a row or cell is, for a message."""
@@ -53,6 +60,8 @@ class Table:
         return f"{self.source}, row {row.number}{cell}"
 
     def label(self, column: int) -> str:
+        if not self.lettered:
+            return self.header[column]
         letters, rest = "", column + 1
         while rest:
             rest, letter = divmod(rest - 1, 26)
@@ -65,6 +74,12 @@ def plain(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()))
 
 
+@lru_cache(maxsize=4096)
+def _key(heading: str) -> str:
+    return plain(heading).replace(" ", "")
+
+
+@lru_cache(maxsize=4096)
 def to_number(cell: str) -> float | None:
     """The number in a cell, or None. A comma is a decimal comma."""
     cell = cell.replace("\N{MINUS SIGN}", "-")
@@ -92,19 +107,27 @@ def read_tables(
     encoding: str | None = None,
 ) -> list[Table]:
     """Every visible or named worksheet that has a column named as one of `keys`; at least one."""
-    try:
-        _limit(path, path.stat().st_size, MAX_BYTES, "bytes")
-        if path.suffix.lower() == ".xlsx":
-            grids = _workbook(path, worksheets)
-        else:
-            grids = {str(path): _delimited(path, encoding)}
-    except OSError as error:
-        raise SurgError(f"{path} cannot be read: {error.strerror}.") from None
-    wanted = {plain(key) for key in keys}
-    tables = [_table(source, rows, wanted) for source, rows in grids.items()]
+    if path.suffix.lower() == ".xlsx":
+        grids = _workbook(path, worksheets)
+    elif path.suffix.lower() in (*SUFFIXES, ".txt"):  # Excel saves "Unicode text" as .txt
+        grids = {"": _delimited(path, encoding)}
+    else:
+        raise SurgError(f"surg cannot read the format of {path}. Save it as .xlsx or .csv.")
+    wanted = set(map(_key, keys))
+    tables = [_table(path, worksheet, rows, wanted) for worksheet, rows in grids.items()]
     if not any(tables):
         raise NoHeader(f"{path} has no header row with a column named '{next(iter(keys))}'.")
     return [table for table in tables if table]
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    from charset_normalizer import from_bytes
+
+    encodings = [encoding] if encoding else _ENCODINGS
+    decoded = from_bytes(_read_bytes(path), cp_isolation=encodings, threshold=1.0).best()
+    if decoded is None:
+        raise SurgError(f"{path} is not text that surg can read. Save it as .xlsx or 'CSV UTF-8'.")
+    return str(decoded)
 
 
 class NoHeader(SurgError):
@@ -131,6 +154,16 @@ def _limit(path: Path, amount: int, most: int, unit: str) -> None:
         )
 
 
+def _read_bytes(path: Path) -> bytes:
+    try:
+        _limit(path, path.stat().st_size, MAX_BYTES, "bytes")
+        return path.read_bytes()
+    except OSError as error:
+        raise SurgError(
+            f"{path} cannot be read: {error.strerror}. Check its path and permissions."
+        ) from None
+
+
 def _filled(path: Path, grid: Iterable[Sequence[Any]]) -> list[Row]:
     """The rows that hold something, as trimmed text."""
     rows: list[Row] = []
@@ -154,15 +187,10 @@ def _text(value: Any) -> str:
 
 
 def _delimited(path: Path, encoding: str | None) -> list[Row]:
-    from charset_normalizer import from_bytes
     from clevercsv.consistency import ConsistencyDetector
     from clevercsv.dialect import SimpleDialect
 
-    encodings = [encoding] if encoding else _ENCODINGS
-    decoded = from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=1.0).best()
-    if decoded is None:
-        raise SurgError(f"{path} is not text that surg can read. Save it as .xlsx or 'CSV UTF-8'.")
-    text = str(decoded)
+    text = read_text(path, encoding)
     dialects = [SimpleDialect(delimiter, '"', "") for delimiter in ",;\t|"]
     fit = ConsistencyDetector(skip=False).compute_consistency_scores(text[:8000], dialects)
     delimiter = max(dialects, key=lambda dialect: fit[dialect].Q or 0).delimiter
@@ -181,17 +209,16 @@ def _delimited(path: Path, encoding: str | None) -> list[Row]:
 def _workbook(path: Path, named: Sequence[str]) -> dict[str, list[Row]]:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+    content = _read_bytes(path)
     try:
-        _check_unpacked_size(path)
-        with CalamineWorkbook.from_path(path) as book:
+        _check_unpacked_size(path, content)
+        with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
             for name in named:
                 if name not in book.sheet_names:
                     raise unknown(f"worksheet of {path}:", name, book.sheet_names)
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
             return {
-                f"{path}, sheet '{name}'": _filled(
-                    path, _unmerged(book.get_sheet_by_name(name, load_merged_cells=True))
-                )
+                name: _filled(path, _unmerged(book.get_sheet_by_name(name, load_merged_cells=True)))
                 for name in named or shown
             }
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
@@ -201,9 +228,9 @@ def _workbook(path: Path, named: Sequence[str]) -> dict[str, list[Row]]:
         ) from None
 
 
-def _check_unpacked_size(path: Path) -> None:
-    """The reader holds every cell up to the last filled one, so one far-off cell costs gigabytes."""
-    with zipfile.ZipFile(path) as archive:
+def _check_unpacked_size(path: Path, content: bytes) -> None:
+    """The reader holds every cell up to the last filled one: a far-off cell costs gigabytes."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
         parts = [part for part in archive.infolist() if part.filename.lower().endswith(".xml")]
         unpacked = sum(part.file_size for part in parts)
         _limit(path, unpacked, MAX_UNPACKED_BYTES, "bytes when unpacked")
@@ -228,8 +255,8 @@ def _unmerged(sheet: Any) -> list[list[Any]]:
     return grid
 
 
-def _table(source: str, rows: list[Row], keys: set[str]) -> Table | None:
-    candidates = [row for row in rows[:HEADER_WITHIN] if keys & set(map(plain, row.cells))]
+def _table(path: Path, worksheet: str, rows: list[Row], keys: set[str]) -> Table | None:
+    candidates = [row for row in rows[:HEADER_WITHIN] if keys & set(map(_key, row.cells))]
     if not candidates:
         return None
     # A title may hold the key too, but the header has more headings.
@@ -237,7 +264,7 @@ def _table(source: str, rows: list[Row], keys: set[str]) -> Table | None:
         candidates, key=lambda row: sum(to_number(cell) is None for cell in {*row.cells} - {""})
     )
     header = [" ".join(cell.split()) for cell in top.cells]
-    table = Table(source, header, [], [])
+    table = Table(path, header, [], [], worksheet)
     for row in rows[rows.index(top) + 1 :]:
         if any(row.cells[len(header) :]):
             table.problems.append(

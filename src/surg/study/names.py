@@ -1,0 +1,115 @@
+"""Which video a name in a sheet means."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from difflib import get_close_matches
+
+from surg.errors import Problem, SurgError, some
+from surg.study.videos import VIDEO_SUFFIXES, clean_name
+from surg.video import Video
+
+HEADINGS = (
+    *("video", "video id", "video name", "video file", "video filename", "video path", "videos"),
+    *("clip", "clip id", "clip name", "clip key", "file", "file name", "recording"),
+)
+MOST_HINTS = 20  # finding the nearest name takes a pass over all of them
+
+
+class MissingVideo(SurgError):
+    """The name fits no video."""
+
+
+def folded(text: str) -> str:
+    """`text` without what differs between two people typing it."""
+    return " ".join(text.casefold().split())
+
+
+def without_zeros(name: str) -> str:
+    """A name that is a whole number, as Excel would rewrite it."""
+    return re.sub(r"^0*(\d+?)(?:[.,]0+)?$", r"\1", name)
+
+
+def _parts(name: str) -> list[str]:
+    """Folders and file name, folded and without a video's extension."""
+    *folders, last = (folded(part) for part in re.split(r"[/\\]", name.rstrip("/\\")))
+    stem, dot, suffix = last.rpartition(".")
+    return [*folders, stem.strip() if dot + suffix in VIDEO_SUFFIXES else last]
+
+
+def _same_tail(one: list[str], other: list[str]) -> bool:
+    return all(a == b for a, b in zip(reversed(one), reversed(other), strict=False))
+
+
+class VideoNames:
+    """Matches names to the ids of videos on disk or cached. A loose match must be the only one."""
+
+    def __init__(self, videos: Mapping[str, Video], cached: Iterable[str] = ()) -> None:
+        self._videos = videos
+        self._cached = set(cached) - videos.keys()
+        self._by_name: dict[str, dict[str, list[str]]] = defaultdict(dict)
+        for video in [*videos, *sorted(self._cached)]:
+            parts = _parts(video)
+            self._by_name[without_zeros(parts[-1])][video] = parts
+        self._folders_given: dict[str, list[str]] = {}
+        self._loose: dict[str, str] = {}
+        self._hints = 0
+
+    def find(self, name: str, folder: str = "") -> str:
+        """The id that `name` means. Of videos that share a name, the one in `folder` is taken."""
+        if name in self._videos:
+            return name
+        parts = _parts(name)
+        alike = self._by_name.get(without_zeros(parts[-1]), {})
+        fits = [video for video, own in alike.items() if self._folders_fit(video, own, parts)]
+        file_name = folded(re.split(r"[/\\]", name)[-1])
+        preferences: list[Callable[[str], bool]] = [
+            lambda video: alike[video][-1] == parts[-1],
+            lambda video: len(parts) == 1 or len(alike[video]) > 1,
+            # A cached id that a video on disk also answers to is a name that it has outgrown.
+            lambda video: video in self._videos,
+            lambda video: video == name,
+            lambda video: folded(video.rpartition("/")[2]) == file_name,
+            lambda video: folded(folder) in alike[video][:-1],
+            lambda video: len(parts) > 1 and alike[video] == parts,
+        ]
+        for preferred in preferences if len(fits) > 1 else ():
+            fits = list(filter(preferred, fits)) or fits
+        if len(fits) > 1:
+            raise SurgError(f"'{name}' could be {some(fits)}. Write the one that is meant.")
+        if not fits or not self._one_folder(fits[0], parts):
+            raise MissingVideo(
+                f"the video '{name}' is neither on disk nor cached.{self._hint(name)}"
+            )
+        if alike[fits[0]][-1] != parts[-1]:
+            self._loose[name] = fits[0]
+        return fits[0]
+
+    def notices(self) -> list[Problem]:
+        pairs = [f"'{name}' as {video}" for name, video in self._loose.items()]
+        message = f"Spreadsheets drop leading zeros, so surg read {some(pairs)}."
+        return [Problem(message, notice=True)] if pairs else []
+
+    def _folders_fit(self, video: str, own: list[str], parts: list[str]) -> bool:
+        """The folders in a name are the video's, or a path to the folder that holds the videos."""
+        folders = parts[:-1]
+        if video not in self._videos:
+            return _same_tail(own[:-1], folders)
+        real = [folded(clean_name(part)) for part in self._videos[video].path.parts[:-1]]
+        return not folders or (
+            folders[-1] == real[-1] and _same_tail(own[:-1] or real[-1:], folders)
+        )
+
+    def _one_folder(self, video: str, parts: list[str]) -> bool:
+        """A cached id may lack its folder; still `a/clip` and `b/clip` are not the same video."""
+        return len(parts) == 1 or _same_tail(
+            self._folders_given.setdefault(video, parts[:-1]), parts[:-1]
+        )
+
+    def _hint(self, name: str) -> str:
+        self._hints += 1
+        if self._hints > MOST_HINTS:
+            return ""
+        known = {folded(video): video for video in [*self._cached, *self._videos]}
+        nearest = get_close_matches("/".join(_parts(name[:255])), known, n=1, cutoff=0.3)
+        return f" The nearest name is '{known[nearest[0]]}'." if nearest else ""

@@ -1,0 +1,201 @@
+"""Finding a study's videos and spreadsheets on disk, and giving each video its id."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from surg.errors import Problem, some
+from surg.study import jigsaws, tables
+from surg.study.settings import Settings
+from surg.video import Video
+
+VIDEO_SUFFIXES = frozenset(
+    [
+        ".3gp",
+        ".asf",
+        ".avi",
+        ".dv",
+        ".flv",
+        ".m2t",
+        ".m2ts",
+        ".m2v",
+        ".m4v",
+        ".mjpeg",
+        ".mjpg",
+        ".mkv",
+        ".mov",
+        ".mp4",
+        ".mpeg",
+        ".mpg",
+        ".mts",
+        ".mxf",
+        ".ogv",
+        ".qt",
+        ".ts",
+        ".vob",
+        ".webm",
+        ".wmv",
+        ".y4m",
+    ]
+)
+PICTURE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+OTHER_SHEET_SUFFIXES = (".xls", ".xlsm", ".ods", ".numbers")
+_SYSTEM_NAMES = {"__macosx", "$recycle.bin", "@eadir", "thumbs.db", "desktop.ini"}
+_NUMBERED = re.compile(r"(.*?)(\d{1,15})(\D*)")
+
+
+@dataclass
+class Found:
+    videos: dict[str, Video] = field(default_factory=dict)
+    sheets: list[Path] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def clean_name(name: str) -> str:
+    """A file name as the same printable text on every system."""
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
+
+
+def find_files(root: Path, settings: Settings) -> Found:
+    """What lies in the study's `videos` folder and its `data` locations."""
+    search = _Search(root, settings.video.fps)
+    for entry in search.entries(root):
+        if entry.name.lower() in ("videos", "video") and entry.is_dir():
+            search.add_location(Path(entry))
+        elif _is_sheet(entry.name):
+            search.found.sheets.append(Path(entry))
+    for location in settings.data:
+        search.add_location(root / location.expanduser())
+    found = search.found
+    found.sheets = sorted(set(found.sheets))
+    found.videos = _with_ids(search.videos, found.problems)
+    if any(map(jigsaws.is_meta_file, found.sheets)):
+        found.videos = jigsaws.one_camera(found.videos)  # its other files are no strays
+    elif search.strays:
+        message = f"Passed over, as not videos or frames: {some(map(clean_name, search.strays))}."
+        found.problems.append(Problem(message, notice=True))
+    return found
+
+
+def _suffix(name: str) -> str:
+    return name[name.rfind(".") :].lower()
+
+
+def _is_sheet(name: str) -> bool:
+    return _suffix(name) in tables.SUFFIXES + OTHER_SHEET_SUFFIXES or jigsaws.is_meta_file(name)
+
+
+class _Search:
+    """One walk over the locations. Until ids are given, a video's id is its path in a location."""
+
+    def __init__(self, root: Path, fps: float) -> None:
+        self.found = Found()
+        self.videos: list[Video] = []
+        self.strays: list[str] = []
+        self._fps = fps
+        # Links may form loops, and locations may overlap or hold the study itself.
+        self._seen = {os.path.realpath(root / own) for own in ("cache", "runs")}
+
+    def add_location(self, path: Path) -> None:
+        if path.is_dir():
+            self._add_folder(path, "")
+        elif not path.exists():
+            self._note(f"The data location {path} is not there.", notice=True)
+        elif _is_sheet(path.name):
+            self.found.sheets.append(path)
+        elif all(path != video.path for video in self.videos):
+            self.videos.append(Video(path.stem, (path,)))
+
+    def entries(self, folder: Path) -> list[os.DirEntry[str]]:
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError as error:
+            self._note(f"{folder} cannot be read: {error.strerror}. Check its permissions.")
+            return []
+        return [
+            entry
+            for entry in entries
+            if not entry.name.startswith((".", "~$")) and entry.name.lower() not in _SYSTEM_NAMES
+        ]
+
+    def _note(self, message: str, notice: bool = False) -> None:
+        self.found.problems.append(Problem(message, notice))
+
+    def _add_folder(self, folder: Path, inside: str) -> None:
+        if (real := os.path.realpath(folder)) in self._seen:
+            return
+        self._seen.add(real)
+        pictures, videos = [], []
+        for entry in self.entries(folder):
+            name, suffix = entry.name, _suffix(entry.name)
+            if entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110 - never raises
+                self.strays.append(f"{inside}{name} (a broken link)")
+            elif entry.is_dir():
+                self._add_folder(folder / name, f"{inside}{name}/")
+            elif suffix in VIDEO_SUFFIXES and entry.is_file():
+                videos.append(Video(inside + name[: -len(suffix)], (folder / name,)))
+            elif suffix in PICTURE_SUFFIXES:
+                pictures.append(name)
+            elif _is_sheet(name):
+                self.found.sheets.append(folder / name)
+            else:
+                self.strays.append(inside + name)
+        frames = {} if videos else self._frames(folder, pictures)  # else they are thumbnails
+        if frames:
+            files = tuple(folder / name for name in frames.values())
+            videos.append(Video(inside[:-1] or folder.name, files, self._fps, tuple(frames)))
+        self.videos += videos
+        self.strays += [inside + name for name in sorted({*pictures} - {*frames.values()})]
+
+    def _frames(self, folder: Path, pictures: list[str]) -> dict[int, str]:
+        """The folder's one series of numbered pictures, by rising number."""
+        series = defaultdict(list)
+        for name in pictures:
+            if match := _NUMBERED.fullmatch(name.rpartition(".")[0]):
+                series[match[1].lower(), match[3].lower()].append((int(match[2]), name))
+        runs = [sorted(run) for run in series.values() if len(run) > 1]
+        if len(runs) > 1:
+            self._note(
+                f"{folder} holds several series of pictures ({some(run[0][1] for run in runs)}). "
+                "Give each video's frames a folder of their own."
+            )
+        elif runs:
+            frames = dict(runs[0])
+            if not (twins := [(name, frames[n]) for n, name in runs[0] if frames[n] != name]):
+                return frames
+            self._note(f"{folder}: {' and '.join(twins[0])} have the same number. Remove one.")
+        return {}
+
+
+def _with_ids(videos: list[Video], problems: list[Problem]) -> dict[str, Video]:
+    """Give each video the shortest of its names that no other video has."""
+    named: dict[str, Video] = {}
+    waiting = [(video, _names(video)) for video in videos]
+    for _ in range(4):
+        claims = defaultdict(list)
+        for video, names in waiting:
+            claims[clean_name(next(names))].append((video, names))
+        waiting = []
+        for name, rivals in claims.items():
+            if len(rivals) == 1 and name not in named:
+                named[name] = replace(rivals[0][0], id=name)
+            else:
+                waiting += rivals
+    if waiting:
+        paths = some(clean_name(str(video.path)) for video, _ in waiting)
+        problems.append(Problem(f"These videos cannot be told apart by name: {paths}. Rename one."))
+    return dict(sorted(named.items()))
+
+
+def _names(video: Video) -> Iterator[str]:
+    """Its name, then with its folders, then with its location's name, then with its extension."""
+    yield video.id.rpartition("/")[2]
+    yield video.id
+    location = video.path.parents[video.id.count("/")]
+    yield f"{location.name}/{video.id}"
+    yield video.id + (video.path.suffix if video.fps is None else "")
