@@ -58,10 +58,8 @@ class Check:
 
     def __str__(self) -> str:
         errors = sum(not problem.notice for problem in self.problems)
-        verdict = f"{errors} to mend." if errors else "Nothing to mend."
-        ordered = sorted(self.problems, key=lambda problem: not problem.notice)
-        findings = [f"{'Notice' if p.notice else 'Error'}: {p}" for p in ordered]
-        return "\n".join([*describe(self.study), *findings, verdict])
+        verdict = f"Errors to mend: {errors}" if errors else "Nothing to mend."
+        return "\n".join([*describe(self.study), verdict])
 
 
 def check_study(folder: str | Path = ".") -> Check:

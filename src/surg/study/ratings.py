@@ -164,7 +164,7 @@ class _Reader:
             self._fault(row, self._columns.roles["video"], f"{message} {remedy}.")
 
     def _video(self, row: Row, rated: bool) -> str:
-        """The row's video id, or its name as typed if that fits none. Each name is reported once."""
+        """The row's video id, or its name as typed if that fits none; reported once."""
         column = self._columns.roles["video"]
         name, trainee = key = row.cells[column], self._cell(row, "trainee")
         if key not in self._videos:

@@ -50,7 +50,7 @@ def load_ratings(root: Path, settings: Settings, found: Found, cached: Iterable[
     paths = candidates(root, settings, found.sheets)
     if not paths:
         remedy = (
-            f"To use {some(path.name for path in found.sheets)}, set `file` {SETTINGS}."
+            f"To use {some([path.name for path in found.sheets])}, set `file` {SETTINGS}."
             if found.sheets
             else "`surg init` writes a blank one."
         )
@@ -70,7 +70,8 @@ def load_ratings(root: Path, settings: Settings, found: Found, cached: Iterable[
             if all(map(jigsaws.is_meta_file, filled))
             else f"Keep one, or name it with `file` {SETTINGS}."
         )
-        return None, [SeveralSheets(f"There are several rating sheets: {some(filled)}. {remedy}")]
+        listed = some([str(path) for path in filled])
+        return None, [SeveralSheets(f"There are several rating sheets: {listed}. {remedy}")]
     return next(iter(filled.values()))
 
 

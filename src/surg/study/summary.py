@@ -33,7 +33,7 @@ def _ratings(ratings: Ratings) -> dict[str, str]:
         "Own split": set(ratings.parts.values()),
     }.items():
         if values:
-            facts[title] = f"{len(values)} ({some(sorted(values), 8)})"
+            facts[title] = f"{len(values)} ({some([str(value) for value in sorted(values)])})"
     facts.setdefault("Trainees", "none named, so a split may test on a person that it trained on")
     if ratings.comments:
         facts["Comments"] = f"on {len(ratings.comments):,} videos"

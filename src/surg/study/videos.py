@@ -13,36 +13,12 @@ from surg.study import jigsaws, tables
 from surg.study.settings import Settings
 from surg.video import Video
 
-VIDEO_SUFFIXES = frozenset(
-    [
-        ".3gp",
-        ".asf",
-        ".avi",
-        ".dv",
-        ".flv",
-        ".m2t",
-        ".m2ts",
-        ".m2v",
-        ".m4v",
-        ".mjpeg",
-        ".mjpg",
-        ".mkv",
-        ".mov",
-        ".mp4",
-        ".mpeg",
-        ".mpg",
-        ".mts",
-        ".mxf",
-        ".ogv",
-        ".qt",
-        ".ts",
-        ".vob",
-        ".webm",
-        ".wmv",
-        ".y4m",
-    ]
-)
-PICTURE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+VIDEO_SUFFIXES = {
+    ".3gp", ".asf", ".avi", ".dv", ".flv", ".m2t", ".m2ts", ".m2v", ".m4v", ".mjpeg", ".mjpg",
+    ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".qt", ".ts", ".vob", ".webm",
+    ".wmv", ".y4m",
+}  # fmt: skip
+PICTURE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 OTHER_SHEET_SUFFIXES = (".xls", ".xlsm", ".ods", ".numbers")
 _SYSTEM_NAMES = {"__macosx", "$recycle.bin", "@eadir", "thumbs.db", "desktop.ini"}
 _NUMBERED = re.compile(r"(.*?)(\d{1,15})(\D*)")
@@ -76,7 +52,7 @@ def find_files(root: Path, settings: Settings) -> Found:
     if any(map(jigsaws.is_meta_file, found.sheets)):
         found.videos = jigsaws.one_camera(found.videos)  # its other files are no strays
     elif search.strays:
-        message = f"Passed over, as not videos or frames: {some(map(clean_name, search.strays))}."
+        message = f"Passed over, as not videos or frames: {clean_name(some(search.strays))}."
         found.problems.append(Problem(message, notice=True))
     return found
 
@@ -161,7 +137,7 @@ class _Search:
         runs = [sorted(run) for run in series.values() if len(run) > 1]
         if len(runs) > 1:
             self._note(
-                f"{folder} holds several series of pictures ({some(run[0][1] for run in runs)}). "
+                f"{folder} holds several series of pictures ({some([r[0][1] for r in runs])}). "
                 "Give each video's frames a folder of their own."
             )
         elif runs:
@@ -187,7 +163,7 @@ def _with_ids(videos: list[Video], problems: list[Problem]) -> dict[str, Video]:
             else:
                 waiting += rivals
     if waiting:
-        paths = some(clean_name(str(video.path)) for video, _ in waiting)
+        paths = clean_name(some([str(video.path) for video, _ in waiting]))
         problems.append(Problem(f"These videos cannot be told apart by name: {paths}. Rename one."))
     return dict(sorted(named.items()))
 
