@@ -35,7 +35,7 @@ def triplets_of(video, second):
 
 
 def picture(video, second, phase=0, flags=()):
-    """Top half: red is 30 x phase, green the second, blue the video. Below, a white box per flag."""
+    """Top half: red is 30 x phase, green the second, blue the video. Below: a box per flag."""
     pixels = np.zeros((SIDE, SIDE, 3), np.uint8)
     pixels[: SIDE // 2] = 30 * phase, 8 * second % 256, video
     for place, flag in enumerate(flags):

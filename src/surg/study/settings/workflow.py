@@ -25,4 +25,8 @@ class WorkflowSettings(Section):
     prompts: dict[str, dict[str, Text]] = Field(default_factory=dict)  # by task, then label
     tasks: dict[Text, TaskSettings] = Field(default_factory=dict)
     sheet: Path | None = None
+    worksheet: str | None = None
+    every: int = Field(
+        1, ge=1
+    )  # of a sheet's frames, take those whose number is a multiple of this
     rate: float = Field(1.0, gt=0, le=1000)  # frames taken per second of a labelled time range

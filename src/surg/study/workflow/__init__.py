@@ -10,6 +10,7 @@ from surg.errors import Problem, SurgError
 from surg.study.model import LabelledFrames, Labels, Task
 from surg.study.settings import Settings
 from surg.study.workflow import cholec80, cholect50, endoscapes
+from surg.study.workflow.own import read_own
 from surg.study.workflow.reading import Reading, Recording, names_in
 from surg.study.workflow.vocabulary import Vocabulary, shipped, vocabularies
 from surg.video import Video
@@ -41,7 +42,8 @@ def load(
 
     `cached` is the cache's index. With it, videos stay in the study when their footage is gone.
     """
-    found = _find([root / path for path in settings.data] or [root])
+    places = [root / path.expanduser() for path in settings.data]
+    found = _find(places or [root])
     if not found and not settings.workflow.tasks:
         return None
     tasks = vocabularies(settings.workflow)
@@ -50,6 +52,10 @@ def load(
     for dataset, folder in found:
         with reading.attempt(folder):
             dataset.read(folder, reading)
+    if settings.workflow.tasks:
+        private = settings.model_copy(update={"data": [p for p in places if not recognise(p)]})
+        with reading.attempt(root):
+            read_own(root, private, [tasks[name] for name in settings.workflow.tasks], reading)
     recordings = reading.recordings
     if not recordings and not reading.problems:
         message = "No labelled video is on disk or in the cache. Check `data` in surg.toml."

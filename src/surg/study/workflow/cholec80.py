@@ -81,7 +81,7 @@ def _read_recording(number: int, path: Path) -> Recording:
         raise SurgError(f"{path} labels none of the frames 0, 25, 50 and so on. {REPLACE}")
     marks = {"phase": Marks.one_of(phases[sampled], len(shipped()["phase"].labels))}
     surgery, part = cholec_surgery(number), paper_part(DATASET, number)
-    return Recording(f"video{number:02d}", DATASET, surgery, part, numbers[sampled], marks)
+    return Recording(f"video{number:02d}", DATASET, surgery, part, numbers[sampled], marks, FPS)
 
 
 def _read_phases(path: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -74,7 +74,7 @@ def _add(
     pictures: dict[int, Path],
 ) -> None:
     surgery, part = cholec_surgery(number), paper_part(DATASET, number)
-    recording = Recording(f"VID{number:02d}", DATASET, surgery, part, numbers, marks)
+    recording = Recording(f"VID{number:02d}", DATASET, surgery, part, numbers, marks, step=1)
     reading.add_pictures(recording, pictures, 1.0, lambda frame: f"{frame:06d}")
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any, Self
 import charset_normalizer
 import numpy as np
 
-from surg.errors import Problem, SurgError
+from surg.errors import Problem, SurgError, some
 from surg.study.settings.workflow import WorkflowSettings
 from surg.video import Video
 
@@ -21,6 +21,7 @@ MAX_FRAME = 10**9
 OWN = "own"  # the dataset of videos in a user's sheet
 PICTURE = r"\.(?:png|jpe?g)"
 SEPARATORS = str.maketrans(',;"', "   ")  # leaves a line of plain words and numbers to split
+UNLABELLED = "Left out, as they have no labels"
 REPLACE = "Replace the file with the released one."
 
 
@@ -51,11 +52,17 @@ class Recording:
     part: str | None  # in the default split; None: in no part of it
     numbers: np.ndarray
     marks: dict[str, Marks]  # by task
+    step: int | None = None  # between frame numbers, where the whole video is sampled
     video: Video | None = None
 
-    def without_last_frame(self) -> Self:
-        marks = {task: Marks(m.positives[:-1], m.observed[:-1]) for task, m in self.marks.items()}
-        return replace(self, numbers=self.numbers[:-1], marks=marks)
+    def select(self, rows: slice | np.ndarray) -> Self:
+        marks = {task: Marks(m.positives[rows], m.observed[rows]) for task, m in self.marks.items()}
+        return replace(self, numbers=self.numbers[rows], marks=marks)
+
+    @property
+    def may_lack_last_picture(self) -> bool:
+        """Sampling a video once a second often yields one picture fewer than there are labels."""
+        return self.step is not None and len(self.numbers) > 1 and is_dense(self.numbers, self.step)
 
 
 @dataclass
@@ -85,7 +92,7 @@ class Reading:
 
     def notice_unlabelled(self, footage: Mapping[int, Path], labels: Mapping[int, Path]) -> None:
         unlabelled = [path for number, path in footage.items() if number not in labels]
-        self.notice("Left out, as they have no label file", *unlabelled)
+        self.notice(UNLABELLED, *unlabelled)
 
     def findings(self) -> list[Problem]:
         notices = [f"{heading}: {some(items)}." for heading, items in self._notices.items()]
@@ -97,9 +104,10 @@ class Reading:
             self.notice("Left out, as they have labels but no footage", recording.id)
         elif recording.id in self.recordings:
             self.notice("Found twice, and read from the first place only", recording.id)
-        elif not recording.video and cached and cached.get("frames") == len(recording.numbers) - 1:
-            self.recordings[recording.id] = recording.without_last_frame()  # as when extracted
         else:
+            was_short = cached and cached.get("frames") == len(recording.numbers) - 1
+            if was_short and not recording.video and recording.may_lack_last_picture:
+                recording = recording.select(slice(-1))  # as when it was extracted
             self.recordings[recording.id] = recording
 
     def add_pictures(
@@ -115,13 +123,16 @@ class Reading:
             return
         numbers = recording.numbers.tolist()
         lacking = [number for number in numbers if number not in pictures]
-        # Sampling a video at a steady rate often yields one picture fewer than there are labels.
-        steady = len(numbers) > 1 and is_dense(recording.numbers, round(fps))
-        if steady and lacking == numbers[-1:] and lacking[0] > max(pictures):
-            self.notice("The last label has no picture and is left out in", recording.id)
-            recording, numbers = recording.without_last_frame(), numbers[:-1]
+        sample = next(iter(pictures.values()))
+        if (
+            recording.may_lack_last_picture
+            and lacking == numbers[-1:]
+            and lacking[0] > max(pictures)
+        ):
+            absent = f"{recording.id} ({stem(lacking[0])}{sample.suffix})"
+            self.notice("The last label has no picture, and is left out", absent)
+            recording, numbers = recording.select(slice(-1)), numbers[:-1]
         elif lacking:
-            sample = next(iter(pictures.values()))
             names = some([stem(number) + sample.suffix for number in lacking], 5)
             raise SurgError(
                 f"{sample.parent} is missing {len(lacking)} of the {len(numbers)} labelled frames "
@@ -158,15 +169,10 @@ def holds(folder: Path, pattern: str) -> bool:
     return any(re.fullmatch(pattern, name, re.IGNORECASE) for name in names_in(folder))
 
 
-def some(items: Sequence[str], limit: int = 10) -> str:
-    more = f" and {len(items) - limit} more" if len(items) > limit else ""
-    return ", ".join(items[:limit]) + more
-
-
 def label_bytes(path: Path) -> bytes:
     if path.stat().st_size > MAX_LABEL_BYTES:
         raise SurgError(
-            f"{path} is larger than {MAX_LABEL_BYTES >> 20} MB, the limit for a label file. {REPLACE}"
+            f"{path} is larger than {MAX_LABEL_BYTES >> 20} MB, the limit for labels. {REPLACE}"
         )
     return path.read_bytes()
 

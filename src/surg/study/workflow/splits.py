@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from surg.errors import Problem, SurgError, unknown
+from surg.errors import Problem, SurgError, some, unknown
 from surg.files import digest
 from surg.study.model import Fold, Labels, Study
 from surg.study.workflow.official import CHOLECT50_FOLDS, PARTS, cholec_surgery
-from surg.study.workflow.reading import OWN, some
+from surg.study.workflow.reading import OWN
 
 SPLITS = ("paper", "cholect50", "surgery")
 SHARES = {"test": 0.2, "val": 0.15}  # of the training surgeries, where a part has to be made

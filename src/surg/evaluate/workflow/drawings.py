@@ -1,0 +1,109 @@
+"""The charts of a workflow report. Each draws on the axes that it is given."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from matplotlib.patches import Patch
+from matplotlib.ticker import NullFormatter, StrMethodFormatter
+
+from surg.evaluate.report.charts import BLUE, COLOURS, GREY
+from surg.study.model import Labels
+
+RIBBON_PIXELS = 1200
+NAMED_UP_TO = 25  # more labels than this would hide the chart
+
+
+def label_colours(count: int) -> np.ndarray:
+    """RGBA rows, as distinct as `count` allows."""
+    if count <= len(COLOURS):
+        return to_rgba_array(COLOURS[:count])
+    return colormaps["tab20" if count <= 20 else "turbo"].resampled(max(count, 20))(range(count))
+
+
+def ribbons(ax: Axes, pairs: Mapping[str, np.ndarray], labels: Sequence[str]) -> None:
+    """`pairs` has a (2, frames) array of true and predicted labels for each video."""
+    colours = label_colours(len(labels))
+    bands = np.ones((len(pairs), 12, RIBBON_PIXELS, 4))  # five rows each, with white between
+    for band, pair in zip(bands, pairs.values(), strict=True):
+        band[1:5], band[6:10] = colours[
+            pair[:, np.arange(RIBBON_PIXELS) * pair.shape[1] // RIBBON_PIXELS]
+        ]
+    ax.imshow(np.concatenate(list(bands)), aspect="auto", interpolation="none")
+    ax.set_yticks(12 * np.arange(len(pairs)) + 5, _short(list(pairs)))
+    ax.set_xticks([])
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    if len(labels) <= NAMED_UP_TO:
+        keys = [Patch(color=colour) for colour in colours]
+        ax.figure.legend(keys, _short(labels), loc="outside lower center", ncols=4)
+
+
+def confusion(ax: Axes, table: np.ndarray, labels: Sequence[str]) -> None:
+    with np.errstate(invalid="ignore"):
+        shares = 100 * table / table.sum(axis=1, keepdims=True)
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=100, interpolation="none")
+    ax.set(xlabel="Predicted", ylabel="True")
+    if len(labels) <= NAMED_UP_TO:
+        _name_cells(ax, labels)
+        for row, column in np.argwhere(shares >= 0.5):
+            share = shares[row, column]
+            ax.text(
+                column,
+                row,
+                f"{share:.0f}",
+                ha="center",
+                va="center",
+                size=8,
+                color="white" if share > 55 else "black",
+            )
+
+
+def ap_by_frequency(
+    ax: Axes, shares: np.ndarray, precision: np.ndarray, chance: np.ndarray, labels: Sequence[str]
+) -> None:
+    """Classes come in falling order of frequency; the first three are named."""
+    ax.vlines(shares, chance, precision, color=GREY, linewidth=0.5, alpha=0.5)
+    ax.plot(shares, chance, "_", color=GREY, label="A constant score")
+    ax.plot(shares, precision, "o", color=BLUE, markersize=4, label="The model", clip_on=False)
+    for label, share, value in zip(_short(labels[:3]), shares, precision, strict=False):
+        ax.annotate(
+            label,
+            (share, value),
+            (-5, 0),
+            textcoords="offset points",
+            ha="right",
+            va="center",
+            size=8,
+        )
+    ax.set(xscale="log", ylim=(0, 104), xlabel="Frames that show the class (%)", ylabel="AP (%)")
+    ax.set_xlim(min(0.7 * shares.min(), 1), 110)
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.legend(loc="upper left")
+
+
+def label_graph(ax: Axes, links: np.ndarray, labels: Labels) -> None:
+    linked = np.where(links > 0, links, np.nan)  # the weights differ little, so zeros stay blank
+    image = ax.imshow(linked, cmap="viridis", interpolation="none")
+    ax.figure.colorbar(image, ax=ax, label="Weight (blank: no link)", shrink=0.8)
+    if len(links) <= NAMED_UP_TO:
+        _name_cells(ax, labels.names)
+    else:
+        middles = [(task.columns[0] + task.columns[-1]) / 2 for task in labels.tasks]
+        _name_cells(ax, [task.name for task in labels.tasks], middles)
+    for task in labels.tasks[1:]:
+        ax.axhline(task.columns.start - 0.5, color="black", linewidth=0.6)
+        ax.axvline(task.columns.start - 0.5, color="black", linewidth=0.6)
+
+
+def _name_cells(ax: Axes, labels: Sequence[str], places: Sequence[float] = ()) -> None:
+    places = places or range(len(labels))
+    ax.set_xticks(places, _short(labels), rotation=40, ha="right", rotation_mode="anchor")
+    ax.set_yticks(places, _short(labels))
+
+
+def _short(labels: Sequence[str]) -> list[str]:
+    return [label if len(label) <= 32 else f"{label[:31]}…" for label in labels]

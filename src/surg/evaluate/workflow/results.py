@@ -1,0 +1,132 @@
+"""Scores the runs of a workflow study, or an outside model's predictions."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from surg.cache import Cache
+from surg.errors import Problem, SurgError, raise_errors, some
+from surg.evaluate.names import Names
+from surg.evaluate.report.parts import Section
+from surg.evaluate.rows import Scored
+from surg.evaluate.tables import Table
+from surg.evaluate.workflow.combine import Result, Trial
+from surg.evaluate.workflow.outside import read_predictions
+from surg.evaluate.workflow.scorers import Scorer, scorer_for
+from surg.evaluate.workflow.tables import FROZEN, per_video_table, result_tables
+from surg.study.model import Fold, Labels, Study
+from surg.study.workflow.splits import guard, surgeries_of, workflow_folds
+from surg.train.runs import Model, Run
+
+SCORED_PARTS = ("test", "val")
+
+
+def score_workflow(study: Study, cache: Cache, runs: Sequence[Run], names: Names) -> Scored:
+    """One row for each model, task and part. Each task is scored on its own frames and columns."""
+    assert study.labels
+    scorers = [scorer_for(study.labels, task) for task in study.labels.tasks]
+    contents = {video: identity["content"] for video, identity in cache.identities.items()}
+    surgeries = surgeries_of(study.labels, contents)
+    trials: dict[tuple[Model, Scorer, str], list[Trial]] = defaultdict(list)
+    problems = []
+    for run in runs:
+        problems += guard(Fold(run.fold, **{p: tuple(v) for p, v in run.videos.items()}), surgeries)
+        for scorer, part, trial in _trials(run, study.runs_dir, study.labels, scorers):
+            trials[run.model, scorer, part].append(trial)
+    raise_errors(dict.fromkeys(problems))
+    for split in dict.fromkeys(run.model.split for run in runs):
+        problems += [p for p in workflow_folds(study, split, contents)[2] if p.notice]
+    results = [Result(*key, own, surgeries) for key, own in trials.items()]
+    return _scored(study, results, runs, list(dict.fromkeys(problems)), names)
+
+
+def score_outside(study: Study, path: Path, names: Names) -> Scored:
+    """Score a file of predictions on the test and validation parts of the default split."""
+    split, (fold,), problems = workflow_folds(study)
+    raise_errors(problems)
+    assert study.labels
+    scorers = [scorer_for(study.labels, task) for task in study.labels.tasks]
+    surgeries = surgeries_of(study.labels, {})
+    model = Model("workflow", "outside", split)
+    held_out = {*fold.test, *fold.val}
+    predictions, unused = read_predictions(path, study.labels, scorers, held_out)
+    results = []
+    for scorer, scores in predictions.items():
+        for part in SCORED_PARTS:
+            videos = [video for video in getattr(fold, part) if video in scorer.truth]
+            if reduced := [(v, scorer.reduce(v, scores[v])) for v in videos if v in scores]:
+                trial = Trial(reduced, details={"variant": path.name})
+                results.append(Result(model, scorer, part, [trial], surgeries))
+                if lacking := [video for video in videos if video not in scores]:
+                    message = (
+                        f"{path} covers only some of the {part} videos of '{scorer.task.name}'"
+                    )
+                    problems.append(Problem(f"{message}; it lacks {some(lacking)}.", notice=True))
+    if not results:
+        raise SurgError(f"{path} has no prediction for a test video: {some(fold.test)}.")
+    if unused:
+        message = f"Not scored, as they are in no test or validation part: {some(unused)}."
+        problems.append(Problem(message, notice=True))
+    return _scored(study, results, [], problems, names)
+
+
+def _trials(
+    run: Run, runs_dir: Path, labels: Labels, scorers: Sequence[Scorer]
+) -> Iterator[tuple[Scorer, str, Trial]]:
+    predictions = run.load(runs_dir, "predictions")
+    tasks = run.details.get("tasks", [task.name for task in labels.tasks])
+    for part in SCORED_PARTS:
+        scores = _by_video(predictions, part, run, runs_dir, labels)
+        for scorer in (scorer for scorer in scorers if scorer.task.name in tasks):
+            reduced = []
+            for video in filter(scorer.rows.__contains__, scores):
+                own = scores[video][scorer.rows[video], scorer.columns]
+                if np.isnan(own).any():
+                    raise SurgError(
+                        f"{run.path(runs_dir)} predicts NaN for {video}. Delete it and train again."
+                    )
+                reduced.append((video, scorer.reduce(video, own)))
+            if reduced:
+                yield scorer, part, Trial(reduced, run.fold, run.seed, run.epochs, run.details)
+
+
+def _by_video(
+    predictions: Mapping[str, np.ndarray], part: str, run: Run, runs_dir: Path, labels: Labels
+) -> dict[str, np.ndarray]:
+    videos = run.videos[part]
+    sizes = [len(labels.videos[video].numbers) for video in videos]
+    scores = predictions[f"{part}/scores"]
+    if scores.shape != (sum(sizes), len(labels.names)):
+        raise SurgError(f"{run.path(runs_dir)} does not fit the labels. Delete it and train again.")
+    return dict(zip(videos, np.split(scores, np.cumsum(sizes)[:-1]), strict=False))
+
+
+def _scored(
+    study: Study, results: list[Result], runs: Sequence[Run], problems: list[Problem], names: Names
+) -> Scored:
+    assert study.labels
+    labels = study.labels
+    results.sort(key=lambda result: (result.scorer.task.columns.start, result.part))
+    tables: dict[str, list[Table]] = {
+        part: result_tables(results, labels, part) for part in SCORED_PARTS
+    }
+
+    def sections() -> list[Section]:
+        from surg.evaluate.workflow.sections import report_sections  # imports matplotlib
+
+        return report_sections(study, results, tables, runs, names)
+
+    summary = [FROZEN] if any(result.frozen for result in results) else []
+    rows = [result.row() for result in results]
+    shown = tables["test"] or tables["val"]
+    return Scored(
+        rows,
+        shown,
+        sections,
+        summary,
+        problems,
+        lambda: per_video_table(results, names),
+        more_tables=tables["val"] if tables["test"] else [],
+    )

@@ -1,0 +1,163 @@
+"""How each kind of task is scored.
+
+A scorer `reduce`s one video's scores to the little that it needs, so that runs can be read one at
+a time. It then `measure`s reduced videos for each row of `counts`, which says how often each video
+is taken: a row of ones gives the result, and resampled rows give its interval.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from surg.evaluate.intervals import mean_defined
+from surg.evaluate.workflow.metrics import (
+    ClassTruth,
+    confusion,
+    macro_f1,
+    pooled_ap,
+    triplet_classes,
+)
+from surg.study.model import Labels, Task
+from surg.study.workflow.vocabulary import shipped
+
+Reduced = Sequence[tuple[str, Any]]  # video id and what `reduce` gave for it
+
+
+class Scorer(ABC):
+    variant: str  # names the metric's variant, wherever a figure is shown
+    official: tuple[str, ...]  # the metrics of a result row; the last one is the headline
+
+    def __init__(self, labels: Labels, task: Task) -> None:
+        self.task = task
+        self.columns = slice(task.columns.start, task.columns.stop)
+        self.names = labels.names[self.columns]
+        place = labels.tasks.index(task)
+        # By video: which of its frames have this task's labels, and those labels.
+        self.rows = {
+            video: own.observed[:, place]
+            for video, own in labels.videos.items()
+            if own.observed[:, place].any()
+        }
+        self.truth = {
+            v: labels.videos[v].positives[rows, self.columns] for v, rows in self.rows.items()
+        }
+
+    @cached_property
+    def positives(self) -> dict[str, np.ndarray]:
+        """Each video's number of positive frames by label."""
+        return {video: truth.sum(axis=0) for video, truth in self.truth.items()}
+
+    def classes(self, videos: Sequence[str]) -> dict[str, int]:
+        """How many classes each official metric scores: those with a positive frame."""
+        return {self.official[-1]: int(self._occurring(videos).sum())}
+
+    def _occurring(self, videos: Sequence[str]) -> np.ndarray:
+        return np.any([self.positives[video] for video in videos], axis=0)
+
+    @abstractmethod
+    def reduce(self, video: str, scores: np.ndarray) -> Any: ...
+
+    @abstractmethod
+    def measure(self, reduced: Reduced, counts: np.ndarray) -> dict[str, np.ndarray]: ...
+
+
+class VideoF1(Scorer):
+    variant = (
+        "video-wise F1: per video over the labels in its ground truth, then over videos, "
+        "with no tolerance at borders"
+    )
+    official = ("f1",)
+
+    def reduce(self, video: str, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The predicted labels and the confusion table."""
+        predicted = scores.argmax(axis=1)
+        table = confusion(self.truth[video].argmax(axis=1), predicted, len(self.names))
+        return predicted.astype(np.int16), table
+
+    def measure(self, reduced: Reduced, counts: np.ndarray) -> dict[str, np.ndarray]:
+        tables = [table for _, (_, table) in reduced]
+        values = np.array([(macro_f1(table), table.trace() / table.sum()) for table in tables])
+        f1, accuracy = _over_videos(values, counts).T
+        return {"f1": f1, "accuracy": accuracy}
+
+
+class ApScorer(Scorer):
+    @abstractmethod
+    def by_label(self, reduced: Reduced, counts: np.ndarray) -> np.ndarray:
+        """AP as (draws, labels)."""
+
+    def chance(self, videos: Sequence[str]) -> np.ndarray:
+        """Each label's AP if every frame scores the same."""
+        constant = [(v, self.reduce(v, np.zeros(self.truth[v].shape))) for v in videos]
+        return self.by_label(constant, np.ones((1, len(videos))))[0]
+
+
+class PooledAp(ApScorer):
+    variant = "AP over all rated frames of all videos together, then the mean over criteria"
+    official = ("map",)
+
+    def reduce(self, video: str, scores: np.ndarray) -> np.ndarray:
+        return scores.copy()  # a view would keep the whole run in memory
+
+    def by_label(self, reduced: Reduced, counts: np.ndarray) -> np.ndarray:
+        truth = np.concatenate([self.truth[video] for video, _ in reduced])
+        scores = [own for _, own in reduced]
+        videos = np.repeat(np.arange(len(scores)), list(map(len, scores)))
+        return pooled_ap(truth, np.concatenate(scores), videos, counts)
+
+    def measure(self, reduced: Reduced, counts: np.ndarray) -> dict[str, np.ndarray]:
+        values = self.by_label(reduced, counts)
+        each = {f"ap_{name}": column for name, column in zip(self.names, values.T, strict=True)}
+        return {**each, "map": mean_defined(values, 1)}
+
+
+class VideoAp(ApScorer):
+    variant = "video-wise AP: each class over the videos that have it, then over classes"
+
+    def __init__(self, labels: Labels, task: Task) -> None:
+        super().__init__(labels, task)
+        if self.names == shipped()["triplet"].labels:
+            self._classes = triplet_classes()
+            self.variant += "; null triplets count, and a component takes its triplets' maximum"
+        else:
+            self._classes = {"map": [[column] for column in range(len(self.names))]}
+        self.official = tuple(self._classes)
+        self._truths: dict[str, ClassTruth] = {}
+
+    def classes(self, videos: Sequence[str]) -> dict[str, int]:
+        occurs = self._occurring(videos)
+        return {
+            name: sum(bool(occurs[members].any()) for members in groups)
+            for name, groups in self._classes.items()
+        }
+
+    def reduce(self, video: str, scores: np.ndarray) -> dict[str, np.ndarray]:
+        if video not in self._truths:
+            self._truths[video] = ClassTruth(self.truth[video], self._classes)
+        return self._truths[video].average_precision(scores)
+
+    def by_label(self, reduced: Reduced, counts: np.ndarray) -> np.ndarray:
+        return self._by_class(self.official[-1], reduced, counts)
+
+    def measure(self, reduced: Reduced, counts: np.ndarray) -> dict[str, np.ndarray]:
+        return {
+            name: mean_defined(self._by_class(name, reduced, counts), 1) for name in self.official
+        }
+
+    def _by_class(self, name: str, reduced: Reduced, counts: np.ndarray) -> np.ndarray:
+        return _over_videos(np.array([own[name] for _, own in reduced]), counts)
+
+
+def scorer_for(labels: Labels, task: Task) -> Scorer:
+    if task.kind == "one-of":
+        return VideoF1(labels, task)
+    return PooledAp(labels, task) if task.name == "cvs" else VideoAp(labels, task)
+
+
+def _over_videos(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The weighted mean of each column of (videos, k) `values`, skipping NaN; as (draws, k)."""
+    with np.errstate(invalid="ignore"):
+        return counts @ np.nan_to_num(values) / (counts @ ~np.isnan(values))
