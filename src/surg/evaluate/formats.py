@@ -1,13 +1,11 @@
 """Tables as text: for the terminal, for spreadsheets and for LaTeX."""
 
 import math
+import textwrap
+from itertools import starmap
 from pathlib import Path
 
-from rich import box
 from rich.cells import cell_len
-from rich.console import Group
-from rich.table import Table as Grid
-from rich.text import Text
 
 from surg.evaluate.tables import Cell, Estimate, Table
 from surg.files import new_file, slug
@@ -50,22 +48,32 @@ def numeric_columns(table: Table) -> list[bool]:
     return [not any(isinstance(row[at], str) for row in table.rows) for at in columns]
 
 
-def for_terminal(table: Table, width: int) -> Group:
-    """The table, with spreads in as many of its leading columns as `width` allows."""
+def wrapped(text: str, width: int) -> str:
+    return textwrap.fill(printable(text), width, break_on_hyphens=False)
+
+
+def for_terminal(table: Table, width: int) -> str:
+    """The table, with spreads in as many of its leading columns as `width` allows.
+
+    A row stays on one line, whole, even where it is too long.
+    """
     for spreads in range(len(table.columns), -1, -1):
-        lines = [
+        rows = [
             [shown(cell, table.digits, spread=at < spreads) for at, cell in enumerate(row)]
             for row in [table.columns, *table.rows]
         ]
-        if sum(max(map(cell_len, column)) + 2 for column in zip(*lines, strict=True)) - 2 <= width:
+        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+        if sum(widths) + 2 * (len(widths) - 1) <= width:
             break
-    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False)
-    for heading, numeric in zip(lines[0], numeric_columns(table), strict=True):
-        grid.add_column(Text(heading), justify="right" if numeric else "left", overflow="fold")
-    for line in lines[1:]:
-        grid.add_row(*map(Text, line))
-    note = [Text(printable(table.note), "dim")] if table.note else []
-    return Group(Text(printable(table.title), "bold"), grid, *note)
+    rows.insert(1, ["-" * own for own in widths])
+    numeric = numeric_columns(table)
+
+    def padded(at: int, text: str) -> str:
+        space = " " * (widths[at] - cell_len(text))
+        return space + text if numeric[at] else text + space
+
+    lines = ["  ".join(starmap(padded, enumerate(row))).rstrip() for row in rows]
+    return "\n".join([wrapped(table.title, width), *lines, wrapped(table.note, width)]).rstrip()
 
 
 def save_csv(table: Table, path: Path) -> None:

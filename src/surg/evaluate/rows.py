@@ -51,10 +51,10 @@ class Scored:
     rows: Sequence[Row]
     tables: Sequence[Table]  # for the terminal, CSV and LaTeX
     sections: Callable[[], Sequence[Section]]  # the report's body; drawn only on request
-    summary: Sequence[str] = ()  # sentences that follow the tables in the terminal
-    problems: Sequence[Problem] = ()
+    summary: Sequence[str]  # sentences that follow the tables in the terminal
+    problems: Sequence[Problem]
+    per_video: Callable[[], Table]  # what `--per-video` writes
     more_tables: Sequence[Table] = ()  # for CSV and LaTeX alone
-    per_video: Callable[[], Table] | None = None  # what `--per-video` writes
 
 
 def _plain(value: Any) -> Any:

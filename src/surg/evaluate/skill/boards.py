@@ -25,7 +25,7 @@ _SPLITS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Board:
     """The models of one setting that share their folds, after the baselines on those folds."""
 
@@ -37,16 +37,23 @@ class Board:
         return self.rows[0].part
 
     @property
+    def split(self) -> str:
+        return self.rows[0].model.split
+
+    @property
     def title(self) -> str:
-        first = self.rows[0]
-        part = {"test": "test", "val": "validation"}[first.part]
-        return f"{SETTINGS[self.setting]}: {first.model.split} split, {part} videos"
+        part = {"test": "test", "val": "validation"}[self.part]
+        return f"{SETTINGS[self.setting]}: {self.split} split, {part} videos"
 
     def table(self) -> Table:
         rows = [[*model_cells(row.model), *row.metrics.values()] for row in self.rows]
         return Table(self.title, [*MODEL_HEADINGS, *HEADINGS], rows, self._note())
 
-    def by_sampler(self) -> Table | None:
+    def details(self) -> list[Table]:
+        tables = [self._by_sampler(), self._by_dimension(), self._total_score()]
+        return [table for table in tables if table]
+
+    def _by_sampler(self) -> Table | None:
         """The skill paper's layout: a backbone to a line, with the samplers side by side."""
         lines: dict[tuple[str, str], dict[str, Row]] = defaultdict(dict)
         for row in self.rows:
@@ -72,7 +79,7 @@ class Board:
             f"{self.title}, by sampler", ["Head", "Backbone", *columns], rows, self._note()
         )
 
-    def by_dimension(self) -> Table:
+    def _by_dimension(self) -> Table:
         rows = [
             [*model_cells(row.model), dimension, *metrics.values()]
             for row in self.rows
@@ -80,7 +87,7 @@ class Board:
         ]
         return Table(f"{self.title}, by dimension", [*MODEL_HEADINGS, "Dimension", *HEADINGS], rows)
 
-    def total_score(self) -> Table:
+    def _total_score(self) -> Table:
         rows = [[*model_cells(r.model), *r.details["total_spearman"].values()] for r in self.rows]
         columns = [*MODEL_HEADINGS, "Mean of folds", "Folds pooled"]
         note = (
@@ -98,7 +105,7 @@ class Board:
         people = ""
         if first.details["resampled"] == "trainees":
             people = f" of {groups} trainee{'s' * (groups != 1)}"
-        kind = f" ({_SPLITS[first.model.split]})" if first.model.split in _SPLITS else ""
+        kind = f" ({_SPLITS[self.split]})" if self.split in _SPLITS else ""
         few = " Too few for intervals." if groups < MIN_GROUPS else ""
         return f"{first.n} video{'s' * (first.n != 1)}{people}{kind}; {folds}.{few}"
 

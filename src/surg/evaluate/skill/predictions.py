@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from surg.evaluate.intervals import mean_defined
 from surg.study.model import Ratings
-from surg.train.runs import Model, Run, Tensors
+from surg.train.runs import Model, Run
 
 BASELINES = ("mean", "duration", "text-only")
 UNSEEN = "unseen"  # the split in which every trainee is held out once
@@ -26,7 +26,6 @@ class FoldScores:
     scores: np.ndarray  # (videos, dimensions)
     median: np.ndarray  # of each dimension over the training videos
     run: Run | None = None
-    extras: Tensors = field(default_factory=dict)  # all that the run saved with its predictions
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ def saved_predictions(ratings: Ratings, runs: Sequence[Run], runs_dir: Path) -> 
         for part in ("test", "val"):
             if videos := tuple(run.videos.get(part, ())):
                 scores = saved[f"{part}/scores"].astype(float)
-                fold = FoldScores(run.fold, videos, scores, medians[train], run, saved)
+                fold = FoldScores(run.fold, videos, scores, medians[train], run)
                 folds[run.model, part].append(fold)
     return [Predictions(model, part, tuple(own)) for (model, part), own in folds.items()]
 

@@ -1,0 +1,115 @@
+"""What scoring a skill study found, and the tables that span its boards."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from surg.cache import Cache
+from surg.evaluate.names import Names
+from surg.evaluate.skill.boards import MODEL_HEADINGS, Board, model_cells
+from surg.evaluate.skill.predictions import (
+    BASELINES,
+    Predictions,
+    model_name,
+)
+from surg.evaluate.skill.scoring import spearman_on_total
+from surg.evaluate.skill.verdict import Verdict
+from surg.evaluate.tables import Cell, Table
+from surg.study.model import Ratings, Study
+from surg.train.skill.auto_model import SavedModel, saved_models
+
+
+@dataclass(frozen=True)
+class Findings:
+    """All that the report of a skill study is drawn from."""
+
+    study: Study
+    cache: Cache
+    ratings: Ratings
+    names: Names
+    predictions: Sequence[Predictions]
+    boards: Sequence[Board]
+    verdict: Verdict
+
+    @property
+    def main_boards(self) -> list[Board]:
+        """The test boards, and the validation boards of a split that has no test part."""
+        tested = {board.split for board in self.boards if board.part == "test"}
+        return [b for b in self.boards if b.part == "test" or b.split not in tested]
+
+    @cached_property
+    def leading(self) -> Predictions:
+        """The predictions that illustrate the report: the verdict's, or else the most accurate."""
+        if self.verdict.best:
+            return self.verdict.best.predictions
+        row = min(
+            (row for board in self.main_boards for row in board.rows),
+            key=lambda r: (
+                r.model.head in BASELINES,
+                r.model.setting == "comments",
+                r.metrics["mse"].value,
+            ),
+        )
+        return next(o for o in self.predictions if (o.model, o.part) == (row.model, row.part))
+
+    @cached_property
+    def auto_model(self) -> SavedModel | None:
+        """The up-to-date `auto` model of all videos, on the leading model's features if possible."""
+        features = self.leading.model.backbone, self.leading.model.sampler
+        saved = saved_models(self.study.runs_dir) if self.leading.folds[0].run else []
+        saved.sort(key=lambda model: (model.backbone, model.sampler) != features)
+        return next((model for model in saved if model.is_current(self.study, self.cache)), None)
+
+    def trainee(self, video: str) -> str:
+        """The video's trainee as shown; empty if the sheet names none."""
+        name = self.ratings.trainees.get(video)
+        return self.names("trainee", name) if name else ""
+
+    def unseen_table(self) -> Table:
+        rivals = list(dict.fromkeys(b for own in self.verdict.standings for b in own.gains))
+        rivals.sort(key=lambda baseline: baseline != "mean")
+        rows: list[list[Cell]] = []
+        for own in self.verdict.standings:
+            model = own.predictions.model
+            gains = [own.gains[b].times(100) if b in own.gains else None for b in rivals]
+            spearman = spearman_on_total(self.ratings, own.predictions).values()
+            beaten = ", ".join(b for b in own.p_values if b not in own.unbeaten) or "none"
+            beats = "" if own.predictions.is_baseline else beaten
+            rows.append(
+                [
+                    *model_cells(model),
+                    model.setting or "",
+                    own.mae,
+                    own.mse,
+                    *gains,
+                    beats,
+                    *spearman,
+                ]
+            )
+        columns = [*MODEL_HEADINGS, "Setting", "MAE", "MSE", *(f"% below {b}" for b in rivals)]
+        columns += ["Shown to beat", "Spearman in folds", "Spearman pooled"]
+        note = (
+            "Every trainee counts equally. '% below' compares squared errors. Spearman is on the "
+            "total score: averaged over folds, or with all folds pooled. Pooling pulls it down, "
+            "as the mean baseline's figure shows."
+        )
+        return Table("Every trainee held out in turn", columns, rows, note)
+
+    def per_video(self) -> Table:
+        """Each fold's test predictions, in a form that `--predictions` reads back."""
+        ratings, names = self.ratings, self.names
+        rows: list[list[Cell]] = []
+        for own in self.predictions:
+            for number, videos in own.layout if own.part == "test" else ():
+                fold = replace(own, folds=tuple(f for f in own.folds if f.fold == number))
+                for video in sorted(videos, key=lambda video: names("video", video)):
+                    rows.append(
+                        [
+                            *(names("video", video), self.trainee(video)),
+                            *(model_name(own.model), own.model.split, number),
+                            *fold.by_video[video].round(4).tolist(),
+                            *ratings.targets[video].round(4).tolist(),
+                        ]
+                    )
+        columns = ["video", "trainee", "model", "split", "fold", *ratings.dimensions]
+        return Table("Predictions", [*columns, *(f"{d} (rated)" for d in ratings.dimensions)], rows)

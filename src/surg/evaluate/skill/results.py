@@ -1,0 +1,103 @@
+"""Scores a skill study: its rows, its tables and the verdict."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from surg.cache import Cache
+from surg.errors import Problem, SurgError, raise_errors, some
+from surg.evaluate.names import Names
+from surg.evaluate.report.parts import Section
+from surg.evaluate.rows import Row, Scored
+from surg.evaluate.skill.boards import score_boards
+from surg.evaluate.skill.findings import Findings
+from surg.evaluate.skill.outside import read_predictions
+from surg.evaluate.skill.predictions import (
+    UNSEEN,
+    Predictions,
+    model_name,
+    saved_predictions,
+    true_scores,
+)
+from surg.evaluate.skill.verdict import Verdict, cannot_tell, judge
+from surg.study.model import Ratings, Study
+from surg.study.names import VideoNames
+from surg.train.runs import Run
+
+
+def score_skill(study: Study, cache: Cache, runs: Sequence[Run], names: Names) -> Scored:
+    ratings = _ratings(study)
+    every, problems = [], []
+    for own in saved_predictions(ratings, runs, study.runs_dir):
+        if _is_finite(ratings, own):
+            every.append(own)
+        else:
+            cause = "predicted something that is not a number and is left out"
+            remedy = "Lower its learning rate in surg.toml and train again."
+            problems.append(Problem(f"{model_name(own.model)} {cause}. {remedy}"))
+    if not every:
+        raise_errors(problems)
+    if left_out := sorted({video for own in every for video in own.left_out}):
+        message = f"These rated videos have no features and are in no result: {some(left_out)}."
+        problems.append(Problem(message, notice=True))
+    verdict = judge(ratings, [o for o in every if (o.model.split, o.part) == (UNSEEN, "test")])
+    # The verdict's split is tabled only when no other was trained.
+    rows, boards = score_boards(ratings, [o for o in every if o.model.split != UNSEEN] or every)
+    findings = Findings(study, cache, ratings, names, every, boards, verdict)
+    return _scored(findings, [_with_standing(row, verdict) for row in rows], problems)
+
+
+def score_outside(study: Study, cache: Cache, path: Path, names: Names) -> Scored:
+    ratings = _ratings(study)
+    every, notices = read_predictions(path, ratings, VideoNames(study.videos, cache.index))
+    rows, boards = score_boards(ratings, every)
+    verdict = cannot_tell(
+        "These predictions were made outside surg, which cannot check on whom the model was trained."
+    )
+    return _scored(Findings(study, cache, ratings, names, every, boards, verdict), rows, notices)
+
+
+def _scored(findings: Findings, rows: Sequence[Row], problems: Sequence[Problem]) -> Scored:
+    def sections() -> Sequence[Section]:
+        from surg.evaluate.skill.sections import skill_sections  # matplotlib
+
+        return skill_sections(findings)
+
+    main, verdict = findings.main_boards, findings.verdict
+    more = [table for board in main for table in board.details()]
+    more += [board.table() for board in findings.boards if board not in main]
+    more += [findings.unseen_table()] if verdict.standings else []
+    tables, summary = [board.table() for board in main], [verdict.headline, verdict.reasons]
+    problems = list(dict.fromkeys(problems))
+    return Scored(rows, tables, sections, summary, problems, findings.per_video, more)
+
+
+def _ratings(study: Study) -> Ratings:
+    if not study.ratings or not study.ratings.targets:
+        raise SurgError(
+            f"{study.root} has no scores to compare with. Fill in its rating sheet; "
+            "`surg init` writes a blank one."
+        )
+    return study.ratings
+
+
+def _is_finite(ratings: Ratings, predictions: Predictions) -> bool:
+    return all(
+        (np.isfinite(fold.scores) | np.isnan(true_scores(ratings, fold.videos))).all()
+        for fold in predictions.folds
+    )
+
+
+def _with_standing(row: Row, verdict: Verdict) -> Row:
+    """The row, with how the same head and features did on unseen trainees."""
+    for own in verdict.standings:
+        if own.predictions.model == replace(row.model, split=UNSEEN):
+            against = {
+                baseline: {"gain": g.value, "interval": g.interval, "p": own.p_values.get(baseline)}
+                for baseline, g in own.gains.items()
+            }
+            unseen = {"mae": own.mae, "mse": own.mse, "against": against}
+            return replace(row, details={**row.details, "unseen": unseen})
+    return replace(row, details={**row.details, "unseen": None})
