@@ -20,3 +20,4 @@ from .study import open_study as open_study
 from .study.init import init_study as init_study
 from .train.finetune import finetune as finetune
 from .train.heads import train_heads as train_heads
+from .evaluate.predict_choice import save_model as save_model

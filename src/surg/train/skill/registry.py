@@ -1,6 +1,6 @@
 """Every skill head. To add one, define a `Head` and list it here."""
 
-from surg.train.skill import baselines, paper
+from surg.train.skill import auto, baselines, paper
 
 HEADS = {
     head.name: head
@@ -9,5 +9,6 @@ HEADS = {
         baselines.DURATION,
         baselines.TEXT_ONLY,
         paper.HEAD,
+        auto.HEAD,
     )
 }
