@@ -9,10 +9,9 @@ from surg.errors import SurgError
 from surg.files import remove
 from surg.progress import log
 from surg.study.model import Fold, Study
+from surg.study.splits import UNSEEN
 from surg.train.runs import Model, Run, fingerprints
 from surg.train.skill.head import Head, Job, Lesson
-
-VERDICT_SPLIT = "unseen"
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ class Ledger:
             details = fitted.details | ({"left_out": self.left_out} if self.left_out else {})
             run = replace(run, epochs=fitted.epochs, curves=fitted.curves, details=details)
             scores = {f"{part}/scores": fitted.scores[rows(run, part)] for part in ("val", "test")}
-            weights = None if model.split == VERDICT_SPLIT else fitted.weights
+            weights = None if model.split == UNSEEN else fitted.weights
             run.save(self.study.runs_dir, scores, weights)
             self.saved.append(run)
 
@@ -81,10 +80,10 @@ class Ledger:
 
     def _copy(self, run: Run) -> bool:
         """Fill one of the verdict's folds from another split that has the very same fold."""
-        if run.model.split != VERDICT_SPLIT:
+        if run.model.split != UNSEEN:
             return False
         for other in self.saved:
-            twin = replace(other.model, split=VERDICT_SPLIT), other.fold, other.seed
+            twin = replace(other.model, split=UNSEEN), other.fold, other.seed
             if twin == (run.model, run.fold, run.seed) and _same_work(other, run):
                 predictions = other.load(self.study.runs_dir, "predictions")
                 replace(other, model=run.model).save(self.study.runs_dir, predictions)

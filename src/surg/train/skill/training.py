@@ -8,11 +8,11 @@ from surg.cache import Cache
 from surg.check import study_problems
 from surg.errors import Problem, SurgError, raise_errors, some, unknown
 from surg.study.model import Fold, Study
-from surg.study.splits import skill_folds
+from surg.study.splits import UNSEEN, skill_folds
 from surg.train.runs import Model, load_runs
 from surg.train.skill.examples import Examples, load_examples
 from surg.train.skill.head import SETTINGS, Head, Lesson
-from surg.train.skill.ledger import VERDICT_SPLIT, Ledger, Tally, title
+from surg.train.skill.ledger import Ledger, Tally, title
 from surg.train.skill.registry import HEADS
 from surg.video import SAMPLERS
 
@@ -65,7 +65,7 @@ def train_skill(
     left_out = sorted(examples.ratings.targets.keys() - set(examples.ids))
     if left_out:
         result.problems.append(Problem(_left_out(left_out, len(examples.ratings.targets))))
-    splits = _splits(study, examples, split, folds)
+    splits = _splits(study, cache, split, folds, result)
     first = study.settings.seed
     ledger = Ledger(study, load_runs(study.runs_dir), range(first, first + (seeds or 1)), left_out)
 
@@ -126,11 +126,12 @@ def _feature_sets(
 
 
 def _splits(
-    study: Study, examples: Examples, asked: str | None, numbers: Sequence[int]
+    study: Study, cache: Cache, asked: str | None, numbers: Sequence[int], result: SkillTraining
 ) -> list[tuple[str, list[Fold], set[int]]]:
     """Each split's name, its folds, and the numbers of those to train."""
-    identities = examples.cache.identities
-    contents = {video: identities[video]["content"] for video in examples.ratings.targets}
+    assert study.ratings
+    rated, trainees = study.ratings.targets, study.ratings.trainees
+    contents = {video: cache.identities[video]["content"] for video in rated}
     name, folds = skill_folds(study, asked, contents)
     known = {fold.number for fold in folds}
     if absent := sorted(set(numbers) - known):
@@ -138,10 +139,17 @@ def _splits(
             f"The {name} split has no fold {absent[0]}. "
             f"Choose from: {', '.join(map(str, sorted(known)))}."
         )
-    splits = [(name, folds, set(numbers) or known)]
-    trainees = {examples.ratings.trainees.get(video) for video in examples.ids} - {None}
-    if splits[0][2] == known and name != VERDICT_SPLIT and len(trainees) >= VERDICT_TRAINEES:
-        name, folds = skill_folds(study, VERDICT_SPLIT, contents)
+    due = set(numbers) or known
+    splits = [(name, folds, due)]
+    people = {trainees[video] for video in rated if video in trainees}
+    if due != known or name == UNSEEN or len(people) < VERDICT_TRAINEES:
+        return splits
+    if unnamed := [video for video in rated if video not in trainees]:
+        notice = f"For a verdict on new trainees, fill in the trainee of {some(unnamed)}."
+        result.problems.append(Problem(notice, notice=True))
+        return splits
+    with result.going_on():
+        name, folds = skill_folds(study, UNSEEN, contents)
         splits.append((name, folds, {fold.number for fold in folds}))
     return splits
 

@@ -78,7 +78,7 @@ class Network:
         self.times, self.vectors, self.recipe = weights.times, weights.vectors(), recipe
 
     def __call__(self, inputs: Inputs, rows: Tensor, keep: Tensor | None = None) -> Tensor:
-        """Score the clips `rows` (F, B). `keep` (F, B, dropout_width) is the scaled dropout mask."""
+        """Score the clips `rows` (F, B). `keep` (F, B, dropout_width) is the dropout mask."""
         hidden = self._linear(_pick(inputs.video, rows), "video")
         if inputs.comments is not None and inputs.present is not None:
             present = inputs.present[rows.flatten()]

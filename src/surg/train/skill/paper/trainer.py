@@ -19,7 +19,8 @@ from surg.train.skill.head import Fitted, Job, Lesson
 from surg.train.skill.paper.network import Inputs, Network, dropout_width, initial_weights, prepare
 from surg.train.skill.paper.stack import Stack, Weights
 
-STACK_SIZE = 5  # folds; more fall out of the processor's cache
+STACK_SIZE = {"video": 5, "comments": 2}  # folds; more fall out of the processor's cache
+GPU_STACK_SIZE = 16
 MOST_THREADS = 4  # more only wait for the interpreter
 SCORED_AT_ONCE = 64  # clips
 
@@ -31,12 +32,14 @@ def fit(lesson: Lesson, jobs: Sequence[Job]) -> Iterator[Fitted]:
     inputs = prepare(lesson.examples, lesson.setting, device)
     cores = torch.get_num_threads()
     threads = min(cores, MOST_THREADS, len(jobs)) if device == "cpu" else 1
-    rounds = math.ceil(len(jobs) / (threads * STACK_SIZE))
-    stacks = [[jobs[i] for i in at] for at in np.array_split(range(len(jobs)), threads * rounds)]
+    size = STACK_SIZE[lesson.setting] if device == "cpu" else GPU_STACK_SIZE
+    count = max(threads, math.ceil(len(jobs) / size))
+    stacks = [[jobs[at] for at in part] for part in np.array_split(range(len(jobs)), count)]
 
     # A thread to a stack beats sharing each small operation, and no sum's order depends on it.
+    # With one thread to spare, no core idles while the last stack finishes.
     torch.set_num_threads(1)
-    pool, stop = ThreadPoolExecutor(threads), threading.Event()
+    pool, stop = ThreadPoolExecutor(threads + (threads > 1)), threading.Event()
     try:
         with progress("Training", len(jobs) * recipe.epochs, "epoch") as advance:
             trainer = _Trainer(lesson.examples, inputs, recipe, device, advance, stop)
