@@ -10,6 +10,7 @@ from .check import check_study as check_study
 from .demo import run_demo as run_demo
 from .errors import SurgError as SurgError
 from .evaluate.predict import predict as predict
+from .evaluate.predict_choice import save_model as save_model
 from .evaluate.results import evaluate_runs as evaluate_runs
 from .extract.encoders import encoder_from_module as encoder_from_module
 from .extract.encoders import list_backbones as list_backbones
@@ -20,4 +21,3 @@ from .study import open_study as open_study
 from .study.init import init_study as init_study
 from .train.finetune import finetune as finetune
 from .train.heads import train_heads as train_heads
-from .evaluate.predict_choice import save_model as save_model

@@ -50,10 +50,10 @@ def remove(path: Path) -> None:
 
 
 @contextmanager
-def new_file(path: Path) -> Iterator[Path]:
+def new_file(path: Path, *, beside: Path | None = None) -> Iterator[Path]:
     """Yield a path to write; on success it replaces `path` in one rename."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = _aside(path).with_suffix(path.suffix)
+    draft = _aside(beside or path).with_suffix(path.suffix)
     try:
         yield draft
         draft.replace(path)
@@ -82,8 +82,8 @@ def new_folder(path: Path, *, replace: bool = False) -> Iterator[Path]:
         _delete(draft)
 
 
-def write_json(path: Path, value: Any) -> None:
-    with new_file(path) as draft:
+def write_json(path: Path, value: Any, *, beside: Path | None = None) -> None:
+    with new_file(path, beside=beside) as draft:
         draft.write_text(json.dumps(value, indent=1), encoding="utf-8")
 
 

@@ -36,9 +36,9 @@ class DamagedEntry(SurgError):
         )
 
 
-def write_group(folder: Path, attributes: Json) -> None:
+def write_group(folder: Path, attributes: Json, *, beside: Path | None = None) -> None:
     group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-    write_json(folder / "zarr.json", group)
+    write_json(folder / "zarr.json", group, beside=beside)
 
 
 def read_group(folder: Path) -> Json:

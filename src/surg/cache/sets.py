@@ -133,7 +133,8 @@ class Records(Mapping[str, Json]):
     def put(self, name: str, record: Json) -> None:
         if self._records.get(name) != record:
             ensure_group(self.path, {})
-            write_group(self._folder(name), {"name": name, **record})
+            folder = self._folder(name)  # drafts lie beside it, where one listing finds them all
+            write_group(folder, {"name": name, **record}, beside=folder)
             self._records[name] = record
 
     def drop(self, name: str) -> None:

@@ -10,6 +10,7 @@ import surg
 from surg.cli import cache
 from surg.cli.shell import (
     HERE,
+    Backbone,
     Backbones,
     BatchSize,
     Checkpoints,
@@ -24,6 +25,7 @@ from surg.cli.shell import (
     Labels,
     Losses,
     MicroBatch,
+    Sampler,
     Samplers,
     Seeds,
     Split,
@@ -205,12 +207,42 @@ def run(
 @app.command()
 def predict(
     videos: Annotated[list[Path], Argument(metavar="VIDEO...")],
+    comments: Annotated[
+        list[str] | None, Option("--comment", metavar="TEXT", help="Skill: a rater's comment.")
+    ] = None,
+    model: Annotated[
+        Path | None, Option(metavar="FILE", help="Skill: a saved model, used without its study.")
+    ] = None,
+    table: Annotated[
+        Path | None, Option(metavar="OUT.csv", help="Skill: write the scores.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Workflow: where timelines go.")] = None,
+    backbone: Backbone = None,
+    sampler: Sampler = None,
+    head: Annotated[str | None, Option(metavar="NAME", help="Workflow: the head to use.")] = None,
+    split: Split = None,
+    weights: Weights = None,
     device: Device = "auto",
     study: Study = HERE,
     as_json: Json = False,
 ) -> None:
     """Score new videos with the study's model."""
-    show(surg.predict(videos, study, device=device), as_json)
+    result = surg.predict(
+        videos, study, comments=comments or (), model=model, table=table, out=out,
+        backbone=backbone, sampler=sampler, head=head, split=split, weights=weights, device=device,
+    )  # fmt: skip
+    show(result, as_json)
+
+
+@app.command()
+def save_model(
+    out: Annotated[Path, Argument(metavar="OUT.safetensors")],
+    backbone: Backbone = None,
+    sampler: Sampler = None,
+    study: Study = HERE,
+) -> None:
+    """Save the skill model as one file, for `predict --model`."""
+    show(surg.save_model(out, study, backbone=backbone, sampler=sampler))
 
 
 @app.command()

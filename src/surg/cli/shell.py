@@ -25,6 +25,8 @@ Samplers = Annotated[
     list[str] | None,
     Option("--sampler", metavar="ca|uniform", help="How a skill video's 16 frames are chosen."),
 ]
+Backbone = Annotated[str | None, Option(metavar="NAME", help="Whose model, if there are several.")]
+Sampler = Annotated[str | None, Option(metavar="ca|uniform", help="As for --backbone.")]
 Weights = Annotated[
     str | None, Option(metavar="PATH", help="A local checkpoint or a hub id for the architecture.")
 ]

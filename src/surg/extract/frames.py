@@ -70,7 +70,7 @@ def sampled_frames(
         if needs_motion:
             motion.add(frames)
         if (rows := np.nonzero(selected[:, None] == frames.index)[1]).size:
-            picked.append(Frames(frames.pixels[rows], frames.index[rows], frames.times[rows]))
+            picked.append(frames.rows(rows))
 
     sampled = sample_video(item.video, job.options.decoding, scanner=scanner, watch=watch)
     item.require_unchanged()

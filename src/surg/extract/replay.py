@@ -6,7 +6,7 @@ from pathlib import Path
 from surg.cache import Cache
 from surg.cache.entry import Json
 from surg.errors import Problem, SurgError
-from surg.extract.encoders import find_encoder
+from surg.extract.encoders import Encoder, find_encoder
 from surg.extract.filling import Filler
 from surg.extract.job import Options, plan_job
 from surg.extract.texts import text_set
@@ -23,12 +23,17 @@ def extract_like(
     texts: Sequence[str] = (),
     device: str = "auto",
     study: Study | None = None,
+    encoder: Encoder | None = None,
 ) -> tuple[Cache, list[Problem]]:
-    """Fill a scratch cache by `Cache.recipe`. A `study` supplies its own encoders and weights."""
+    """Fill a scratch cache by `Cache.recipe`.
+
+    A `study` supplies its own encoders and weights; an `encoder` made from a module has no name to
+    be found by, and is passed again.
+    """
     cache, weights = Cache(cache_dir, videos), recipe["weights"]
     if weights and study and (study.root / weights).exists():
         weights = str(study.root / weights)
-    encoder = find_encoder(recipe["backbone"], weights, study)
+    encoder = encoder or find_encoder(recipe["backbone"], weights, study)
     decoder = recipe["features"]["settings"]["decoding"]["decoder"]
     options = Options([recipe["sampler"]], decoder, recipe["exact"], device)
     cache.create()
