@@ -119,8 +119,8 @@ def _current_runs(study: Study, cache: Cache) -> tuple[list[Run], list[Problem]]
         {" on ".join(filter(None, [run.model.head, run.model.backbone])) for run in stale}
     )
     message = (
-        f"{len(stale)} of {len(runs)} runs are left out ({some(heads)}): their "
-        f"{' and '.join(sorted(changed))} have changed since training. Run "
+        f"{len(stale)} of {len(runs)} runs are left out ({some(heads)}): the "
+        f"{' and '.join(sorted(changed))} changed after they were trained. Run "
         f"{'`surg extract`, then ' if changed != {'labels'} else ''}{' and '.join(commands)}."
     )
     if not current:

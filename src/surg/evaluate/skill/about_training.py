@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,8 +13,9 @@ from surg.evaluate.report.charts import BLUE, COLOURS, chart
 from surg.evaluate.report.parts import Block
 from surg.evaluate.skill.findings import Findings
 from surg.evaluate.skill.predictions import UNSEEN, Predictions, model_name
+from surg.evaluate.skill.refits import SHARES, Refits
+from surg.evaluate.skill.verdict import in_words
 from surg.evaluate.tables import Cell, Table
-from surg.train.skill.auto_model import SavedModel
 
 MOST_VIDEOS = 40  # drawn line by line
 WORTHWHILE = 0.1  # the least share of the error that is worth rating twice as many videos for
@@ -23,46 +23,41 @@ _CURVES = {"train_loss": "Training loss", "val_mae": "Validation MAE"}
 
 
 def seen_gap(findings: Findings) -> Iterator[Block]:
-    rows: list[list[Cell]] = []
-    saved = findings.auto_model
-    if saved and saved.by_trainee and "seen" in saved.checks:
-        seen, unseen = (saved.checks[key]["mae"] for key in ("seen", "unseen"))
+    if (refits := findings.refits) and refits.seen is not None:
         yield (
-            f"{_name(saved)} is off by {seen:.2f} points when it has seen other videos of the same "
-            f"trainee, and by {unseen:.2f} when it has not. A wide gap means that it recognises "
-            "people rather than skill, and only the second figure holds for a new trainee."
+            f"The MSE of {model_name(refits.model)} is {refits.seen.mean():.2f} when it has seen "
+            f"other videos of the same trainee, and {refits.errors[-1].mean():.2f} when it has "
+            "not. A wide gap means that it recognises people rather than skill. Only the second "
+            "figure holds for a new trainee."
         )
+    rows: list[list[Cell]] = []
     standings = {own.predictions.model: own for own in findings.verdict.standings}
     tested = {
         r.model: r for b in findings.main_boards for r in b.rows if b.split in ("loso", "video")
     }
     for model, row in tested.items():
         if standing := standings.get(replace(model, split=UNSEEN)):
-            mae = row.metrics["mae"].value
-            rows.append([model_name(model), model.split, mae, standing.mae, standing.mae - mae])
+            mse = row.metrics["mse"].value
+            rows.append([model_name(model), model.split, mse, standing.mse, standing.mse - mse])
     if rows:
-        columns = ["Model", "Split that mixes trainees", "MAE there", "MAE, unseen", "Gap"]
+        columns = ["Model", "Split that mixes trainees", "MSE there", "MSE, unseen", "Gap"]
         yield Table("The same models on seen and unseen trainees", columns, rows)
 
 
 def more_videos(findings: Findings) -> Iterator[Block]:
-    saved = findings.auto_model
-    if not saved or not (curve := saved.checks["curve"]):
+    if not (refits := findings.refits):
         return
-    most = curve[-1]
-    half = min(curve, key=lambda point: abs(point["videos"] - most["videos"] / 2))
-    share = gain(np.array(half["errors"]), np.array(most["errors"]))
+    half = SHARES.index(0.5)
+    share = gain(refits.errors[half], refits.errors[-1])
     low, high = share.interval or (-np.inf, np.inf)
     answer = "Probably" if low > 0 else "Probably not" if high < WORTHWHILE else "It is not clear"
-    sure = f" (95% interval for the fall: {low:z.0%} to {high:z.0%})" if share.interval else ""
     yield (
-        f"{answer}. Going from {half['videos']:.0f} training videos to {most['videos']:.0f} "
-        f"{'lowered' if share.value > 0 else 'raised'} the squared error of {_name(saved)} by "
-        f"{abs(share.value):.0%}{sure}."
+        f"{answer}. With {refits.sizes[-1]:.0f} training videos, the squared error of "
+        f"{model_name(refits.model)} on unseen trainees is "
+        f"{in_words(share, f'its error with {refits.sizes[half]:.0f}')}."
     )
-    whom = "trainees" if saved.by_trainee else "videos"
-    caption = f"The error on held-out {whom}, as more {whom} are used for training."
-    yield chart(partial(_draw_learning, curve), caption, height=2.4)
+    caption = "The error on unseen trainees, as more trainees are used for training."
+    yield chart(partial(_draw_learning, refits), caption, height=2.4)
 
 
 def curves(findings: Findings) -> Iterator[Block]:
@@ -110,13 +105,9 @@ def key_frames(findings: Findings) -> Iterator[Block]:
     yield chart(draw, caption, wide=True, height=0.7 + 0.15 * len(shown))
 
 
-def _name(saved: SavedModel) -> str:
-    return f"auto ({saved.backbone}, {saved.sampler})"
-
-
-def _draw_learning(curve: Sequence[dict[str, Any]], axes: Axes) -> None:
-    videos, errors = zip(*((point["videos"], point["mse"]) for point in curve), strict=True)
-    axes.plot(videos, errors, "o-", color=BLUE)
+def _draw_learning(refits: Refits, axes: Axes) -> None:
+    errors = np.mean(refits.errors, axis=1)
+    axes.plot(refits.sizes, errors, "o-", color=BLUE)
     axes.set(xlabel="Training videos", ylabel="MSE", ylim=(0, 1.15 * max(errors) or 1))
     axes.set_xlim(left=0)
 

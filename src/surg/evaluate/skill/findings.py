@@ -12,11 +12,11 @@ from surg.evaluate.skill.predictions import (
     Predictions,
     model_name,
 )
+from surg.evaluate.skill.refits import Refits, refit
 from surg.evaluate.skill.scoring import spearman_on_total
 from surg.evaluate.skill.verdict import Verdict
 from surg.evaluate.tables import Cell, Table
 from surg.study.model import Ratings, Study
-from surg.train.skill.auto_model import SavedModel, saved_models
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,12 @@ class Findings:
         return next(o for o in self.predictions if (o.model, o.part) == (row.model, row.part))
 
     @cached_property
-    def auto_model(self) -> SavedModel | None:
-        """The up-to-date `auto` model of all videos, on the leading model's features if possible."""
-        features = self.leading.model.backbone, self.leading.model.sampler
-        saved = saved_models(self.study.runs_dir) if self.leading.folds[0].run else []
-        saved.sort(key=lambda model: (model.backbone, model.sampler) != features)
-        return next((model for model in saved if model.is_current(self.study, self.cache)), None)
+    def refits(self) -> Refits | None:
+        """Of the best `auto` model that needs no comments."""
+        for own in sorted(self.verdict.standings, key=lambda standing: standing.mse):
+            if (own.predictions.model.head, own.predictions.model.setting) == ("auto", "video"):
+                return refit(self.study, self.cache, own.predictions)
+        return None
 
     def trainee(self, video: str) -> str:
         """The video's trainee as shown; empty if the sheet names none."""

@@ -72,7 +72,7 @@ def judge(ratings: Ratings, unseen: Sequence[Predictions]) -> Verdict:
     models = [standing for standing in standings if not standing.predictions.is_baseline]
     # A new video has no comments yet, so models that need them answer only if there are no others.
     blind = [model for model in models if model.predictions.model.setting != "comments"]
-    best = min(blind or models, key=lambda m: ("mean" in m.unbeaten, len(m.unbeaten), m.mse))
+    best = min(blind or models, key=lambda m: ("mean" in m.unbeaten, bool(m.unbeaten), m.mse))
     answer, headline = _answer(best)
     return Verdict(answer, headline, _reasons(best, trainees, len(models)), standings, best)
 
@@ -82,9 +82,12 @@ def cannot_tell(reason: str) -> Verdict:
 
 
 def compared_with(standing: Standing, baseline: str) -> str:
-    """As in "31% below that of always guessing the average score (95% interval ...)"."""
-    share = standing.gains[baseline]
-    text = f"{_change(share.value)} that of {_GUESSES[baseline]}"
+    return in_words(standing.gains[baseline], f"that of {_GUESSES[baseline]}")
+
+
+def in_words(share: Estimate, reference: str) -> str:
+    """A share of error removed, as in "31% below `reference` (95% interval: ...)"."""
+    text = f"{_change(share.value)} {reference}"
     if share.interval:
         text += f" (95% interval: {_change(share.interval[1])} to {_change(share.interval[0])})"
     return text
@@ -123,7 +126,8 @@ def _answer(best: Standing) -> tuple[str, str]:
     if not best.unbeaten:
         return "yes", "Yes: a model beats the baselines on trainees that it has never seen."
     if "mean" in best.unbeaten:
-        return "no", "No: no model is shown to beat the average score on unseen trainees."
+        lead = "Not proven" if best.gains["mean"].value > 0 else "No"
+        return "no", f"{lead}: no model is shown to beat the average score on unseen trainees."
     return "partly", (
         "Partly: on unseen trainees a model beats the average score, "
         f"but is not shown to beat {_GUESSES[best.unbeaten[0]]}."
@@ -137,7 +141,10 @@ def _reasons(best: Standing, trainees: int, compared: int) -> str:
     chance = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
     models = f"{compared} model{'s' * (compared > 1)}"
     sure = "could be chance" if best.unbeaten else "is unlikely to be chance"
-    result = f"That {sure} ({chance} against `{hardest}`, allowing for {models} tried)."
+    result = (
+        f"By a stricter test, which allows for the {models} tried, that {sure} "
+        f"({chance} against `{hardest}`)."
+    )
     if best.gains["mean"].value <= 0:
         result = "Do not rely on its scores for a new trainee."
     return (

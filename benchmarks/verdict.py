@@ -1,0 +1,97 @@
+"""How often the verdict says yes: wrongly, on shuffled labels, and rightly, on a planted signal.
+
+python benchmarks/verdict.py [--studies 200]
+
+Every model is refitted without each fold's trainees, on synthetic features. "Partly" counts as a
+false yes, but not as a true one. Beside ours stands a plain t test of the best model's errors.
+"""
+
+import argparse
+import sys
+import tempfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from common import cpu_model
+from scipy.stats import ttest_rel
+
+from surg.check import load
+from surg.evaluate.comparison import trainee_errors
+from surg.evaluate.skill.predictions import trainee_groups, true_scores
+from surg.evaluate.skill.verdict import judge
+from surg.train.skill.examples import load_examples
+from surg.train.skill.head import Job, Lesson
+from surg.train.skill.registry import HEADS
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support import scored
+
+ATTEMPTS = 4
+
+
+def ridges(rng, trainees, models, signal=0.0, block=None, width=4, penalty=0.05):
+    """Only the first model's features carry the signal."""
+    ratings, skill = scored.planted_ratings(rng, trainees, ATTEMPTS)
+    features = [
+        scored.planted_features(rng, ratings, skill, signal if at == 0 else 0, width)
+        for at in range(models)
+    ]
+    ratings = scored.shuffled(ratings, rng, block) if block else ratings
+    fits = [
+        scored.cross_fitted(ratings, "ridge", str(at), f, penalty) for at, f in enumerate(features)
+    ]
+    return ratings, fits
+
+
+def auto(rng, examples):
+    ratings = scored.shuffled(examples.ratings, rng, ATTEMPTS)
+    rows = np.arange(len(examples.ids))
+    jobs = [Job(1, 0, rows[~test], rows[:0]) for test in scored.trainee_folds(ratings)]
+    fits = HEADS["auto"].fit(Lesson(replace(examples, ratings=ratings), "video", {}), jobs)
+    return ratings, [scored.held_out(ratings, "auto", "synthetic", [fit.scores for fit in fits])]
+
+
+def says_yes(rng, make, answers):
+    ratings, models = make(rng)
+    videos = list(ratings.targets)
+    mean = scored.cross_fitted(ratings, "mean", None, np.zeros((len(videos), 0)))
+    duration = scored.cross_fitted(ratings, "duration", None, rng.normal(size=(len(videos), 1)))
+    truth, groups = true_scores(ratings, videos), trainee_groups(ratings, videos)
+    theirs, *ours = (
+        trainee_errors(truth, np.array([*own.by_video.values()]), groups) for own in [mean, *models]
+    )
+    plain = ttest_rel(theirs, min(ours, key=np.mean), alternative="greater").pvalue <= 0.05
+    return judge(ratings, [mean, duration, *models]).answer in answers, plain
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--studies", type=int, default=200)
+    studies, rng = parser.parse_args().studies, np.random.default_rng(1)
+
+    def report(case, make, answers=("yes", "partly")):
+        ours, plain = np.mean([says_yes(rng, make, answers) for _ in range(studies)], axis=0)
+        print(f"{case:66}{ours:7.1%}{plain:8.1%}", flush=True)
+
+    print(f"{cpu_model()}\n{f'Yes, in {studies} studies':66}   ours   plain")
+    for trainees, models in [(5, 1), (8, 12), (20, 1), (20, 12), (20, 48)]:
+        # Wide features under strong shrinkage fool a test most: such a model risks nothing.
+        make = partial(ridges, trainees=trainees, models=models, width=16, penalty=3)
+        for block, unit in {ATTEMPTS: "trainee", 1: "video"}.items():
+            case = f"Shuffled by {unit}, {trainees} trainees, {models} ridge models"
+            report(case, partial(make, block=block))
+    with tempfile.TemporaryDirectory() as scratch:
+        ratings, skill = scored.planted_ratings(rng, 20, ATTEMPTS)
+        features = {("synthetic", "ca"): scored.planted_features(rng, ratings, skill, 0.8, 16)}
+        study = load(scored.write_study(Path(scratch), ratings, features))
+        examples = load_examples(*study, "synthetic", "ca")
+        report("Shuffled by trainee, 20 trainees, auto", partial(auto, examples=examples))
+    for signal, models in [(0.5, 1), (0.7, 1), (0.7, 12), (0.8, 1), (0.8, 12)]:
+        case = f"A feature is {signal:.0%} skill, 20 trainees, {models} ridge models"
+        report(case, partial(ridges, trainees=20, models=models, signal=signal), ("yes",))
+
+
+if __name__ == "__main__":
+    main()
