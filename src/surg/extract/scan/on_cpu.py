@@ -1,0 +1,97 @@
+"""The scan's network on the processor, and whether int8 suits this one."""
+
+import json
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+from PIL import Image
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from surg.errors import SurgError
+from surg.extract.scan.inception import build, ov
+from surg.extract.threads import cpu_threads
+from surg.files import digest, write_json
+from surg.video import SIZE
+
+MAX_INT8_ERROR = 0.025  # cosine distance from float32, on the trial pictures
+MAX_INT8_TIME = 0.8  # as a share of float32's
+
+
+class Network:
+    """Each core embeds a frame of its own, so the features do not depend on cores or batches."""
+
+    def __init__(self, weights: Path, precision: str) -> None:
+        try:
+            model = build(load_file(weights), int8=precision == "int8")
+        except (SafetensorError, KeyError):
+            raise SurgError(
+                f"{weights.resolve()} is damaged. Delete it, and it will be downloaded again."
+            ) from None
+        threads = cpu_threads()
+        options = {
+            "INFERENCE_PRECISION_HINT": "f32",  # the default is bfloat16 or float16 where it can be
+            "INFERENCE_NUM_THREADS": threads,
+            "NUM_STREAMS": str(threads),
+            "ENABLE_HYPER_THREADING": True,
+            "ENABLE_CPU_PINNING": False,  # or several workers would share the first cores
+        }
+        self._queue = ov.AsyncInferQueue(ov.Core().compile_model(model, "CPU", options), threads)
+        self._queue.set_callback(_store)
+        self._width = model.output().shape[1]
+        self._one_caller = threading.Lock()
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        features = np.empty((len(pixels), self._width), np.float32)
+        with self._one_caller:
+            for picture, row in zip(pixels, features, strict=True):
+                self._queue.start_async(picture[None], row)
+            self._queue.wait_all()
+        return features
+
+
+def _store(request: ov.InferRequest, row: np.ndarray) -> None:
+    row[:] = request.get_output_tensor().data[0]
+
+
+def quickest_precision(weights: Path, recipe: object) -> str:
+    """int8 if it is quick and true here, else float32. Tried once a machine, then remembered."""
+    processor = ov.Core().get_property("CPU", "FULL_DEVICE_NAME")
+    key = digest([processor, ov.__version__, str(weights), recipe])
+    record = platformdirs.user_cache_path("surg") / f"scan-{key}.json"
+    with suppress(OSError, ValueError):
+        return json.loads(record.read_bytes())["precision"]
+    error, share = _try_int8(weights)
+    precision = "int8" if error < MAX_INT8_ERROR and share < MAX_INT8_TIME else "float32"
+    with suppress(OSError):  # a read-only home folder only means trying again next time
+        write_json(record, {"precision": precision, "error": error, "time": share})
+    return precision
+
+
+def _try_int8(weights: Path) -> tuple[float, float]:
+    """Its error against float32, and its time as a share of float32's."""
+    pictures = _trial_pictures()
+    features, seconds = [], []
+    for precision in ("int8", "float32"):
+        network = Network(weights, precision)
+        network(pictures[:2])
+        start = time.process_time()  # other programs' load does not count
+        found = network(pictures)
+        seconds.append(time.process_time() - start)
+        features.append(found / np.linalg.norm(found, axis=1, keepdims=True))
+    return float(1 - np.vecdot(*features).mean()), seconds[0] / max(seconds[1], 1e-9)
+
+
+def _trial_pictures() -> np.ndarray:
+    """Clouds with detail at every scale, as photographs have."""
+    rng = np.random.default_rng(0)
+
+    def layer(cells: int) -> np.ndarray:
+        coarse = Image.fromarray(rng.integers(0, 256, (cells, cells, 3), np.uint8))
+        return np.asarray(coarse.resize((SIZE, SIZE), Image.Resampling.BICUBIC))
+
+    return np.array([np.mean([layer(n) for n in (3, 7, 20, 60)], 0) for _ in range(8)], np.uint8)
