@@ -35,3 +35,36 @@ def measure(*command: object) -> tuple[float, float]:
             if process.wait(0.05):
                 raise SystemExit(f"failed: {command}")
             return time.perf_counter() - start, peak / 1e6
+
+
+def draw_videos(study: Path, count: int, seconds: float, size: str = "320x240") -> Path:
+    """Synthetic videos that differ in their bytes: copies of one clip, each with its own tail."""
+    (study / "videos").mkdir(parents=True)
+    first = study / "videos/v0.mp4"
+    loop = study / "loop.mp4"
+    source = f"testsrc2=size={size}:rate=30:duration={min(seconds, 10)}"
+    ffmpeg = ["ffmpeg", "-v", "error"]
+    subprocess.run([*ffmpeg, "-f", "lavfi", "-i", source, "-preset", "veryfast", loop], check=True)
+    repeats = str(max(0, round(seconds / 10) - 1))
+    subprocess.run([*ffmpeg, "-stream_loop", repeats, "-i", loop, "-c", "copy", first], check=True)
+    loop.unlink()
+    for number in range(1, count):
+        tail = (12).to_bytes(4, "big") + b"free" + number.to_bytes(4, "big")  # MP4's padding box
+        first.with_stem(f"v{number}").write_bytes(first.read_bytes() + tail)
+    return study
+
+
+def tiny_backbone(folder: Path) -> list[object]:
+    """Options for a narrow random ResNet, where the pipeline is measured and not the model."""
+    import timm
+    from timm.models._hub import save_for_hf
+
+    narrow = {
+        "layers": [1, 1, 1, 1],
+        "channels": [4, 4, 4, 4],
+        "stem_width": 4,
+        "stem_type": "deep",
+    }
+    model = timm.create_model("resnet50", num_classes=1, **narrow)
+    save_for_hf(model, folder, model_args=narrow, safe_serialization=True)
+    return ["--backbone", "resnet50", "--weights", folder]
