@@ -1,0 +1,81 @@
+"""The processes that train one model together: one, or those that `torchrun` started."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from datetime import timedelta
+
+import psutil
+import torch
+import torch.distributed as dist
+
+from surg.errors import SurgError
+from surg.progress import progress
+
+PATIENCE = timedelta(hours=24)  # the others wait while the first process fills the cache
+
+
+@dataclass(frozen=True)
+class Processes:
+    device: torch.device
+    rank: int = 0
+    count: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """Only the leader writes files and shows progress."""
+        return self.rank == 0
+
+    def progress(
+        self, title: str, total: int, unit: str
+    ) -> AbstractContextManager[Callable[[float], object]]:
+        return progress(title, total, unit) if self.leads else nullcontext(lambda count: None)
+
+    def wait(self) -> None:
+        if self.count > 1:
+            dist.barrier()
+
+    def total(self, values: torch.Tensor) -> torch.Tensor:
+        """`values`, replaced by their sum over all processes."""
+        if self.count > 1:
+            dist.all_reduce(values)
+        return values
+
+    def follow_leader(self, tensors: Iterable[torch.Tensor]) -> None:
+        if self.count > 1:
+            for tensor in tensors:
+                dist.broadcast(tensor, 0)
+
+
+@contextmanager
+def join_processes(device: str) -> Iterator[Processes]:
+    """Meet the other processes of a `torchrun` job, if there are any."""
+    if (count := int(os.environ.get("WORLD_SIZE", "1"))) == 1:
+        yield Processes(torch.device(device))
+        return
+    own = _own_device(device, int(os.environ["LOCAL_RANK"]))
+    if os.environ.get("LOCAL_WORLD_SIZE") == str(count):  # one machine needs no network
+        for name, addresses in psutil.net_if_addrs().items():
+            if any(address.address == "127.0.0.1" for address in addresses):
+                os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
+                os.environ.setdefault("NCCL_SOCKET_IFNAME", name)
+    backend = "nccl" if device == "cuda" and dist.is_nccl_available() else "gloo"
+    dist.init_process_group(backend, timeout=PATIENCE)
+    try:
+        yield Processes(own, dist.get_rank(), count)
+    finally:
+        dist.destroy_process_group()
+
+
+def _own_device(device: str, local_rank: int) -> torch.device:
+    if device == "cpu":
+        return torch.device("cpu")
+    gpus = torch.cuda.device_count() if device == "cuda" else 1
+    if local_rank >= gpus:
+        raise SurgError(
+            f"torchrun started more processes than this machine has GPUs. "
+            f"Give it --nproc-per-node {gpus}."
+        )
+    torch.cuda.set_device(local_rank)
+    return torch.device("cuda", local_rank)
