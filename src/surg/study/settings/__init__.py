@@ -12,7 +12,7 @@ from surg.study.settings.ratings import RatingsSettings, SplitSettings
 from surg.study.settings.skill_heads import PaperRecipe
 from surg.study.settings.video import VideoSettings
 from surg.study.settings.workflow import WorkflowSettings
-from surg.study.settings.workflow_heads import FinetuneRecipe, GcnRecipe
+from surg.study.settings.workflow_heads import FinetuneRecipe, GcnRecipe, LinearRecipe
 
 FILE_NAME = "surg.toml"
 
@@ -27,6 +27,7 @@ class Settings(Section):
     encoders: dict[str, EncoderSettings] = Field(default_factory=dict)
     paper: PaperRecipe = Field(default_factory=PaperRecipe)
     gcn: GcnRecipe = Field(default_factory=GcnRecipe)
+    linear: LinearRecipe = Field(default_factory=LinearRecipe)
     finetune: FinetuneRecipe = Field(default_factory=FinetuneRecipe)
 
 

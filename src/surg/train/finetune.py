@@ -1,0 +1,83 @@
+"""`surg finetune`: train an encoder and its head together, on frames streamed from the cache."""
+
+from collections.abc import Sequence
+from functools import cache as once
+from functools import partial
+from pathlib import Path
+
+from surg.cache import Cache
+from surg.check import load
+from surg.device import resolve_device
+from surg.errors import SurgError, raise_errors
+from surg.extract.encoders import find_encoder
+from surg.extract.features import cache_frames
+from surg.files import digest_files, write_json
+from surg.study.model import Study
+from surg.train.loop_processes import Processes, join_processes
+from surg.train.workflow.frames import FrameTable, Source
+from surg.train.workflow.grid import Grid, Input, Request, WorkflowTraining, require_known
+from surg.train.workflow.registry import HEADS
+from surg.video import LABELLED
+
+
+def finetune(
+    folder: str | Path = ".",
+    *,
+    weights: str | Path | None = None,
+    epochs: int | None = None,
+    heads: Sequence[str] = (),
+    split: str | None = None,
+    folds: Sequence[int] = (),
+    losses: Sequence[str] = (),
+    labels: Sequence[str] = (),
+    checkpoints: Sequence[str] = (),
+    seeds: int | None = None,
+    last_blocks: int | None = None,
+    batch_size: int | None = None,
+    micro_batch: int | None = None,
+    device: str = "auto",
+) -> WorkflowTraining:
+    """Train CLIP and the label graph end to end, or the end-to-end `heads` that are named.
+
+    The same call resumes after a kill, and keeps runs that are up to date. Under `torchrun`, the
+    processes share each batch. The encoder becomes the backbone `finetuned`.
+    """
+    on_pixels = {name: head for name, head in HEADS.items() if head.needs == "pixels"}
+    require_known("end-to-end head", heads, on_pixels)
+    chosen = {n: h for n, h in on_pixels.items() if (n in heads if heads else h.by_default)}
+    overrides = {"epochs": epochs, "last_blocks": last_blocks}
+    overrides |= {"batch_size": batch_size, "micro_batch": micro_batch}
+    start = None if weights is None else str(weights)
+    request = Request(split, folds, losses, labels, checkpoints, seeds, overrides, start)
+    study, cache = load(folder)
+    if study.kind != "workflow":
+        raise SurgError(
+            "`surg finetune` needs a workflow study, with labels for frames. For a skill study, "
+            "run `surg train-heads` or `surg pretrain`."
+        )
+    with join_processes(resolve_device(device)) as processes:
+        grid = Grid(study, cache, request, lambda: processes)
+        pixels = once(partial(_pixels, study, grid.table, processes))
+        for name, head in chosen.items():
+            assert head.backbone
+            encoder = find_encoder(head.backbone, start, study)
+            facts = {"encoder": encoder.settings(), "weights": digest_files(encoder.files)}
+            given = Input(head.backbone, pixels, facts["encoder"].get("training", {}), facts)
+            runs = grid.update(name, given, grid.clean_folds(given))
+            if runs and head.by_default and processes.leads:
+                _publish(study, grid.result, runs[0].details["encoder"])
+    return grid.result if processes.leads else WorkflowTraining()
+
+
+def _pixels(study: Study, table: FrameTable, processes: Processes) -> Source:
+    """Called only once there is something to train: it may decode and check many gigabytes."""
+    if processes.leads:
+        raise_errors(cache_frames(study.root).problems)
+    processes.wait()
+    return table.pixels(Cache(study.cache_dir, study.videos.values()).frames(LABELLED))
+
+
+def _publish(study: Study, result: WorkflowTraining, encoder: str) -> None:
+    write_json(study.runs_dir / "finetuned.json", {"encoder": encoder})
+    result.lines.append(f"The backbone 'finetuned' is now {study.runs_dir / encoder}")
+    result.next_step += ", or surg extract --backbone finetuned"

@@ -1,0 +1,101 @@
+"""The paper's model: both towers of CLIP, trained together with the label graph."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import open_clip
+import torch
+from open_clip.transformer import text_global_pool
+from torch import Tensor, nn
+
+from surg.errors import SurgError
+from surg.extract.encoders import find_encoder
+from surg.extract.encoders.clip import Clip, load_clip
+from surg.files import new_folder, write_json
+from surg.train.workflow import exposure
+from surg.train.workflow.graph import Classifier, Gcn, Readout, cosine_vectors
+from surg.train.workflow.job import Job, Trained
+from surg.train.workflow.learn import learn
+
+
+def starting_clip(job: Job) -> Clip:
+    """The job's CLIP, with everything that its recipe keeps fixed frozen."""
+    assert job.model.backbone
+    clip = load_clip(find_encoder(job.model.backbone, job.weights, job.study))
+    model, last = clip.model, job.recipe.last_blocks
+    if not isinstance(model, open_clip.CLIP) or model.text_pool_type != "argmax":
+        raise SurgError(
+            f"{job.weights or job.model.backbone} has a text tower of another kind than CLIP's, "
+            "which cannot be fine-tuned. Use it frozen, with `surg extract`."
+        )
+    if last is not None:
+        # open_clip counts the projection as a group, and the embeddings as the first.
+        model.lock_image_tower(min(last + 1, len(model.visual.layer_groups()) - 1))
+        model.lock_text_tower(min(last, len(model.transformer.resblocks)) + 1)
+    for fixed in (model.token_embedding, model.logit_scale, model.logit_bias):
+        if fixed is not None:
+            fixed.requires_grad_(False)
+    if job.recipe.gradient_checkpointing:
+        model.set_grad_checkpointing()
+    return clip
+
+
+def encode_prompts(model: Any, tokens: Tensor, embedded: Tensor | None = None) -> Tensor:
+    """`model.encode_text`, without the padding: no token attends to a later one.
+
+    `embedded` stands in for the embeddings of `tokens`, where some of them are learned.
+    """
+    length = int(tokens.argmax(1).max()) + 1
+    hidden = model.token_embedding(tokens) if embedded is None else embedded
+    hidden = hidden[:, :length] + model.positional_embedding[:length]
+    hidden = model.transformer(hidden, attn_mask=model.attn_mask[:length, :length])
+    pooled = model.ln_final(text_global_pool(hidden, tokens))
+    project = model.text_projection
+    return project(pooled) if isinstance(project, nn.Linear) else pooled @ project
+
+
+class ClipClassifier(Classifier):
+    tokens: Tensor
+
+    def __init__(self, clip: Clip, job: Job, *, graph: bool) -> None:
+        super().__init__(Readout())
+        self.model, self.prepare, self.scale = clip.model, clip.prepare, job.recipe.scale
+        self.register_buffer("tokens", clip.tokenize(job.labels.prompts), persistent=False)
+        self.gcn: nn.Module = nn.Identity()
+        if graph:
+            with torch.no_grad():
+                self.gcn = Gcn(encode_prompts(self.model, self.tokens), job.recipe)
+
+    def embed(self, frames: Tensor) -> Tensor:
+        return self.model.encode_image(self.prepare(frames))
+
+    def label_vectors(self) -> Tensor:
+        return cosine_vectors(self.gcn(encode_prompts(self.model, self.tokens)), self.scale)
+
+
+def finetuned(job: Job) -> Iterator[Trained]:
+    return _finetune(job, graph=True)
+
+
+def finetuned_no_gcn(job: Job) -> Iterator[Trained]:
+    return _finetune(job, graph=False)
+
+
+def _finetune(job: Job, *, graph: bool) -> Iterator[Trained]:
+    clip = starting_clip(job)
+    for trained in learn(job, lambda: ClipClassifier(clip, job, graph=graph)):
+        yield save_encoder(job, clip, trained)
+
+
+def save_encoder(job: Job, clip: Clip, trained: Trained) -> Trained:
+    """Keep the towers as they are now, as a backbone for `extract` and `predict`."""
+    kept = f"epoch-{trained.details['best_epoch']}" + "-averaged" * trained.details["averaged"]
+    folder = Path("encoders") / f"{job.model.head}-{job.key}-{kept}"
+    if job.meet().leads:
+        with new_folder(job.study.runs_dir / folder, replace=True) as draft:
+            clip.save(draft)
+            seen = exposure.exposure(job.labels, job.cache, job.fold, job.seen)
+            write_json(draft / exposure.FILE_NAME, seen)
+    return replace(trained, details=trained.details | {"encoder": folder.as_posix()})

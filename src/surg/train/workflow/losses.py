@@ -1,0 +1,73 @@
+"""Losses for frames whose labels are incomplete. Each is summed over frames and labels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from surg.study.model import Task
+
+MARGIN = 1.0
+HILL_LAMBDA = 1.5
+SPLC_THRESHOLD = 0.6
+
+
+@dataclass(frozen=True)
+class Targets:
+    positive: Tensor  # (frames, labels) bool
+    observed: Tensor  # (frames, labels) bool: is the label's task labelled on this frame?
+    tasks: tuple[Task, ...]
+    epoch: int = 0  # from 0
+
+
+Loss = Callable[[Tensor, Targets], Tensor]  # float32 logits (frames, labels) -> scalar
+
+
+def _focal(logits: Tensor) -> Tensor:
+    """-(1 - p)^2 ln p. Of negated logits, it is the same loss for a negative."""
+    return -torch.sigmoid(-logits).square() * logsigmoid(logits)
+
+
+def _hill(logits: Tensor, targets: Targets) -> Tensor:
+    p = logits.sigmoid()
+    # The paper's equation 7 has a minus here, which would reward false positives.
+    return torch.where(targets.positive, _focal(logits - MARGIN), (HILL_LAMBDA - p) * p.square())
+
+
+def hill(logits: Tensor, targets: Targets) -> Tensor:
+    """Spares the negatives that score highest, as they may be missing labels."""
+    return _hill(logits, targets).sum()
+
+
+def masked(logits: Tensor, targets: Targets) -> Tensor:
+    """Hill, on the tasks that each frame is labelled for."""
+    return (_hill(logits, targets) * targets.observed).sum()
+
+
+def splc(logits: Tensor, targets: Targets) -> Tensor:
+    """From the second epoch on, confident negatives count as positives, without the margin."""
+    relabelled = (logits.sigmoid() > SPLC_THRESHOLD) & (targets.epoch > 0)
+    unlabelled = torch.where(relabelled, logits, -logits)
+    return _focal(torch.where(targets.positive, logits - MARGIN, unlabelled)).sum()
+
+
+def wan(logits: Tensor, targets: Targets) -> Tensor:
+    """Weak assume-negative: all of a frame's negatives weigh as much as one positive."""
+    negative = logsigmoid(-logits) / max(1, logits.shape[1] - 1)
+    return -torch.where(targets.positive, logsigmoid(logits), negative).sum()
+
+
+def cross_entropy(logits: Tensor, targets: Targets) -> Tensor:
+    """The usual loss for complete labels: softmax for one-of tasks, binary for the others."""
+    total = logits.new_zeros(())
+    for task in targets.tasks:
+        columns = slice(task.columns.start, task.columns.stop)
+        own, positive = logits[:, columns], targets.positive[:, columns]
+        if task.kind == "one-of":
+            likelihood = own.log_softmax(1) * positive
+        else:
+            likelihood = logsigmoid(torch.where(positive, own, -own))
+        total = total - (likelihood * targets.observed[:, columns]).sum()
+    return total

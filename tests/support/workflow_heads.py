@@ -1,0 +1,31 @@
+"""A synthetic workflow study whose cached features carry its labels."""
+
+from support.caches import fill_cache
+from support.datasets import planted_features, write_cholect50, write_endoscapes, write_study
+
+from surg.check import load
+from surg.train.runs import load_runs
+
+QUICK = "[gcn]\nepochs = 6\nlearning_rate = 0.01\nbatch_size = 16\n[linear]\nepochs = 6\n"
+
+
+def labelled_study(folder, extra="", seconds=16):
+    """CholecT50 and Endoscapes, each with two training surgeries, one to validate, one to test."""
+    write_cholect50(folder / "t50", seconds=seconds)
+    write_endoscapes(folder / "endoscapes")
+    return write_study(folder, "t50", "endoscapes", extra=extra)
+
+
+def planted_study(folder, extra=QUICK):
+    study, _ = load(labelled_study(folder, extra))
+    features, texts = planted_features(study.labels)
+    fill_cache(folder, features, "clip", "labelled", texts=texts, videos=study.videos.values())
+    return folder
+
+
+def change_settings(folder, extra):
+    write_study(folder, "t50", "endoscapes", extra=extra)
+
+
+def runs_of(folder, head):
+    return [run for run in load_runs(folder / "runs") if run.model.head == head]

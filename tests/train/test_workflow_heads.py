@@ -1,0 +1,166 @@
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from support.caches import fill_cache
+from support.datasets import planted_features
+from support.workflow_heads import QUICK, change_settings, planted_study, runs_of
+
+from surg.check import load
+from surg.errors import SurgError
+from surg.study.model import Fold
+from surg.train.heads import train_heads
+from surg.train.runs import load_runs
+from surg.train.workflow import readout
+from surg.train.workflow.exposure import exposure, leak
+from surg.train.workflow.frames import FrameTable
+from surg.train.workflow.validation import task_map
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = planted_study(tmp_path_factory.mktemp("planted"))
+    train_heads(folder, device="cpu")
+    return folder
+
+
+@pytest.fixture
+def folder(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "study")
+
+
+def scores_of(folder, run, part="test"):
+    return run.load(folder / "runs", "predictions")[f"{part}/scores"]
+
+
+def held_out_map(folder, run):
+    table = FrameTable(load(folder)[0].labels)
+    rows = table.rows(run.videos["test"])
+    scores = scores_of(folder, run)
+    return task_map(table.positive[rows], scores, table.observed[rows], table.labels.tasks)
+
+
+def add_backbone(folder, name, change=lambda features: features):
+    features, _ = planted_features(load(folder)[0].labels, seed=1)
+    fill_cache(folder, change(features), name, "labelled")
+
+
+def test_default_heads_learn_a_planted_signal(trained):
+    runs = {run.model.head: run for run in load_runs(trained / "runs")}
+    assert set(runs) == {"gcn", "linear", "zero-shot", "prevalence"}
+    assert held_out_map(trained, runs.pop("prevalence")) == {"cvs": 0.5, "triplet": 0.5}
+    for run in runs.values():
+        assert min(held_out_map(trained, run).values()) > 0.85, run.model.head
+    model = runs["gcn"].model
+    assert (model.loss, model.labels, model.checkpoint) == ("hill", "partial", "map")
+
+
+@pytest.mark.parametrize("head", ["gcn", "linear", "zero-shot"])
+def test_saved_weights_give_the_saved_predictions(trained, head):
+    (run,) = runs_of(trained, head)
+    cached = load(trained)[1].features("clip")
+    features = np.concatenate([cached[video] for video in run.videos["test"]])
+    again = readout.apply(run.load(trained / "runs", "weights"), features)
+    np.testing.assert_allclose(again, scores_of(trained, run), atol=1e-4)
+
+
+def test_prevalence_counts_a_label_on_its_own_tasks_frames(trained):
+    (run,) = runs_of(trained, "prevalence")
+    shares = 1 / (1 + np.exp(-scores_of(trained, run)[0]))
+    np.testing.assert_allclose(shares[[0, 3, 3 + 7]], [0.5, 0.5 / 33, 0.5], rtol=1e-5)
+
+
+def test_a_second_run_trains_nothing_and_imports_no_torch(trained):
+    code = (
+        "import sys; from surg.train.heads import train_heads; print(train_heads(sys.argv[1]));"
+        "assert not {'torch', 'av', 'open_clip', 'transformers'} & set(sys.modules)"
+    )
+    said = subprocess.run([sys.executable, "-c", code, trained], capture_output=True, check=True)
+    assert said.stdout.count(b"1 up to date") == 4
+
+
+def test_losses_labels_seeds_and_checkpoints_make_a_grid(folder):
+    criteria = ["map", "partial-loss", "single-loss"]
+    asked = {"losses": ["splc", "wan", "masked"], "labels": ["single"], "checkpoints": criteria}
+    train_heads(folder, heads=["no-gcn"], seeds=2, epochs=3, device="cpu", **asked)
+    runs = runs_of(folder, "no-gcn")
+    assert len({(run.model, run.seed) for run in runs}) == 18
+    for run in runs:
+        # Training frames hold 88 positives, and 44 of the frames have any.
+        assert run.details["dropped_positives"] == 0.5
+        curve = run.curves[run.model.checkpoint]
+        best = max(curve) if run.model.checkpoint == "map" else min(curve)
+        assert curve[run.details["best_epoch"] - 1] == best
+    assert not np.array_equal(scores_of(folder, runs[0]), scores_of(folder, runs[1]))
+
+
+def test_the_test_part_changes_nothing_that_is_learned(folder):
+    (before,) = runs_of(folder, "gcn")
+    weights = before.load(folder / "runs", "weights")
+    features, _ = planted_features(load(folder)[0].labels)
+    features |= {video: 7 - features[video] for video in before.videos["test"]}
+    fill_cache(folder, features, "clip", "labelled")
+    assert "gcn on clip (hill, partial positives), paper split: 1 trained" in str(
+        train_heads(folder, heads=["gcn"], device="cpu")
+    )
+    for name, tensor in runs_of(folder, "gcn")[0].load(folder / "runs", "weights").items():
+        np.testing.assert_array_equal(tensor, weights[name])
+
+
+def test_a_row_never_mixes_recipes(folder):
+    train_heads(folder, heads=["gcn"], seeds=2, device="cpu")
+    change_settings(folder, '[gcn]\nrecipe = "paper"\nepochs = 2')
+    train_heads(folder, heads=["gcn"], device="cpu")
+    (run,) = runs_of(folder, "gcn")
+    assert run.recipe["learning_rate"] == 1e-5 and len(run.curves["averaged_map"]) == 2
+
+
+def test_a_backbone_without_prompts_gets_the_linear_head(folder):
+    add_backbone(folder, "dinov2")
+    assert all(problem.notice for problem in train_heads(folder, device="cpu").problems)
+    heads = [r.model.head for r in load_runs(folder / "runs") if r.model.backbone == "dinov2"]
+    assert heads == ["linear"]
+    result = train_heads(folder, heads=["gcn"], backbones=["dinov2"])
+    assert any("no embeddings of the prompts" in str(p) and not p.notice for p in result.problems)
+
+
+def test_missing_features_and_reworded_prompts_are_named(folder):
+    add_backbone(folder, "dinov2", lambda features: {**features, "VID02": features["VID02"][1:]})
+    change_settings(folder, QUICK + '[workflow.prompts.cvs]\ncystic_plate = "a bare liver bed"')
+    errors = [str(p) for p in train_heads(folder, device="cpu").problems if not p.notice]
+    assert len(errors) == 2 and "a bare liver bed" in errors[0] and "VID02" in errors[1]
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"heads": ["gnc"]}, "Did you mean 'gcn'"),
+        ({"heads": ["finetuned"]}, "surg finetune"),
+        ({"losses": ["hil"]}, "Did you mean 'hill'"),
+        ({"folds": [2]}, "fold"),
+        ({"backbones": ["dinov2"]}, "surg extract --backbone"),
+    ],
+)
+def test_bad_requests_say_what_to_do(trained, asked, message):
+    with pytest.raises(SurgError, match=message):
+        train_heads(trained, **asked)
+
+
+def test_an_encoder_is_never_scored_on_what_it_has_seen(trained):
+    study, cache = load(trained)
+    own = Fold(1, ("VID01", "VID02"), ("VID08",), ("VID06",))
+    seen = exposure(study.labels, cache, own, {})
+
+    def why(train, val, test, history=seen):
+        return leak(study.labels, cache, Fold(1, (train,), (val,), (test,)), history)
+
+    assert why("VID01", "VID08", "VID06") is None
+    assert "test surgeries" in why("VID01", "VID06", "VID02")
+    assert "test surgeries" in why("VID01", "VID06", "VID08")
+    assert "validation surgeries" in why("VID01", "VID02", "VID06")
+    for kind in ("surgeries", "videos"):  # either of them is enough
+        assert why("VID01", "VID06", "VID02", {"train": {kind: seen["train"][kind]}})
+    twice = exposure(study.labels, cache, Fold(1, ("VID06",), ("VID08",), ()), seen)
+    assert why("VID06", "VID08", "VID01", twice)
