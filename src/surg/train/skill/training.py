@@ -142,15 +142,10 @@ def _splits(
     due = set(numbers) or known
     splits = [(name, folds, due)]
     people = {trainees[video] for video in rated if video in trainees}
-    if due != known or name == UNSEEN or len(people) < VERDICT_TRAINEES:
-        return splits
-    if unnamed := [video for video in rated if video not in trainees]:
-        notice = f"For a verdict on new trainees, fill in the trainee of {some(unnamed)}."
-        result.problems.append(Problem(notice, notice=True))
-        return splits
-    with result.going_on():
-        name, folds = skill_folds(study, UNSEEN, contents)
-        splits.append((name, folds, {fold.number for fold in folds}))
+    if due == known and name != UNSEEN and len(people) >= VERDICT_TRAINEES:
+        with result.going_on():
+            name, folds = skill_folds(study, UNSEEN, contents)
+            splits.append((name, folds, {fold.number for fold in folds}))
     return splits
 
 
