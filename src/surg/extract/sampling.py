@@ -31,7 +31,7 @@ class Sampled:
 def sample_video(
     video: Video, decoding: Decoding, *, scanner: Scanner | None, watch: Callable[[Frames], None]
 ) -> Sampled:
-    """Sample uniformly and, given a scanner, by CA-Frame. `watch` sees each frame once, in order."""
+    """Sample uniformly and, given a scanner, by CA-Frame. `watch` sees every frame once."""
     source = probe(video, count=True)
     seen: list[tuple[np.ndarray, np.ndarray]] = []
     with ExitStack() as stack:

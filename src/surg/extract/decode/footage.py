@@ -112,7 +112,7 @@ class Footage:
         first = next(frames)
         render = self._renderer(first[2][1], decoding)
         frames = chain([first], frames)
-        if self.video.numbers is not None:
+        if self.video.numbers is not None or self.video.rate:
             frames = labelled(self.video, frames, 1 / self._fps)
         for number, time, (index, frame) in frames:
             yield number, time, render(index, frame)

@@ -13,7 +13,7 @@ TS_PACKET_SIZES = (188, 192, 204)
 
 
 def announced_size(path: Path) -> int | None:
-    """Where the last top-level part of an MP4, AVI or Matroska file ends; None if it is not said."""
+    """Where the last top-level part of an MP4, AVI or Matroska file ends, if the file says."""
     end = 0
     with path.open("rb") as file:
         while length := _part_length(file):

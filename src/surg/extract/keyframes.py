@@ -1,0 +1,108 @@
+"""`surg keyframes`: what CA-Frame picks from one video."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from surg.device import resolve_device
+from surg.errors import SurgError, raise_errors
+from surg.extract.decode import Decoding, probe
+from surg.extract.sampling import Sampled, sample_video
+from surg.extract.scan import choose_scan, load_scanner
+from surg.progress import progress
+from surg.study.settings import Settings, load_settings
+from surg.study.videos import clean_name, find_files
+from surg.video import CLIP_FRAMES, Video
+
+
+@dataclass(frozen=True)
+class Keyframes:
+    video: Video
+    sampled: Sampled
+    sheet: Path | None
+
+    def to_json(self) -> dict[str, Any]:
+        scan, chosen = self.sampled.scan, self.sampled.frames["ca"]
+        assert scan
+        return {
+            "frames": self.sampled.count,
+            "pool": scan.index[scan.key_rows].tolist(),
+            "selected": chosen.index.tolist(),
+            "times": chosen.times.tolist(),
+            "fallback": scan.fallback,
+        }
+
+    def summary(self) -> str:
+        facts = self.to_json()
+        parts = [
+            f"{facts['frames']:,} frames",
+            f"{self.sampled.duration:.1f} s",
+            f"{len(facts['pool']):,} in the pool",
+        ]
+        parts += [f"{key} {list(v)}" for key in ("crop", "trim") if (v := getattr(self.video, key))]
+        if facts["fallback"]:
+            parts.append(f"which is under {CLIP_FRAMES}, so the frames are spaced evenly")
+        return f"{clean_name(self.video.path.name)}: {', '.join(parts)}"
+
+    def __str__(self) -> str:
+        chosen = self.sampled.frames["ca"]
+        rows = [f"{n:8}{time:10.2f}" for n, time in zip(chosen.index, chosen.times, strict=True)]
+        drawn = [f"Contact sheet: {self.sheet}"] if self.sheet else []
+        return "\n".join([self.summary(), f"{'frame':>8}{'seconds':>10}", *rows, *drawn])
+
+
+def keyframes(
+    video: str | Path,
+    *,
+    exact: bool = False,
+    sheet: str | Path | None = None,
+    device: str = "auto",
+    decoder: str | None = None,
+    study: str | Path = ".",
+) -> Keyframes:
+    """Scan a video file or a folder of frames, with any crop and trim that `study` sets for it."""
+    root, picture = Path(study).absolute(), Path(sheet) if sheet else None
+    settings = load_settings(root)
+    footage = _footage(Path(video), root, settings)
+    if picture:
+        _require_drawable(picture, footage)
+    expected = probe(footage).frames  # a bad file is named before any model is loaded
+    device = resolve_device(device)
+    scanner = load_scanner(exact, choose_scan(device, exact), device)
+    with progress("Scanning", expected or None, "frames") as advance:
+        sampled = sample_video(
+            footage,
+            Decoding(decoder or settings.video.decoder),
+            scanner=scanner,
+            watch=lambda frames: advance(len(frames.index)),
+        )
+    result = Keyframes(footage, sampled, picture)
+    if picture:
+        from surg.extract.contact_sheet import draw_contact_sheet
+
+        draw_contact_sheet(sampled, result.summary(), picture)
+    return result
+
+
+def _footage(path: Path, root: Path, settings: Settings) -> Video:
+    if settings.video.clips:  # these go by id, which only the whole study can give
+        from surg.study import open_study
+
+        for video in open_study(root).videos.values():
+            if video.path.resolve() == path.resolve():
+                return video
+    video = Video(path.stem, (path,))
+    if path.is_dir():
+        found = find_files(path, settings.model_copy(update={"data": [Path()]}))
+        raise_errors(found.problems)
+        if [video.path for video in found.videos.values()] != [path]:
+            raise SurgError(f"{path} is not a folder of numbered frames. Name one video.")
+        [video] = found.videos.values()
+    return replace(video, crop=settings.video.crop, trim=settings.video.trim)
+
+
+def _require_drawable(picture: Path, video: Video) -> None:
+    if picture.suffix.lower() not in (".png", ".jpg", ".jpeg", ".pdf", ".svg") or picture.is_dir():
+        raise SurgError(f"--sheet {picture}: name a .png, .jpg, .pdf or .svg file to write.")
+    if video.fps and picture.resolve().parent == video.path.resolve():
+        raise SurgError(f"--sheet {picture} would lie among the frames. Write it elsewhere.")
