@@ -125,8 +125,8 @@ def write_film(path, frames, fps=25):
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", fps, {"preset": "ultrafast", "qp": "0"})
-        stream.width = stream.height = SIDE
+        lossless = {"preset": "ultrafast", "qp": "0"}
+        stream = container.add_stream("libx264", fps, lossless, width=SIDE, height=SIDE)
         for pixels in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
         container.mux(stream.encode())

@@ -57,9 +57,9 @@ def read_predictions(
             elif given[list(places[video].values())].any():
                 problems.append(
                     Problem(
-                        f"{path} has no '{scorer.task.name}' prediction for {len(lacking)} labelled "
-                        f"frames of {video}: {some(list(map(str, lacking)), 5)}. Number the frames as the "
-                        "labels do, and predict them all."
+                        f"{path} has no '{scorer.task.name}' prediction for {len(lacking)} "
+                        f"labelled frames of {video}: {some(list(map(str, lacking)), 5)}. "
+                        "Number the frames as the labels do, and predict them all."
                     )
                 )
     raise_errors(problems)

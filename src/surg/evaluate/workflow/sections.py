@@ -156,7 +156,8 @@ def _label_graph(study: Study, runs: Sequence[Run]) -> list[Block]:
     links = np.where(np.eye(len(graph), dtype=bool), np.nan, graph)
     caption = (
         "How much each label (row) takes from each other label, from the similarity of their "
-        f"prompts under {run.model.backbone}. A label's own weight, {graph.diagonal().mean():.2f}, is left blank."
+        f"prompts under {run.model.backbone}. A label's own weight, "
+        f"{graph.diagonal().mean():.2f}, is left blank."
     )
     nearest = np.argsort(-np.nan_to_num(links), axis=1, kind="stable")[:, :3]
     rows = [
@@ -179,7 +180,7 @@ def _data_table(labels: Labels) -> Table:
         observed = np.sum([own.observed.sum(axis=0) for own in videos], axis=0).tolist()
         rows.append([dataset, len(videos), *(count or None for count in observed)])
     columns = ["Dataset", "Videos", *(f"Frames with {task.name}" for task in labels.tasks)]
-    public = "Cholec80, CholecT50 and Endoscapes are by CAMMA, University of Strasbourg (CC BY-NC-SA 4.0)."
+    public = "The public datasets are by CAMMA, University of Strasbourg (CC BY-NC-SA 4.0)."
     return Table(
         "Labelled frames", columns, rows, public if any(row[0] != OWN for row in rows) else ""
     )

@@ -23,7 +23,8 @@ TITLES = {"phase": "Phases", "cvs": "Critical View of Safety", "triplet": "Actio
 HEADINGS = {
     "f1": "F1", "accuracy": "Accuracy", "map": "mAP",
     "ap_two_structures": "C1", "ap_hepatocystic_triangle": "C2", "ap_cystic_plate": "C3",
-    "ap_i": "AP I", "ap_v": "AP V", "ap_t": "AP T", "ap_iv": "AP IV", "ap_it": "AP IT", "ap_ivt": "AP IVT",
+    "ap_i": "AP I", "ap_v": "AP V", "ap_t": "AP T", "ap_iv": "AP IV",
+    "ap_it": "AP IT", "ap_ivt": "AP IVT",
 }  # fmt: skip
 PAPER_CHECKPOINT = "map"
 Key = TypeVar("Key", bound=Hashable)
@@ -140,7 +141,8 @@ def _note(result: Result) -> str:
     if result.joins_folds:
         averaged = f"The {result.folds} folds make one test set; ± is the spread over seeds."
     else:
-        averaged = f"± is the spread over {f'{result.folds} folds and ' * (result.folds > 1)}seeds."
+        folds = f"{result.folds} folds and " if result.folds > 1 else ""
+        averaged = f"± is the spread over {folds}seeds."
     few = f" No interval is given from under {MIN_GROUPS} surgeries."
     return (
         f"Percent; {result.scorer.variant}. {result.frames:,} frames of {surgeries}. "
@@ -162,7 +164,7 @@ def _set_up_table(title: str, results: list[Result]) -> Table:
         rows.append([name, encoder_of(first), model.checkpoint, dropped, *map(figures.get, widest)])
     headings = [f"{task} {HEADINGS[r.scorer.official[-1]]}" for task, r in widest.items()]
     note = (
-        "Percent. 'single' trains on one positive label a frame and 'partial' on all of the frame's "
+        "Percent. 'single' trains on one positive label a frame and 'partial' on all those of its "
         "own task. 'Dropped' is the share of positive training labels lost that way; on the full "
         "datasets the paper has 23%. Checkpoints are chosen on validation."
     )

@@ -22,7 +22,15 @@ MAX_FRAMES = 5_000_000  # over all rows
 MAX_ENTRIES = 500_000_000  # frames x labels
 MAX_PROBLEMS = 100
 FACTS = {"surgery": ("surgery", "case", "patient", "operation"), "split": ("split",)}
-PART_NAMES = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test", "testing": "test"}  # fmt: skip
+PART_NAMES = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
 
 
 class _Span(NamedTuple):
@@ -150,7 +158,7 @@ def _blank_is_none(task: Vocabulary, sheet: _Sheet, reading: Reading) -> bool:
     if None in cells:
         meaning = "show none of the labels" if is_none else "were not labelled"
         reading.notice(
-            f"Blank cells are taken to mean that the frames {meaning} (the task's setting `blank` changes this), for",
+            f"A blank cell means that the frames {meaning} (see the setting `blank`), in the task",
             task.task,
         )
     return is_none
@@ -204,8 +212,8 @@ def _join(recording: Recording, video: Video | None, clock: Clock, reading: Read
         files = dict(zip(video.numbers, video.files, strict=True))
         if lacking := [str(picture(n)) for n in numbers if picture(n) not in files]:
             raise SurgError(
-                f"{video.path} is missing the labelled frames {some(lacking, 5)}. It has the numbers "
-                f"{first} to {last}, at {fps:g} a second (the setting video.fps)."
+                f"{video.path} is missing the labelled frames {some(lacking, 5)}. It has "
+                f"the numbers {first} to {last}, at {fps:g} a second (the setting video.fps)."
             )
         chosen = tuple(files[picture(number)] for number in numbers)
         reading.add(replace(recording, video=Video(video.id, chosen, rate or fps, numbers)))

@@ -13,6 +13,7 @@ import charset_normalizer
 import numpy as np
 
 from surg.errors import Problem, SurgError, some
+from surg.files import digest
 from surg.study.settings.workflow import WorkflowSettings
 from surg.video import Video
 
@@ -99,16 +100,27 @@ class Reading:
         return self.problems + [Problem(notice, notice=True) for notice in notices]
 
     def add(self, recording: Recording) -> None:
-        cached = self.cached.get(recording.id)
-        if not recording.video and cached is None:
-            self.notice("Left out, as they have labels but no footage", recording.id)
-        elif recording.id in self.recordings:
+        if recording.id in self.recordings:
             self.notice("Found twice, and read from the first place only", recording.id)
-        else:
-            was_short = cached and cached.get("frames") == len(recording.numbers) - 1
-            if was_short and not recording.video and recording.may_lack_last_picture:
-                recording = recording.select(slice(-1))  # as when it was extracted
+        elif recording.video:
             self.recordings[recording.id] = recording
+        elif recording.id in self.cached:
+            self.recordings[recording.id] = self._as_cached(recording)
+        else:
+            self.notice("Left out, as they have labels but no footage", recording.id)
+
+    def _as_cached(self, recording: Recording) -> Recording:
+        """Without footage, the labelled frames must be those that were extracted."""
+        numbers = recording.numbers.tolist()
+        extracted = self.cached[recording.id].get("numbers")
+        if extracted in (None, digest(numbers)):
+            return recording
+        if recording.may_lack_last_picture and extracted == digest(numbers[:-1]):
+            return recording.select(slice(-1))
+        raise SurgError(
+            f"The labels of {recording.id} name other frames than were extracted, and its footage "
+            "is not on disk. Restore its labels, or bring the footage back and run `surg extract`."
+        )
 
     def add_pictures(
         self,

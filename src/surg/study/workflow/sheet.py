@@ -120,7 +120,7 @@ class TaskColumns:
         if None in found:
             raise SurgError(
                 f"{table.source} has no column '{task}', nor a 0/1 column for its label "
-                f"'{vocabulary.labels[found.index(None)]}'. Add one, or mend [workflow.tasks] in surg.toml."
+                f"'{vocabulary.labels[found.index(None)]}'. Add one, or mend surg.toml."
             )
         return cls(vocabulary, None, [column for column in found if column is not None])
 

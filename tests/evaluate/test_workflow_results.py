@@ -1,0 +1,217 @@
+"""From saved runs, or an outside model's file, to result rows, tables and the report."""
+
+import re
+
+import numpy as np
+import pytest
+from sklearn.metrics import average_precision_score
+from support import datasets as made
+from support.caches import fill_cache
+
+from surg.check import load
+from surg.errors import SurgError
+from surg.evaluate.results import evaluate_runs
+from surg.evaluate.workflow import tables
+from surg.evaluate.workflow.metrics import phase_f1, triplet_ap
+from surg.study import open_study
+from surg.study.model import Fold
+from surg.study.tables import write_csv
+from surg.study.workflow.splits import workflow_folds
+from surg.train.runs import Model, Run, fingerprints
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    root = tmp_path_factory.mktemp("data")
+    made.write_cholec80(root / "c80", videos=(3, 41, 53, 54))
+    made.write_endoscapes(root / "endo", train=(5,), test=range(162, 167), steps=4)
+    made.write_cholect50(root / "t50", videos=(1, 8, 6, 10, 14, 32, 42))
+    return root
+
+
+@pytest.fixture
+def study(data, tmp_path):
+    study = open_study(made.write_study(tmp_path, data))
+    fill_cache(tmp_path, videos=study.videos.values())
+    return study
+
+
+def noisy_scores(study, seed):
+    rng = np.random.default_rng(seed)
+    return {
+        video: (rows.positives + rng.normal(0, 0.7, rows.positives.shape)).astype("float32")
+        for video, rows in study.labels.videos.items()
+    }
+
+
+def save_run(
+    study,
+    fold,
+    scores,
+    seed=0,
+    split="paper",
+    head="gcn",
+    labels="partial",
+    weights=None,
+    **details,
+):
+    model = Model("workflow", head, split, "clip", "labelled", None, "hill", labels, "map")
+    videos = {"train": list(fold.train), "val": list(fold.val), "test": list(fold.test)}
+    inputs = fingerprints(study, load(study.root)[1], model)
+    predictions = {
+        f"{p}/scores": np.concatenate([scores[v] for v in videos[p]]) for p in ("val", "test")
+    }
+    run = Run(model, fold.number, seed, videos, inputs, epochs=3, details=details)
+    run.save(study.runs_dir, predictions, weights)
+
+
+def official(study, videos, scores):
+    """Each task's headline figure, from the public functions on its own frames and columns."""
+
+    def arrays(prefix, columns):
+        own = [video for video in videos if video.startswith(prefix)]
+        truth = np.concatenate([study.labels.videos[v].positives[:, columns] for v in own])
+        ids = np.concatenate([[v] * len(scores[v]) for v in own])
+        return truth, np.concatenate([scores[v][:, columns] for v in own]), ids
+
+    truth, logits, ids = arrays("video", slice(7))
+    return {
+        "phase": phase_f1(truth.argmax(1), logits.argmax(1), ids),
+        "cvs": average_precision_score(*arrays("endo", slice(7, 10))[:2]),
+        "triplet": triplet_ap(*arrays("VID", slice(10, 110)))["ap_ivt"],
+    }
+
+
+def scored(study, **options):
+    rows = evaluate_runs(study.root, **options).to_json()
+    return {row["task"]: row for row in rows if row["part"] == "test"}
+
+
+def headlines(rows):
+    return {task: list(row["metrics"].values())[-1] for task, row in rows.items()}
+
+
+def test_rows_average_the_official_metrics_over_seeds(study):
+    (fold,) = workflow_folds(study)[1]
+    each = []
+    for seed in range(2):
+        save_run(study, fold, scores := noisy_scores(study, seed), seed)
+        each.append(official(study, fold.test, scores))
+    rows = scored(study)
+    assert headlines(rows) == pytest.approx({t: (each[0][t] + each[1][t]) / 2 for t in each[0]})
+    assert [row["n"] for row in rows.values()] == [14, 20, 40]
+    assert rows["triplet"]["classes"]["ap_ivt"] == len(made.TRIPLETS)
+    assert rows["cvs"]["spread"]["map"] == pytest.approx(
+        abs(each[0]["cvs"] - each[1]["cvs"]) / 2**0.5
+    )
+    assert rows["phase"]["intervals"]["f1"] is None  # two surgeries
+    for task, metric in [("cvs", "map"), ("triplet", "ap_ivt")]:
+        low, high = rows[task]["intervals"][metric]
+        assert low < rows[task]["metrics"][metric] < high
+
+
+def test_surgeries_left_out_in_turn_are_scored_as_one_test_set(study):
+    folds = workflow_folds(study, "surgery")[1]
+    joined, each = noisy_scores(study, 99), []
+    for fold in folds:
+        save_run(study, fold, scores := noisy_scores(study, fold.number), split="surgery")
+        joined |= {video: scores[video] for video in fold.test}
+        each.append(official(study, fold.test, scores)["cvs"])
+    rows = scored(study)
+    assert headlines(rows)["triplet"] == pytest.approx(
+        official(study, list(joined), joined)["triplet"]
+    )
+    assert headlines(rows)["cvs"] == pytest.approx(np.mean(each))  # the same frames in every fold
+    assert (rows["triplet"]["folds"], rows["triplet"]["surgeries"]) == (7, 7)
+
+
+def test_a_task_specific_model_scores_only_its_task(study):
+    save_run(study, workflow_folds(study)[1][0], noisy_scores(study, 0), tasks=["cvs"])
+    assert list(scored(study)) == ["cvs"]
+
+
+def test_a_run_that_trained_on_a_test_surgery_is_refused(study):
+    save_run(study, Fold(1, ("VID06",), ("VID08",), ("VID06",)), noisy_scores(study, 0))
+    with pytest.raises(SurgError, match="cholec06 is on both sides"):
+        evaluate_runs(study.root)
+
+
+def test_the_report_has_its_tables_and_pictures(study):
+    (fold,), scores = workflow_folds(study)[1], noisy_scores(study, 0)
+    graph = np.random.default_rng(0).random((110, 110))
+    save_run(
+        study, fold, scores, labels="single", weights={"adjacency": graph}, dropped_positives=0.234
+    )
+    save_run(study, fold, scores, head="temporal", tasks=["phase"])
+    result = evaluate_runs(study.root, report=True, anonymise=True)
+    assert [table.title.split(",")[0] for table in result.tables] == [
+        "Phases", "Phases with a temporal head", "Critical View of Safety", "Action triplets",
+        "Losses and label set-ups",
+    ]  # fmt: skip
+    page = (study.root / "report.html").read_text(encoding="utf-8")
+    for text in ["clip, frozen", "23.4", "Truth (top)", "AP against frequency", "Label graph"]:
+        assert text in page
+    assert not re.search("VID06|video53|Rendezvous", page)
+
+
+def test_cited_rows_stand_beside_the_full_official_test_set_only(study, monkeypatch):
+    save_run(study, workflow_folds(study)[1][0], noisy_scores(study, 0))
+    monkeypatch.setitem(tables.TEST_SETS, "triplet", ("CholecT50", 5, 40))
+    result = evaluate_runs(study.root)
+    cited = [{row[0]: row[-1].value for row in t.rows if row[1] == "cited"} for t in result.tables]
+    assert cited[:2] == [{}, {}]
+    assert cited[2]["Rendezvous"] == 29.9 and "ResNet50-MoCo v2" not in cited[2]
+    assert {row["head"] for row in result.to_json()} == {"gcn"}
+
+
+def outside_rows(study, scores):
+    """Phases by name, CVS by label, triplets by number; blank where a task has no labels."""
+    names = study.labels.names
+    header = ["video", "frame", "phase", *(f"cvs_{name}" for name in names[7:10])]
+    rows = [
+        [video, number, names[row[:7].argmax()] if video.startswith("video") else None, *row[7:]]
+        for video, own in study.labels.videos.items()
+        for number, row in zip(own.numbers, scores[video], strict=True)
+    ]
+    return header + [f"triplet_{n}" for n in range(100)], rows[::-1]
+
+
+def test_outside_predictions_get_the_same_metrics(study):
+    scores = noisy_scores(study, 0)
+    expected = official(study, workflow_folds(study)[1][0].test, scores)
+    write_csv(study.root / "p.csv", *outside_rows(study, scores))
+    assert headlines(scored(study, predictions=study.root / "p.csv")) == pytest.approx(expected)
+    videos = study.labels.videos
+    np.savez(
+        study.root / "p.npz",
+        video=np.concatenate([[video] * len(own.numbers) for video, own in videos.items()]),
+        frame=np.concatenate([own.numbers for own in videos.values()]),
+        triplet=np.concatenate([scores[video][:, 10:] for video in videos]),
+    )
+    rows = scored(study, predictions=study.root / "p.npz")
+    assert headlines(rows) == pytest.approx({"triplet": expected["triplet"]})
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda header, rows: (header, rows[1:]), "no 'phase' prediction .* of video54: 150"),
+        (lambda header, rows: (header, rows + rows[:1]), "frame 150 of video54 twice"),
+        (lambda header, rows: ([*header[:-1], "x"], rows), "one column named 'triplet_99'"),
+        (lambda header, rows: (header, [[*rows[0][:-1], "high"]]), "row 2.*'high' is not a number"),
+        (
+            lambda header, rows: (header, [r for r in rows if r[0] == "VID01"]),
+            "no prediction for a",
+        ),
+    ],
+)
+def test_faulty_outside_predictions_are_explained(study, change, message):
+    write_csv(study.root / "p.csv", *change(*outside_rows(study, noisy_scores(study, 0))))
+    with pytest.raises(SurgError, match=message):
+        evaluate_runs(study.root, predictions=study.root / "p.csv")
+
+
+def test_pickled_arrays_are_not_loaded(study):
+    np.savez(study.root / "p.npz", video=np.array(["VID06"], object), frame=[0])
+    with pytest.raises(SurgError, match="of strings, not objects"):
+        evaluate_runs(study.root, predictions=study.root / "p.npz")
