@@ -42,7 +42,8 @@ class CpuKernels(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if func not in self._kernels:
+        is_exempt = self._dtype != torch.float32 and not torch.is_autocast_enabled("cpu")
+        if func not in self._kernels or is_exempt:
             return func(*args, **kwargs or {})
         with torch.autocast("cpu", enabled=False):
             return self._kernels[func](*args, **kwargs or {})
@@ -76,6 +77,8 @@ class CpuKernels(TorchFunctionMode):
             attend = functional.scaled_dot_product_attention
             return self._rounded(attend, query, key, value, *args, **kwargs)
         # torch's fused attention runs at float32 speed whatever the type.
+        # Centring the keys changes no weight, and shrinks the scores that are about to be rounded.
+        key = key - key.mean(-2, keepdim=True)
         heads = max(1, SCORES_AT_ONCE // (query.shape[-2] * key.shape[-2]))
         parts = (self._operand(t).flatten(0, -3).split(heads) for t in (query * scale, key, value))
         mixed = [(q @ k.mT).softmax(-1) @ v for q, k, v in zip(*parts, strict=True)]

@@ -1,5 +1,6 @@
 """The one shape that every adapter gives its model: uint8 pixels in, features out."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
@@ -64,7 +65,7 @@ class Network(nn.Module):
 
 
 def wrap_module(encoder: Encoder, module: nn.Module) -> Network:
-    return Network(module, Prepare(encoder.normalisation)).eval()
+    return Network(copy.deepcopy(module), Prepare(encoder.normalisation)).eval()
 
 
 def module_identity(module: nn.Module) -> dict[str, Any]:

@@ -32,7 +32,7 @@ _RECORDS = [
         _transformers(
             "dinov2", "image",
             Repo("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
-            CLASS_TOKEN,
+            CLASS_TOKEN, safe_in=("float16", "bfloat16"),
         ),
         88, "Apache-2.0",
     ),
@@ -46,8 +46,10 @@ _RECORDS = [
     Record(
         Encoder(
             "clip", "image", "open_clip", None,
-            Repo("timm/vit_large_patch14_clip_224.openai", "18d0535469bb561bf468d76c1d73aa35156c922b"),
-            "projection, not normalised", family="clip",
+            Repo(
+                "timm/vit_large_patch14_clip_224.openai", "18d0535469bb561bf468d76c1d73aa35156c922b"
+            ),
+            "projection, not normalised", family="clip", safe_in=("float16", "bfloat16"),
         ),
         1711, "MIT",
     ),
@@ -55,7 +57,7 @@ _RECORDS = [
         Encoder(
             "resnet50", "image", "timm", "resnet50",
             Repo("timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"),
-            OVER_SPACE, family="resnet",
+            OVER_SPACE, family="resnet", safe_in=("float16",),
         ),
         102, "Apache-2.0",
     ),

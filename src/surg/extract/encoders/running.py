@@ -100,11 +100,17 @@ def text_runner(
 
 
 class _Arithmetic:
-    """Products in the chosen precision. Weights and the residual stream stay float32."""
+    """Products in the chosen precision.
+
+    The patch embedding stays float32, and with it the residual stream. In bfloat16, that one
+    layer moves CLIP's features five times as far as all the others together.
+    """
 
     def __init__(self, model: nn.Module, device: str, precision: str) -> None:
         self._device = device
         self._dtype = getattr(torch, precision)
+        for layer in filter(_is_patch_embedding, model.modules()):
+            layer.forward = torch.autocast(device, enabled=False)(layer.forward)
         self._kernels = CpuKernels(model, self._dtype) if device == "cpu" else None
 
     @contextmanager
@@ -116,6 +122,11 @@ class _Arithmetic:
         kernels = self._kernels or torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
         with torch.inference_mode(), reduced, kernels:
             yield
+
+
+def _is_patch_embedding(layer: nn.Module) -> bool:
+    is_first = isinstance(layer, nn.Conv2d | nn.Conv3d) and layer.in_channels == 3
+    return is_first and layer.stride == layer.kernel_size
 
 
 @contextmanager

@@ -55,8 +55,9 @@ def _vjepa2(encoder: Encoder, checkpoint: Checkpoint) -> Network:
     # Rotary positions follow `crop_size` and not the input: any other value scrambles them.
     whole = _load(encoder, checkpoint, used=("encoder.",), crop_size=SIZE)
     model, steps = whole.encoder, CLIP_FRAMES // whole.config.tubelet_size
-    # Under reduced precision, the residual stream would otherwise be rounded at every layer.
-    model.embeddings.register_forward_hook(lambda module, inputs, tokens: tokens.float())
+    for layer in model.layer:  # the rotary angles are worked out in the type of these
+        for rotated in (layer.attention.query, layer.attention.key):
+            rotated.register_forward_hook(lambda module, inputs, output: output.float())
     prepare = Prepare(encoder.normalisation)
     return Network(model, prepare, lambda x: _over_space(model(x).last_hidden_state, steps))
 
@@ -69,9 +70,9 @@ def _xclip(encoder: Encoder, checkpoint: Checkpoint) -> Network:
     frames = spread(config.num_frames)
     if len(frames) != CLIP_FRAMES:
         log.warning(
-            "%s is made for %d frames, so it gets that many, spread evenly over the %d sampled. "
-            "Checkpoints named -16-frames see them all.", checkpoint.title, len(frames), CLIP_FRAMES,
-        )  # fmt: skip
+            f"{checkpoint.title} is made for {len(frames)} frames, so it gets that many, spread "
+            f"evenly over the {CLIP_FRAMES} sampled. Checkpoints named -16-frames see them all."
+        )
 
     def features(clips: Tensor) -> Tensor:
         stills = model.vision_model(clips[:, frames].flatten(0, 1)).pooler_output
