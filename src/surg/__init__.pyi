@@ -9,8 +9,8 @@ from .cache.upkeep import verify_cache as verify_cache
 from .check import check_study as check_study
 from .demo import run_demo as run_demo
 from .errors import SurgError as SurgError
-from .evaluate.predict import predict as predict
-from .evaluate.predict_choice import save_model as save_model
+from .evaluate.prediction import predict as predict
+from .evaluate.prediction.choice import save_model as save_model
 from .evaluate.results import evaluate_runs as evaluate_runs
 from .extract.encoders import encoder_from_module as encoder_from_module
 from .extract.encoders import list_backbones as list_backbones

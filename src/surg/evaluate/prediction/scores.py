@@ -1,0 +1,82 @@
+"""New videos' scores, for the terminal, for programs and for Excel."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rich.console import Group
+from rich.text import Text
+
+from surg.errors import Problem, SurgError
+from surg.evaluate.formats import for_terminal, printable
+from surg.evaluate.prediction.trust import COVERAGE
+from surg.evaluate.tables import Table
+from surg.study.tables import write_csv
+
+FIRST_HEADING = "scored video"
+
+
+class Score(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Scored:
+    video: str
+    file: str
+    setting: str  # "comments" if they were used, else "video"
+    scores: dict[str, Score]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    backbone: str
+    sampler: str
+    videos: list[Scored]
+    problems: list[Problem]
+
+    def to_json(self) -> list[dict[str, Any]]:
+        model = {"head": "auto", "backbone": self.backbone, "sampler": self.sampler}
+        return [
+            {**vars(own), "scores": {k: s._asdict() for k, s in own.scores.items()}, **model}
+            for own in self.videos
+        ]
+
+    def save_table(self, path: Path) -> None:
+        """A row for each video."""
+        ends = ("", " low", " high")
+        header = [f"{dimension}{end}" for dimension in self.videos[0].scores for end in ends]
+        rows = [
+            [
+                own.video,
+                *(round(value, 2) for score in own.scores.values() for value in score),
+                *("yes" if own.setting == "comments" else "no", " ".join(own.warnings), own.file),
+            ]
+            for own in self.videos
+        ]
+        write_csv(path, [FIRST_HEADING, *header, "used comments", "warnings", "file"], rows)
+
+    def __rich__(self) -> Group:
+        parts: list[Group | Text] = []
+        for own in self.videos:
+            rows = [(dimension, *score) for dimension, score in own.scores.items()]
+            table = Table(own.video, ("Dimension", "Score", "Low", "High"), rows, digits=1)
+            parts.append(for_terminal(table, 80))
+            parts += [Text(f"Warning: {printable(text)}", "yellow") for text in own.warnings]
+            parts.append(Text())
+        note = (
+            f"Low to high is an {COVERAGE:.0%} interval, from errors on held-out training videos. "
+            f"Model: auto on {printable(self.backbone)} ({self.sampler})."
+        )
+        return Group(*parts, Text(note if parts else "No video was scored.", "dim"))
+
+
+def check_table_path(path: Path) -> None:
+    """Refuse before any work is done. Only an earlier table of scores is ever replaced."""
+    if path.suffix.lower() != ".csv":
+        raise SurgError(f"The table is CSV, which Excel opens. Name it {path.stem}.csv.")
+    if path.exists() and FIRST_HEADING.encode() not in path.read_bytes()[:20]:
+        raise SurgError(f"{path} exists and is not a table of predictions. Choose another name.")

@@ -1,0 +1,74 @@
+"""How far a new video's scores can be trusted: their intervals, and what to warn of."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from surg.evaluate.comparison import beats_mean
+from surg.evaluate.intervals import MIN_GROUPS, mean_defined
+from surg.train.skill.auto.descriptors import nothing_moves
+from surg.train.skill.auto.inputs import Blocks
+from surg.train.skill.auto.model import SavedModel
+
+COVERAGE = 0.8
+# How many times the usual distance from the training videos makes a video unlike them.
+UNLIKE = {"appearance": (1.5, "looks"), "motion": (2.0, "moves, or lasts,")}
+
+
+def margins(truth: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+    """Half the width of each dimension's interval; infinite where too few scores say.
+
+    Each dimension has its own typical error. They share the multiple of it that covers the
+    held-out errors, because a small study has too few of them for a quantile apiece.
+    """
+    errors = np.abs(held_out - truth)
+    typical = np.sqrt(mean_defined(errors**2, axis=0)) + 1e-9
+    counts = np.isfinite(errors).sum(axis=0)
+    level = COVERAGE * (1 + 1 / len(errors))  # as in conformal prediction
+    multiple = np.nanquantile(errors / typical, min(level, 1))
+    return np.where(counts >= round(COVERAGE / (1 - COVERAGE)), multiple * typical, np.inf)
+
+
+def model_warnings(model: SavedModel, setting: str) -> Iterator[str]:
+    """What holds for every score of this model."""
+    count = len(model.truth)
+    beats = beats_mean(model.truth, model.held_out[setting], model.groups, model.compared)
+    unit = "trainees" if model.by_trainee else "videos"
+    if beats is None:
+        yield (
+            f"The model is not shown to beat the mean score: it learned from under {MIN_GROUPS} "
+            f"{unit}, too few to tell. Do not rely on this score."
+        )
+    elif not beats:
+        yield (
+            f"The model did not beat the mean score beyond chance on held-out {unit} "
+            f"({model.groups.max() + 1} in all). Do not rely on this score."
+        )
+    if not model.by_trainee:
+        yield (
+            f"The {count} training videos name fewer than two trainees, so the model was never "
+            "tested on a new person, for whom the intervals may be too narrow."
+        )
+    for dimension, scores in zip(model.dimensions, model.truth.T, strict=True):
+        if np.isnan(scores).all():
+            yield f"No training video was rated on '{dimension}', so that score says nothing."
+    if setting == "comments":
+        yield (
+            "This score used the comments. They often give the rating away, so it is not "
+            "comparable with a score from the video alone."
+        )
+
+
+def video_warnings(model: SavedModel, blocks: Blocks) -> Iterator[str]:
+    """What is amiss with one video, given as blocks of one row."""
+    distances = model.norms.distances(blocks)
+    if nothing_moves(blocks["motion"][0]) and not nothing_moves(model.norms.centres["motion"]):
+        yield "Nothing moves in this video, unlike in the training videos. Is it blank or frozen?"
+    for name, (limit, verb) in UNLIKE.items():
+        usual = max(model.usual[name], 1.0)
+        if distances[name][0] > limit * usual:
+            yield (
+                f"This video {verb} unlike the training videos ({distances[name][0] / usual:.1f} "
+                "times the usual distance). If it shows another exercise or set-up, neither its "
+                "score nor its interval holds."
+            )

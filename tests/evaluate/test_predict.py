@@ -1,0 +1,237 @@
+import csv
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from rich.console import Console
+from safetensors import safe_open
+from safetensors.numpy import save_file
+from support.auto import DIMENSIONS, exercise, planted_study, write_ratings
+from support.caches import fill_cache
+from support.checkpoints import checkpoint
+from support.videos import ffmpeg, write_video
+
+import surg
+from surg.check import load
+from surg.errors import SurgError
+from surg.evaluate.prediction.choice import choose_model
+from surg.evaluate.prediction.trust import margins, model_warnings
+from surg.train.skill.auto.inputs import video_blocks
+from surg.train.skill.auto.model import load_model, saved_models
+
+SKILLS = np.linspace(0, 1, 12)
+
+
+def train(folder):
+    result = surg.train_heads(folder, heads=["auto"], folds=[1])
+    assert not [problem for problem in result.problems if not problem.notice]
+    return folder
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """Twelve synthetic videos by six trainees, with comments, cropped."""
+    folder = tmp_path_factory.mktemp("study")
+    ids = [f"v{number}" for number in range(12)]
+    for number, skill in enumerate(SKILLS):
+        write_video(folder / "videos" / f"v{number}.mp4", exercise(skill, number), fps=20)
+    noise = np.random.default_rng(0).normal(0, 0.15, (12, 3))
+    write_ratings(
+        folder,
+        dict(zip(ids, 1.5 + 3 * SKILLS[:, None] + noise, strict=True)),
+        {video: f"Trainee{number % 6}" for number, video in enumerate(ids)},
+        {
+            video: "very smooth" if own > 0.5 else "clumsy"
+            for video, own in zip(ids, SKILLS, strict=True)
+        },
+    )
+    (folder / "surg.toml").write_text(
+        "[video]\ncrop = [0.05, 0.0, 1.0, 0.9]\n"
+        f"[encoders.gpt2]\nweights = {json.dumps(checkpoint('gpt2'))}\n"
+    )
+    surg.extract_features(folder, ["resnet50"], ["uniform"], weights=checkpoint("resnet50"))
+    return train(folder)
+
+
+@pytest.fixture(scope="module")
+def new(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("new")
+    write_video(folder / "good.mp4", exercise(0.8, 50, 30, (320, 240)), fps=30)
+    write_video(folder / "=poor.mp4", exercise(0.2, 51), fps=20)
+    write_video(folder / "black.mp4", np.zeros((70, 72, 96, 3), np.uint8), fps=20)
+    ffmpeg(
+        "-i",
+        folder / "good.mp4",
+        "-r",
+        "25",
+        "-s",
+        "160x90",
+        "-c:v",
+        "mpeg4",
+        "-q:v",
+        "6",
+        folder / "copy.avi",
+    )
+    (folder / "broken.mp4").write_text("not a video")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def result(study, new):
+    names = ["good.mp4", "broken.mp4", "=poor.mp4", "absent.mp4", "copy.avi", "black.mp4"]
+    paths = [*(new / name for name in names), study / "videos/v3.mp4"]
+    return surg.predict(paths, study, table=new / "scores.csv")
+
+
+def by_video(result):
+    return {row["video"]: row for row in json.loads(json.dumps(result.to_json(), allow_nan=False))}
+
+
+def values(row):
+    return np.array([score["value"] for score in row["scores"].values()])
+
+
+def test_new_videos_get_their_planted_scores_within_intervals(result):
+    rows = by_video(result)
+    for video, expected in {"good": 3.9, "=poor": 2.1}.items():
+        assert tuple(rows[video]["scores"]) == DIMENSIONS
+        assert values(rows[video]) == pytest.approx(expected, abs=0.4)
+        assert (rows[video]["warnings"], rows[video]["setting"]) == ([], "video")
+    for score in (score for row in rows.values() for score in row["scores"].values()):
+        assert 1 <= score["low"] <= score["value"] <= score["high"] <= 5
+        assert score["low"] < score["high"]
+
+
+def test_a_copy_of_another_size_rate_and_codec_scores_alike(result):
+    rows = by_video(result)
+    assert values(rows["copy"]) == pytest.approx(values(rows["good"]), abs=0.15)
+
+
+def test_a_bad_video_costs_only_itself(result):
+    assert list(by_video(result)) == ["good", "=poor", "copy", "black", "v3"]
+    absent, broken = (problem.message for problem in result.problems)
+    assert "absent.mp4 does not exist" in absent
+    assert "broken.mp4" in broken
+
+
+def test_a_black_screen_is_flagged(result):
+    said = " ".join(by_video(result)["black"]["warnings"])
+    assert "Nothing moves" in said
+    assert "looks unlike the training videos" in said
+
+
+def test_a_training_video_is_treated_as_in_training_and_flagged(result, study):
+    (model,) = saved_models(study / "runs")
+    blocks = video_blocks(load(study)[1], ["v3"], "resnet50", "uniform")
+    row = by_video(result)["v3"]
+    assert values(row) == pytest.approx(model.scorers["video"](blocks)[0], abs=1e-4)
+    assert row["warnings"] == ["The model was trained on this video, so this is no test."]
+
+
+def test_the_table_and_the_terminal_show_the_scores(result, new):
+    with (new / "scores.csv").open(encoding="utf-8-sig", newline="") as file:
+        good, poor, *_ = csv.DictReader(file)
+    flow = by_video(result)["good"]["scores"]["Flow"]
+    assert float(good["Flow low"]) == round(flow["low"], 2)
+    assert poor["scored video"] == "'=poor"
+    console = Console(record=True, width=200)
+    console.print(result)
+    assert f"Flow {flow['value']:.1f} {flow['low']:.1f}" in " ".join(console.export_text().split())
+
+
+def test_comments_are_used_and_named(result, study, new):
+    paths = [new / "good.mp4", new / "=poor.mp4"]
+    rows = by_video(surg.predict(paths, study, comments={"good": ["clumsy"]}))
+    assert rows["good"]["setting"] == "comments"
+    assert "used the comments" in rows["good"]["warnings"][0]
+    assert (values(rows["good"]) != values(by_video(result)["good"])).all()
+    assert values(rows["=poor"]) == pytest.approx(values(by_video(result)["=poor"]), abs=1e-4)
+    with pytest.raises(SurgError, match="about one video"):
+        surg.predict(paths, study, comments=["clumsy"])
+
+
+def test_a_saved_model_needs_no_study_and_names_nobody(result, study, new, tmp_path):
+    path = surg.save_model(tmp_path / "model.safetensors", study).path
+    rows = by_video(surg.predict(new / "good.mp4", tmp_path, model=path))
+    assert values(rows["good"]) == pytest.approx(values(by_video(result)["good"]), abs=1e-4)
+    assert not any(text in path.read_bytes() for text in (b"Trainee", b"clumsy", b'"v11'))
+
+
+def test_no_file_of_the_users_is_replaced(study, new, tmp_path):
+    with pytest.raises(SurgError, match="not a table of predictions"):
+        surg.predict(new / "good.mp4", study, table=study / "ratings.csv")
+    shutil.copy(study / "ratings.csv", tmp_path / "weights.safetensors")
+    with pytest.raises(SurgError, match="is no surg model"):
+        surg.save_model(tmp_path / "weights.safetensors", study)
+
+
+def test_damaged_foreign_and_newer_model_files_are_refused(study, tmp_path):
+    path = surg.save_model(tmp_path / "model.safetensors", study).path
+    whole = path.read_bytes()
+    with safe_open(path, "numpy") as file:
+        newer = file.metadata() | {"surg": "2"}
+    for content in (b"", whole[:-9], whole[:-9] + bytes([whole[-9] ^ 1]) + whole[-8:]):
+        path.write_bytes(content)
+        with pytest.raises(SurgError, match="damaged"):
+            load_model(path)
+    for metadata, message in ((None, "not a surg model"), (newer, "Upgrade surg")):
+        save_file({"weight": np.zeros(1)}, path, metadata)
+        with pytest.raises(SurgError, match=message):
+            load_model(path)
+
+
+def chosen(folder, backbone=None):
+    return choose_model(*load(folder), backbone, None)
+
+
+@pytest.mark.parametrize("change", ["score", "features"])
+def test_an_outdated_model_is_refused_until_it_is_trained_again(tmp_path, change):
+    before, _ = chosen(train(planted_study(tmp_path, "quick", trainees=5, attempts=2)))
+    if change == "score":
+        sheet = tmp_path / "ratings.csv"
+        sheet.write_text(sheet.read_text()[:-5] + "1.234")
+    else:
+        old = load(tmp_path)[1].features("dinov2")
+        fill_cache(tmp_path, {video: old[video] + 1 for video in old})
+    with pytest.raises(SurgError, match="changed since the model was trained"):
+        chosen(tmp_path)
+    assert chosen(train(tmp_path))[0].inputs != before.inputs
+
+
+def test_the_best_of_several_models_is_chosen(tmp_path):
+    planted_study(tmp_path, "appearance", trainees=20, attempts=1)
+    ids = list(load(tmp_path)[1].index)
+    noise = np.random.default_rng(0).normal(size=(20, 8, 4))
+    fill_cache(tmp_path, dict(zip(ids, noise, strict=True)), backbone="blind")
+    model, warnings = chosen(train(tmp_path))
+    assert (model.backbone, model.compared, warnings) == ("dinov2", 2, [])
+    assert chosen(tmp_path, "blind")[0].backbone == "blind"
+    (tmp_path / "ratings.csv").unlink()
+    assert "may be out of date" in chosen(tmp_path)[1][0]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"signal": None}, "did not beat the mean"),
+        ({"signal": "quick", "trainees": 4}, "too few to tell"),
+        ({"signal": "quick", "named": False}, "never tested on a new person"),
+    ],
+    ids=str,
+)
+def test_an_unproven_model_says_so(tmp_path, options, expected):
+    model, _ = chosen(train(planted_study(tmp_path, **({"trainees": 8, "attempts": 2} | options))))
+    (warning,) = model_warnings(model, "video")
+    assert expected in warning
+
+
+def test_margins_by_hand_and_with_too_few_scores(study):
+    truth = np.zeros((9, 3))
+    truth[3:, 2] = np.nan
+    errors = np.tile([1.0, 2.0, 1.0], (9, 1))
+    assert margins(truth, errors) == pytest.approx([1, 2, np.inf])
+    (model,) = saved_models(study / "runs")
+    unrated = replace(model, truth=model.truth * [1, np.nan, 1])
+    assert "rated on 'Flow'" in " ".join(model_warnings(unrated, "video"))
