@@ -22,6 +22,7 @@ from support.scored import planted_features, planted_ratings, write_study
 
 ATTEMPTS = 4
 EPOCHS = 200
+WIDTH = 768
 
 
 def make_study(folder: Path, videos: int, backbones: int) -> None:
@@ -34,6 +35,8 @@ def make_study(folder: Path, videos: int, backbones: int) -> None:
     )
     features = {
         (f"encoder{number}", sampler): planted_features(rng, ratings, skill, rng.uniform(0.5, 1), 4)
+        @ rng.normal(size=(4, WIDTH))
+        + rng.normal(size=(len(skill), WIDTH))
         for number in range(backbones)
         for sampler in ("uniform", "ca")
     }

@@ -6,8 +6,9 @@ import numpy as np
 from support.caches import fill_cache
 
 from surg.check import load
-from surg.evaluate.skill.predictions import UNSEEN, FoldScores, Predictions
+from surg.evaluate.skill.predictions import FoldScores, Predictions
 from surg.study.model import NO_COMMENT, Rating, Ratings
+from surg.study.splits import UNSEEN
 from surg.study.tables import write_csv
 from surg.train.runs import Model, Run, fingerprints
 
@@ -41,7 +42,7 @@ def shuffled(ratings, rng, block=1):
 
 
 def planted_features(rng, ratings, skill, signal, width):
-    """Mostly each trainee's own look. `signal` is the share of feature 0's variance due to skill."""
+    """Mostly each trainee's own look. `signal` is skill's share of feature 0's variance."""
     people = np.unique(list(ratings.trainees.values()), return_inverse=True)[1]
     features = 0.6**0.5 * rng.normal(size=(people.max() + 1, width))[people]
     features += 0.4**0.5 * rng.normal(size=features.shape)
@@ -76,7 +77,7 @@ def cross_fitted(ratings, head, backbone, features, penalty=0.05):
 
 
 def write_study(folder, ratings, features):
-    """A sheet and a cache without videos. `features` maps (backbone, sampler) -> (videos, width)."""
+    """A sheet and a cache without videos. `features` is by (backbone, sampler)."""
     header = ["video", "trainee", "attempt", "rater", "comment", *ratings.dimensions]
     rows = [
         [

@@ -38,6 +38,10 @@ def shown(cell: Cell, digits: int, *, spread: bool = False) -> str:
     return text
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def printable(text: str) -> str:
     """`text` on one line, without the control codes that could steer a terminal."""
     return "".join(sign if sign.isprintable() else " " for sign in text)

@@ -1,6 +1,7 @@
 """Intervals that resample whole groups: trainees, videos or surgeries."""
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
@@ -31,10 +32,13 @@ def bootstrap(
     return intervals
 
 
+@lru_cache(16)
 def resample(groups: int, draws: int) -> np.ndarray:
     """How often each group is drawn, as (draws, groups). Seeded, so that results repeat."""
     chances = np.full(groups, 1 / groups)
-    return np.random.default_rng(0).multinomial(groups, chances, draws).astype(float)
+    counts = np.random.default_rng(0).multinomial(groups, chances, draws).astype(float)
+    counts.flags.writeable = False  # shared by every caller
+    return counts
 
 
 def mean_defined(values: np.ndarray, axis: int | tuple[int, ...] | None = None) -> np.ndarray:

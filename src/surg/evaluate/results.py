@@ -2,8 +2,9 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache as remembered
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from surg.evaluate.names import Names, coded_names
 from surg.evaluate.rows import Row, Scored
 from surg.evaluate.tables import Table
 from surg.study.model import Study
-from surg.train.runs import Model, Run, fingerprints, load_runs
+from surg.study.splits import UNSEEN
+from surg.train.runs import Run, fingerprints, load_runs
 
 
 @dataclass(frozen=True)
@@ -93,35 +95,25 @@ def evaluate_runs(
 
 def _current_runs(study: Study, cache: Cache) -> tuple[list[Run], list[Problem]]:
     """The runs made from today's labels and features, and a notice of the others."""
-
-    @remembered
-    def inputs(model: Model) -> dict[str, str]:
-        return fingerprints(study, cache, model)
-
-    runs = [
-        run for run in load_runs(study.runs_dir) if run.videos.get("test") or run.videos.get("val")
-    ]
+    runs = load_runs(study.runs_dir)
     if not runs:
         raise SurgError(f"There are no trained models in {study.runs_dir}. Run `surg train-heads`.")
-    current = [run for run in runs if run.inputs == inputs(run.model)]
-    stale = [run for run in runs if run.inputs != inputs(run.model)]
+    today = remembered(partial(fingerprints, study, cache))
+    current, stale, changed = [], [], set()
+    for run in runs:
+        inputs = today(replace(run.model, split="", setting=None))  # neither changes the inputs
+        changed |= {name for name, _ in inputs.items() ^ run.inputs.items()}
+        (current if inputs == run.inputs else stale).append(run)
     if not stale:
         return current, []
-    changed = {
-        name
-        for run in stale
-        for name, was in run.inputs.items()
-        if inputs(run.model).get(name) != was
-    }
-    splits = sorted({run.model.split for run in stale} - {"unseen"})
-    commands = [f"`surg train-heads --split {split}`" for split in splits] or ["`surg train-heads`"]
-    heads = sorted(
-        {" on ".join(filter(None, [run.model.head, run.model.backbone])) for run in stale}
-    )
+    models = {" on ".join(filter(None, [r.model.head, r.model.backbone])) for r in stale}
+    splits = sorted({run.model.split for run in stale} - {UNSEEN})
+    steps = [] if changed == {"labels"} else ["extract"]
+    steps += [f"train-heads --split {split}" for split in splits] or ["train-heads"]
     message = (
-        f"{len(stale)} of {len(runs)} runs are left out ({some(heads)}): the "
-        f"{' and '.join(sorted(changed))} changed after they were trained. Run "
-        f"{'`surg extract`, then ' if changed != {'labels'} else ''}{' and '.join(commands)}."
+        f"{len(stale)} of {len(runs)} runs are out of date and left out ({some(sorted(models))}): "
+        f"the {' and '.join(sorted(changed))} changed after they were trained. "
+        f"Run {', then '.join(f'`surg {step}`' for step in steps)}."
     )
     if not current:
         raise SurgError(message)

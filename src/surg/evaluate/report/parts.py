@@ -25,7 +25,7 @@ class Callout:
 
 @dataclass(frozen=True)
 class Folded:
-    """Detail that stays closed until it is clicked or printed."""
+    """Detail that stays closed until it is clicked."""
 
     title: str
     blocks: Sequence["Block"]

@@ -10,9 +10,10 @@ from surg.evaluate.intervals import mean_defined
 from surg.evaluate.report.charts import BLUE, GREY, ORANGE, chart
 from surg.evaluate.report.parts import Block, Callout, Folded
 from surg.evaluate.skill.findings import Findings
-from surg.evaluate.skill.predictions import UNSEEN, average_score, model_name, true_scores
+from surg.evaluate.skill.predictions import average_score, model_name, true_scores
 from surg.evaluate.skill.verdict import Standing
 from surg.evaluate.tables import Cell, Table
+from surg.study.splits import UNSEEN
 
 MOST_DRAWN = 8  # models, or dimensions
 WORST = 10
@@ -113,10 +114,12 @@ def _draw_gains(standings: list[Standing], axes: Axes) -> None:
     for line, standing in enumerate(standings):
         share, baseline = standing.gains["mean"].times(100), standing.predictions.is_baseline
         colour = ORANGE if baseline else BLUE
+        marker = "<" if share.value < -100 else "s" if baseline else "o"
+        axes.axhline(line, color=GREY, alpha=0.25, linewidth=0.6)
         axes.hlines(line, *(share.interval or (share.value, share.value)), color=colour)
-        axes.plot(share.value, line, "s" if baseline else "o", color=colour)
+        axes.plot(max(share.value, -100), line, marker, color=colour, clip_on=False)
         name = model_name(standing.predictions.model) + " baseline" * baseline
-        axes.text(0.01, line - 0.2, name, transform=axes.get_yaxis_transform(), clip_on=True)
+        axes.text(-100, line - 0.2, name[:44], bbox={"color": "white", "pad": 0})
     axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
     axes.set(xlim=(-100, 100), ylim=(len(standings) - 0.6, -0.7), yticks=[])
     axes.set_xlabel("Less error than guessing the average (%)")

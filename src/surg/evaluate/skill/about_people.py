@@ -55,7 +55,7 @@ def progress(findings: Findings) -> Iterator[Block]:
     ratings = findings.ratings
     rated = _courses(findings, ratings.targets)
     if not any(len(course) > 1 for course in rated.values()):
-        yield "To follow progress, give the sheet `trainee` and `attempt` columns and rate each trainee more than once."
+        yield "This needs `trainee` and `attempt` columns in the sheet, and repeated attempts."
         return
     predicted = _courses(findings, findings.leading.by_video)
     yield chart(

@@ -12,10 +12,11 @@ from surg.evaluate.comparison import gain
 from surg.evaluate.report.charts import BLUE, COLOURS, chart
 from surg.evaluate.report.parts import Block
 from surg.evaluate.skill.findings import Findings
-from surg.evaluate.skill.predictions import UNSEEN, Predictions, model_name
+from surg.evaluate.skill.predictions import Predictions, model_name
 from surg.evaluate.skill.refits import SHARES, Refits
 from surg.evaluate.skill.verdict import in_words
 from surg.evaluate.tables import Cell, Table
+from surg.study.splits import UNSEEN
 
 MOST_VIDEOS = 40  # drawn line by line
 WORTHWHILE = 0.1  # the least share of the error that is worth rating twice as many videos for
@@ -50,7 +51,7 @@ def more_videos(findings: Findings) -> Iterator[Block]:
     half = SHARES.index(0.5)
     share = gain(refits.errors[half], refits.errors[-1])
     low, high = share.interval or (-np.inf, np.inf)
-    answer = "Probably" if low > 0 else "Probably not" if high < WORTHWHILE else "It is not clear"
+    answer = "Hardly" if high < WORTHWHILE else "Probably" if low > 0 else "It is not clear"
     yield (
         f"{answer}. With {refits.sizes[-1]:.0f} training videos, the squared error of "
         f"{model_name(refits.model)} on unseen trainees is "
@@ -84,15 +85,14 @@ def key_frames(findings: Findings) -> Iterator[Block]:
     models = (own.model for own in findings.predictions)
     if not (backbone := next((m.backbone for m in models if m.sampler == "ca"), None)):
         return
-    entries = findings.cache.features(backbone, "ca").entries
-    places = {
-        findings.names("video", video): entry.read("index") / max(entry.attrs["frames"] - 1, 1)
-        for video, entry in entries.items()
-        if video in findings.ratings.targets
-    }
-    even = sum(
-        entries[video].attrs["fallback"] for video in entries.keys() & findings.ratings.targets
-    )
+    places, even = {}, 0
+    for video, entry in findings.cache.features(backbone, "ca").entries.items():
+        if video in findings.ratings.targets:
+            times = entry.read("times")  # the first frame is always chosen, and may start late
+            places[findings.names("video", video)] = (times - times[0]) / (
+                entry.attrs["duration"] or 1
+            )
+            even += entry.attrs["fallback"]
     yield (
         "CA-Frame picks 16 frames where the picture changes most. "
         f"{even} of {len(places)} videos changed too little, and were sampled evenly instead."

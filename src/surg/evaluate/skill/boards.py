@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from surg.evaluate.formats import counted
 from surg.evaluate.intervals import MIN_GROUPS
 from surg.evaluate.rows import Row
 from surg.evaluate.skill.metrics import METRICS
@@ -17,12 +18,7 @@ from surg.train.runs import Model
 HEADINGS = ("MAE", "MSE", "Kappa", "AUROC", "Spearman")
 MODEL_HEADINGS = ("Head", "Backbone", "Sampler")
 SETTINGS = {"video": "Video only", "comments": "With comments", None: "Outside predictions"}
-_SPLITS = {
-    "trainee": "unseen trainees",
-    "louo": "unseen trainees",
-    "video": "trainees may recur",
-    "loso": "trainees recur",
-}
+_TRAINEES = {"trainee": "unseen trainee", "louo": "unseen trainee", "loso": "seen trainee"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,12 +98,11 @@ class Board:
         folds = f"fold {numbers[0]} alone"
         if len(numbers) > 1:
             folds = f"mean ± sd over folds {_listed(numbers)}"
-        people = ""
+        videos = counted(first.n, "video")
         if first.details["resampled"] == "trainees":
-            people = f" of {groups} trainee{'s' * (groups != 1)}"
-        kind = f" ({_SPLITS[self.split]})" if self.split in _SPLITS else ""
+            videos += f" of {counted(groups, _TRAINEES.get(self.split, 'trainee'))}"
         few = " Too few for intervals." if groups < MIN_GROUPS else ""
-        return f"{first.n} video{'s' * (first.n != 1)}{people}{kind}; {folds}.{few}"
+        return f"{videos}; {folds}.{few}"
 
 
 def score_boards(ratings: Ratings, every: Sequence[Predictions]) -> tuple[list[Row], list[Board]]:

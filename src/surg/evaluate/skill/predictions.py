@@ -13,7 +13,6 @@ from surg.study.model import Ratings
 from surg.train.runs import Model, Run
 
 BASELINES = ("mean", "duration", "text-only")
-UNSEEN = "unseen"  # the split in which every trainee is held out once
 Layout = tuple[tuple[int, tuple[str, ...]], ...]  # each fold's number and scored videos
 
 

@@ -15,7 +15,6 @@ from surg.evaluate.skill.boards import score_boards
 from surg.evaluate.skill.findings import Findings
 from surg.evaluate.skill.outside import read_predictions
 from surg.evaluate.skill.predictions import (
-    UNSEEN,
     Predictions,
     model_name,
     saved_predictions,
@@ -24,6 +23,7 @@ from surg.evaluate.skill.predictions import (
 from surg.evaluate.skill.verdict import Verdict, cannot_tell, judge
 from surg.study.model import Ratings, Study
 from surg.study.names import VideoNames
+from surg.study.splits import UNSEEN
 from surg.train.runs import Run
 
 
@@ -54,7 +54,7 @@ def score_outside(study: Study, cache: Cache, path: Path, names: Names) -> Score
     every, notices = read_predictions(path, ratings, VideoNames(study.videos, cache.index))
     rows, boards = score_boards(ratings, every)
     verdict = cannot_tell(
-        "These predictions were made outside surg, which cannot check on whom the model was trained."
+        "These predictions come from a file: surg cannot check what was trained on."
     )
     return _scored(Findings(study, cache, ratings, names, every, boards, verdict), rows, notices)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from surg.evaluate.comparison import LEVEL, constant_errors, gain, p_value, trainee_errors
+from surg.evaluate.formats import counted
 from surg.evaluate.intervals import MIN_GROUPS, mean_defined
 from surg.evaluate.skill.predictions import (
     Predictions,
@@ -89,7 +90,9 @@ def in_words(share: Estimate, reference: str) -> str:
     """A share of error removed, as in "31% below `reference` (95% interval: ...)"."""
     text = f"{_change(share.value)} {reference}"
     if share.interval:
-        text += f" (95% interval: {_change(share.interval[1])} to {_change(share.interval[0])})"
+        least, most = sorted(share.interval, key=abs)
+        start = f"{abs(least):.0%}" if least * most > 0 else _change(least)
+        text += f" (95% interval: {start} to {_change(most)})"
     return text
 
 
@@ -139,7 +142,7 @@ def _reasons(best: Standing, trainees: int, compared: int) -> str:
     hardest = (best.unbeaten or sorted(best.p_values, key=lambda b: -best.p_values[b]))[0]
     p = best.p_values[hardest]
     chance = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
-    models = f"{compared} model{'s' * (compared > 1)}"
+    models = counted(compared, "model")
     sure = "could be chance" if best.unbeaten else "is unlikely to be chance"
     result = (
         f"By a stricter test, which allows for the {models} tried, that {sure} "

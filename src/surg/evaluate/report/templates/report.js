@@ -1,4 +1,4 @@
-const FILTER_FROM = 5; // rows
+const FILTER_FROM = 8; // rows
 const words = new Intl.Collator("en", { numeric: true });
 
 function sortBy(table, heading) {
@@ -34,9 +34,3 @@ for (const table of document.querySelectorAll("table")) {
   }
   if (table.tBodies[0].rows.length >= FILTER_FROM) addFilter(table);
 }
-
-addEventListener("beforeprint", () => {
-  const closed = document.querySelectorAll("details:not([open])");
-  for (const details of closed) details.open = true;
-  addEventListener("afterprint", () => closed.forEach((details) => (details.open = false)), { once: true });
-});

@@ -1,0 +1,35 @@
+import numpy as np
+
+from surg.evaluate.formats import for_terminal, latex, save_csv
+from surg.evaluate.tables import Estimate, Table
+
+HOSTILE = Table(
+    "50% & $more_",
+    ["Name", "Score"],
+    [["=1+\\input{x}\x1b[2J", Estimate(-0.001)], ["手術", np.nan]],
+)
+
+
+def test_text_stays_text_in_latex():
+    text = latex(HOSTILE)
+    assert r"\caption{50\% \& \$more\_.}" in text
+    assert r"=1+\textbackslash{}input\{x\} {[}2J & 0.00 \\" in text
+    assert r"手術 & -- \\" in text
+
+
+def test_text_stays_text_in_a_spreadsheet(tmp_path):
+    save_csv(HOSTILE, tmp_path / "table.csv")
+    header, first, second = (tmp_path / "table.csv").read_text("utf-8-sig").splitlines()
+    assert header == "Name,Score,Score sd,Score low,Score high"
+    assert (first[:3], first[-10:], second) == ("'=1", ",-0.001,,,", "手術,,,,")
+
+
+def test_the_terminal_gets_no_control_codes_and_aligns_wide_letters():
+    lines = for_terminal(HOSTILE, 80).splitlines()
+    assert lines[3:] == ["=1+\\input{x} [2J   0.00", "手術" + " " * 18 + "\N{EN DASH}"]
+
+
+def test_spreads_give_way_from_the_right_when_room_is_short():
+    table = Table("T", ["A", "B"], [[Estimate(1.0, 0.1), Estimate(2.0, 0.2)]])
+    shown = [for_terminal(table, width).splitlines()[-1] for width in (22, 21, 5)]
+    assert shown == ["1.00 ±0.10  2.00 ±0.20", "1.00 ±0.10  2.00", "1.00  2.00"]

@@ -1,0 +1,159 @@
+"""The report of a trained study whose names and comments are hostile, also in a real browser."""
+
+import base64
+import html
+import re
+import shutil
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+from support.scored import planted_features, planted_ratings, write_study
+
+import surg
+from surg.evaluate.formats import UNDEFINED
+
+TRAINEE = "<b>$\\frac$ Zoë"
+RATER = "</td><script>alert('Quill')</script>"
+VIDEO = "<img src=x onerror=alert(1)>$"
+COMMENT = "Zoë gets 4/5 </table><img src='missing.png' onerror='alert(2)'> {{ 7 * 7 }}"
+DIMENSION = '"><svg onload=alert(3)>'
+QUIET = (
+    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync"
+)
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    rng = np.random.default_rng(0)
+    ratings, skill = planted_ratings(rng, 8, 3, dimensions=2)
+    features = {("net", "ca"): planted_features(rng, ratings, skill, 1, 1).repeat(4, axis=1)}
+    swap = {"clip0000": VIDEO, "Person 000": TRAINEE, "Dr Ash": RATER}
+
+    def named(name):
+        return swap.get(name, name)
+
+    ratings = replace(
+        ratings,
+        dimensions=("Flow", DIMENSION),
+        rows=tuple(
+            replace(
+                r, video=named(r.video), rater=named(r.rater), comment="Calm." if at else COMMENT
+            )
+            for at, r in enumerate(ratings.rows)
+        ),
+        trainees={named(video): named(name) for video, name in ratings.trainees.items()},
+        attempts={named(video): attempt for video, attempt in ratings.attempts.items()},
+    )
+    folder = write_study(tmp_path_factory.mktemp("Hospital"), ratings, features)
+    surg.train_heads(folder, heads=["auto"], split="loso")
+    surg.evaluate_runs(folder, report=True)
+    shutil.copy(folder / "report.html", folder / "named.html")
+    return folder
+
+
+def words_of(path):
+    """All that a report says, its charts included."""
+    page = path.read_text("utf-8")
+    chart = r"data:image/svg\+xml;base64,([^\"]+)"
+    charts = [ElementTree.fromstring(base64.b64decode(data)) for data in re.findall(chart, page)]
+    drawn = [text for svg in charts for text in svg.itertext()]
+    return " ".join([html.unescape(re.sub(chart, "", page)), *drawn])
+
+
+def test_the_report_opens_with_the_verdict_and_answers_each_question(study):
+    words = words_of(study / "named.html")
+    assert re.findall("<h2>(.*)</h2>", words) == [
+        "Can a model score a new trainee?",
+        "Results",
+        "Predicted and rated scores",
+        "How well do the raters agree?",
+        "Seen and unseen trainees",
+        "Would more videos help?",
+        "Each trainee's progress",
+        "What does the video add to the comments?",
+        "Where the key frames fell",
+        "How these figures were made",
+    ]
+    assert "Each of 8 trainees" in words
+    assert "1 of the 48 comments" in words
+    assert re.findall(r"data:image/(?!svg)", words) == []  # no frames unless asked for
+
+
+def test_anonymised_results_hold_no_name_and_the_key_does(study):
+    outputs = {"per_video": study / "scores.csv", "tables": study / "tables"}
+    evaluation = surg.evaluate_runs(study, report=True, anonymise=True, **outputs)
+    files = [study / "scores.csv", *study.glob("tables/*")]
+    shared = words_of(study / "report.html") + "".join(f.read_text("utf-8") for f in files)
+    named, key = words_of(study / "named.html"), (study / "runs/codes.csv").read_text("utf-8")
+    for name in ["Zoë", "Quill", "Birch", "Person 0", "clip00", "onerror"]:
+        assert name in named
+        assert name in key
+        assert name not in shared + str(evaluation.to_json())
+    assert "Hospital" not in shared
+    people = re.findall(r"T\d,trainee,Person (\d+)", key)
+    assert len(people) == 7
+    assert people != sorted(people)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET.split())
+
+
+@pytest.fixture
+def page(browser, study):
+    """The open report, which must raise no message or dialog and ask for no other file."""
+    page, events, address = browser.new_page(), [], (study / "named.html").as_uri()
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda happened: events.append(str(happened)))
+    page.on("request", lambda request: events.append(request.url))
+    page.goto(address)
+    yield page
+    page.close()
+    assert events == [address]
+
+
+def test_hostile_text_stays_text_and_every_chart_shows(page):
+    cells = page.locator("td").all_text_contents()
+    assert {TRAINEE, RATER, VIDEO, COMMENT, DIMENSION} <= set(cells)
+    assert page.locator("main :is(script, svg, b, td img)").count() == 0
+    widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+    assert len(widths) > 5
+    assert all(widths)
+
+
+def test_sorting_and_filters(page):
+    table = page.locator(".table", has_text="Video only: loso split, test videos").first
+
+    def column(at):
+        cells = table.locator(f"tbody tr:visible td:nth-child({at})").all_text_contents()
+        return [cell.split()[0] for cell in cells]
+
+    for descending in (False, True):
+        table.get_by_role("button", name="Spearman").click()
+        *figures, last = column(8)
+        assert last == UNDEFINED
+        assert figures == sorted(figures, key=float, reverse=descending)
+    table.get_by_role("button", name="Head").click()
+    assert column(1) == ["auto", "duration", "mean"]
+
+    table = page.locator(".table", has_text="Progress over attempts")
+    table.get_by_role("searchbox").fill("003 PERSON")
+    assert column(1) == ["Person"]
+    table.get_by_role("searchbox").fill("")
+    assert len(column(1)) == 8
+
+
+@pytest.mark.parametrize(("width", "media"), [(360, "screen"), (1400, "screen"), (700, "print")])
+def test_nothing_runs_off_the_page(page, width, media):
+    page.set_viewport_size({"width": width, "height": 800})
+    page.emulate_media(media=media)
+    page.evaluate("document.querySelectorAll('details').forEach(own => own.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width

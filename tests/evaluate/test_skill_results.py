@@ -1,0 +1,175 @@
+"""`evaluate_runs` on runs whose metrics can be worked out by hand."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+from support.caches import fill_cache
+from support.scored import save_run, write_study
+
+import surg
+from surg.study.model import Rating, Ratings
+from surg.train.runs import Model
+
+TRUTH = {"a": 1, "b": 2, "c": 4, "d": 5, "e": 3, "f": 3}
+MEAN = Model("skill", "mean", "video", setting="video")
+NET = Model("skill", "paper", "video", "net", "ca", "video")
+OTHER = Model("skill", "paper", "video", "other", "uniform", "video")
+
+
+def write_sheet(folder, truth=TRUTH):
+    rows = tuple(Rating(video, None, (score,)) for video, score in truth.items())
+    features = {("net", "ca"): np.eye(6), ("other", "uniform"): np.eye(6)}
+    return write_study(folder, Ratings(("Flow",), (1, 5), rows), features)
+
+
+@pytest.fixture
+def study(tmp_path):
+    write_sheet(tmp_path)
+    for model, first, second in [(MEAN, [3, 3], [3, 3]), (NET, [2, 4], [2, 2])]:
+        save_run(tmp_path, model, 1, [*"bdef"], [*"ac"], np.c_[first], epochs=7)
+        save_run(tmp_path, model, 2, [*"acef"], [*"bd"], np.c_[second], epochs=7)
+    return tmp_path
+
+
+def rows_of(evaluation):
+    rows = json.loads(json.dumps(evaluation.to_json(), allow_nan=False))
+    return {row["backbone"] or row["head"]: row for row in rows}
+
+
+def read_csv(path):
+    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
+
+
+def test_a_row_is_the_mean_over_folds(study):
+    rows = rows_of(surg.evaluate_runs(study))
+    facts = {"task": "skill", "head": "paper", "sampler": "ca", "setting": "video"}
+    facts |= {"split": "video", "part": "test", "n": 4, "folds": 2, "epochs": 7}
+    assert rows["net"].items() >= facts.items()
+    # Fold 1 misses by 1 and 0 and has kappa 1 - 1 / 7; fold 2 misses by 0 and 3, and is constant.
+    expected = {"mae": 1, "mse": 2.5, "kappa": 3 / 7, "auroc": 0.75, "spearman": 1}
+    assert rows["net"]["metrics"] == pytest.approx(expected)
+    assert rows["net"]["spread"]["mae"] == pytest.approx(np.std([0.5, 1.5], ddof=1))
+    assert rows["net"]["intervals"]["mae"] is None
+    assert rows["mean"]["metrics"]["spearman"] is None
+
+
+def test_a_fold_with_more_seeds_counts_no_more(study):
+    save_run(study, NET, 1, [*"bdef"], [*"ac"], [[1], [4]], seed=1)
+    assert rows_of(surg.evaluate_runs(study))["net"]["metrics"]["mae"] == (0.25 + 1.5) / 2
+
+
+def test_the_auroc_threshold_comes_from_the_training_videos(tmp_path):
+    save_run(write_sheet(tmp_path), NET, 1, [*"ab"], [*"cdef"], np.c_[[4, 5, 3, 3]])
+    assert rows_of(surg.evaluate_runs(tmp_path))["net"]["metrics"]["auroc"] is None
+
+
+def test_models_meet_only_on_like_folds_with_baselines_on_those_folds(study):
+    save_run(study, MEAN, 2, [*"acef"], [*"bd"], [[2], [2]])
+    save_run(study, OTHER, 2, [*"acef"], [*"bd"], [[2], [5]])
+    evaluation = surg.evaluate_runs(study)
+    tables = [[(row[1], row[4].value) for row in table.rows] for table in evaluation.tables]
+    assert tables == [[("", 3.5), ("net", 2.5)], [("", 4.5), ("other", 0)]]
+    assert "fold 2 alone" in evaluation.tables[1].note
+    assert len(evaluation.rows) == 3
+
+
+def test_intervals_resample_trainees_not_their_videos(tmp_path):
+    """Ten copies of each video, all by its trainee, add no certainty."""
+
+    def interval(copies, by_trainee):
+        ids = [f"{video}{copy}" for video in TRUTH for copy in range(copies)]
+        rows = tuple(Rating(video, None, (TRUTH[video[0]],)) for video in ids)
+        trainees = {video: video[0] for video in ids} if by_trainee else {}
+        folder = tmp_path / f"{copies}{by_trainee}"
+        write_study(folder, Ratings(("Flow",), (1, 5), rows, trainees), {})
+        save_run(folder, MEAN, 1, ids, ids, np.full((len(ids), 1), 3))
+        return surg.evaluate_runs(folder).rows[0].metrics["mae"].interval
+
+    assert interval(10, True) == pytest.approx(interval(1, True))
+    assert np.ptp(interval(10, False)) < np.ptp(interval(10, True)) / 3
+
+
+def test_runs_from_changed_features_are_left_out_with_the_remedy(study):
+    fill_cache(study, {video: np.ones((16, 6)) for video in TRUTH}, "net", "ca")
+    evaluation = surg.evaluate_runs(study)
+    assert list(rows_of(evaluation)) == ["mean"]
+    (notice,) = evaluation.problems
+    assert "paper on net" in notice.message
+    assert "`surg train-heads --split video`" in notice.message
+
+
+def test_changed_labels_leave_nothing_to_show(study):
+    sheet = study / "ratings.csv"
+    sheet.write_bytes(sheet.read_bytes().replace(b",5", b",4"))
+    with pytest.raises(surg.SurgError, match=r"4 of 4 runs are out of date.*labels changed"):
+        surg.evaluate_runs(study, report=True)
+    assert not (study / "report.html").exists()
+
+
+def test_no_runs_and_diverged_runs_are_named(study, tmp_path_factory):
+    with pytest.raises(surg.SurgError, match="surg train-heads"):
+        surg.evaluate_runs(write_sheet(tmp_path_factory.mktemp("untrained")))
+    save_run(study, NET, 2, [*"acef"], [*"bd"], [[np.nan], [2]])
+    evaluation = surg.evaluate_runs(study)
+    assert list(rows_of(evaluation)) == ["mean"]
+    assert [problem.notice for problem in evaluation.problems] == [False]
+
+
+def test_the_terminal_table_fits_80_columns_with_a_row_a_line(study, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    lines = str(surg.evaluate_runs(study)).splitlines()
+    assert max(map(len, lines)) <= 80
+    assert " ".join(lines[4].split()) == "paper net ca 1.00 ±0.71 2.50 ±2.83 0.43 ±0.61 0.75 1.00"
+    assert "We cannot tell whether a model can score a new trainee." in lines
+
+
+def test_tables_are_written_as_csv_and_latex(study):
+    save_run(study, OTHER, 1, [*"bdef"], [*"ac"], [[1], [4]])
+    save_run(study, OTHER, 2, [*"acef"], [*"bd"], [[2], [5]])
+    surg.evaluate_runs(study, tables=study / "out")
+    first, by_sampler, *_ = sorted(study.glob("out/*.csv"))
+    assert float(read_csv(first)[1]["MAE sd"]) == pytest.approx(0.5**0.5)
+    cells = [(row["Backbone"], row["uniform MSE"], row["ca MSE"]) for row in read_csv(by_sampler)]
+    assert cells == [("", "2.5", "2.5"), ("net", "", "2.5"), ("other", "0.0", "")]
+    assert r"paper & net & ca & 1.00 $\pm$0.71 & " in first.with_suffix(".tex").read_text("utf-8")
+
+
+def test_per_video_predictions_read_back_and_never_replace_a_users_file(study):
+    for _ in range(2):
+        saved = surg.evaluate_runs(study, per_video=study / "scores.csv")
+    again = surg.evaluate_runs(study, predictions=study / "scores.csv")
+    assert [row["metrics"] for row in again.to_json()] == [
+        row["metrics"] for row in saved.to_json()
+    ]
+    sheet = (study / "ratings.csv").read_bytes()
+    with pytest.raises(surg.SurgError, match="another name"):
+        surg.evaluate_runs(study, per_video=study / "ratings.csv")
+    assert (study / "ratings.csv").read_bytes() == sheet
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["video,Flow\na,1.5\nd,4\n", "My model;;\n\nFLOW ;note;Video\r\n1,5;x;A.mp4\r\n4;;d\r\n"],
+)
+def test_outside_predictions_stand_beside_the_mean_of_the_other_videos(tmp_path, text):
+    (write_sheet(tmp_path) / "model.csv").write_text(text, newline="")
+    rows = rows_of(surg.evaluate_runs(tmp_path, predictions=tmp_path / "model.csv", report=True))
+    assert (rows["outside"]["metrics"]["mae"], rows["mean"]["metrics"]["mae"]) == (0.75, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "messages"),
+    [
+        ("video,Speed\na,1\n", ["Add: Flow"]),
+        ("video,Flow\n", ["no rated video"]),
+        ("video,Flow,fold\na,1,x\n", ["row 2, column C (fold)"]),
+        ("video,Flow\na,1\na,2\nb,\nc,nan\nzz,1\n", ["twice", "row 4", "'nan'", "'zz'"]),
+    ],
+)
+def test_every_fault_of_outside_predictions_is_named_at_once(tmp_path, text, messages):
+    (write_sheet(tmp_path) / "model.csv").write_text(text)
+    with pytest.raises(surg.SurgError) as error:
+        surg.evaluate_runs(tmp_path, predictions=tmp_path / "model.csv")
+    assert [message for message in messages if message not in str(error.value)] == []

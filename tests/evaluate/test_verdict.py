@@ -1,0 +1,88 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.scored import cross_fitted, held_out, planted_features, planted_ratings, shuffled
+
+from surg.evaluate.comparison import beats_mean, gain, p_value
+from surg.evaluate.skill.verdict import judge
+from surg.train.runs import Run
+
+
+def simulate(rng, trainees=20, models=1, signal=0.8, shuffle=None, width=4, penalty=0.05):
+    """Ratings, and the baselines' and models' predictions. Only the first model has a signal."""
+    ratings, skill = planted_ratings(rng, trainees, 4)
+    features = [
+        planted_features(rng, ratings, skill, signal * (at == 0), width) for at in range(models)
+    ]
+    ratings = shuffled(ratings, rng, shuffle) if shuffle else ratings
+    return ratings, [
+        cross_fitted(ratings, "mean", None, np.zeros((len(skill), 0))),
+        cross_fitted(ratings, "duration", None, rng.normal(size=(len(skill), 1))),
+        *(cross_fitted(ratings, "ridge", str(at), f, penalty) for at, f in enumerate(features)),
+    ]
+
+
+@pytest.mark.parametrize(("trainees", "models", "shuffle"), [(20, 1, 1), (20, 8, 4), (6, 3, 4)])
+def test_shuffled_labels_rarely_get_a_yes(trainees, models, shuffle):
+    rng = np.random.default_rng(0)
+    studies = (simulate(rng, trainees, models, 0.8, shuffle, 16, 3) for _ in range(60))
+    assert np.mean([judge(*study).answer != "no" for study in studies]) <= 0.05
+
+
+def test_a_planted_signal_is_found_among_other_models():
+    rng = np.random.default_rng(0)
+    assert np.mean([judge(*simulate(rng, models=4)).answer == "yes" for _ in range(50)]) >= 0.8
+
+
+def test_a_fixed_guess_does_not_pass_although_it_beats_the_mean_of_the_others():
+    truth = np.tile([[2.0], [4.0]], (10, 1))
+    others_mean = (truth.sum() - truth) / 19
+    fixed = np.full_like(truth, 3)
+    assert p_value((others_mean - truth)[:, 0] ** 2, (fixed - truth)[:, 0] ** 2) < 0.05
+    assert beats_mean(truth, fixed, range(20)) is False
+    assert beats_mean(truth, truth, range(20)) is True
+    assert beats_mean(truth, truth, list("abcd") * 5) is None
+
+
+def test_gain_by_hand_and_the_price_of_more_models():
+    baseline, model = np.array([1.0, 2, 3, 4, 5, 5]), np.array([1.0, 1, 1, 2, 2, 3])
+    assert gain(baseline, model).value == pytest.approx(0.5)
+    assert p_value(baseline, model, 3) == pytest.approx(3 * p_value(baseline, model))
+
+
+def test_beating_the_mean_but_not_the_duration_is_half_an_answer():
+    ratings, (mean, _, model) = simulate(np.random.default_rng(0), signal=0.95)
+    duration = replace(model, model=replace(mean.model, head="duration"))
+    verdict = judge(ratings, [mean, duration, model])
+    assert verdict.answer == "partly"
+    assert "the video's length" in verdict.headline
+
+
+def test_a_model_that_reads_the_comments_does_not_answer_for_new_videos():
+    ratings, every = simulate(np.random.default_rng(0), signal=0)
+    perfect = held_out(ratings, "auto", "x", [np.array([*ratings.targets.values()])] * 10)
+    reader = replace(perfect, model=replace(perfect.model, setting="comments"))
+    assert judge(ratings, [*every, perfect]).answer == "yes"
+    assert judge(ratings, [*every, reader]).answer == "no"
+
+
+def test_it_cannot_tell_without_enough_trainees_folds_or_separation():
+    rng = np.random.default_rng(0)
+    ratings, (*baselines, model) = simulate(rng)
+    first, *rest = model.folds
+    leaky = Run(model.model, 1, 0, {"train": [], "val": [first.videos[0]]}, {})
+    cases = [
+        ("there are 4", *simulate(rng, trainees=4)),
+        ("names no trainees", replace(ratings, trainees={}), []),
+        ("every trainee", ratings, [*baselines, replace(model, folds=rest)]),
+        (
+            "every trainee",
+            ratings,
+            [*baselines, replace(model, folds=(replace(first, run=leaky), *rest))],
+        ),
+    ]
+    for reason, *study in cases:
+        verdict = judge(*study)
+        assert verdict.answer == "cannot tell"
+        assert reason in verdict.reasons
