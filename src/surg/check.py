@@ -1,7 +1,7 @@
 """`surg check`: how a study was understood, and everything that is wrong with it."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from surg.cache.store import Cache
-from surg.errors import Problem, plain_os_error, some
+from surg.errors import Problem, SurgError, plain_os_error, some
+from surg.progress import progress
 from surg.study import open_study
 from surg.study.model import Study
 from surg.study.opening import absolute
+from surg.study.splits import TooSmall, group_videos, skill_folds
 from surg.study.summary import describe
+from surg.study.workflow.splits import workflow_folds
 
 
 def load(folder: str | Path = ".") -> tuple[Study, Cache]:
@@ -27,8 +30,7 @@ def load(folder: str | Path = ".") -> tuple[Study, Cache]:
 
 def study_problems(study: Study, cache: Cache) -> list[Problem]:
     """The study's problems, and a notice of the rated videos that only the cache still has."""
-    rated = study.ratings.targets if study.ratings else {}
-    gone = [video for video in rated if video not in study.videos and video in cache.index]
+    gone = [video for video in _rated(study) if video not in study.videos and video in cache.index]
     notice = Problem(f"Not on disk, so taken from the cache: {some(gone)}.", notice=True)
     return [*study.problems, *([notice] if gone else [])]
 
@@ -41,13 +43,12 @@ class Check:
 
     def to_json(self) -> dict[str, Any]:
         ratings = self.study.ratings
-        targets = ratings.targets if ratings else {}
         return {
             "videos": self.videos,
             "dimensions": list(ratings.dimensions) if ratings else [],
             "targets": {
                 video: [None if np.isnan(score) else float(score) for score in scores]
-                for video, scores in targets.items()
+                for video, scores in _rated(self.study).items()
             },
             "problems": [problem.message for problem in self.problems if not problem.notice],
             "notices": [problem.message for problem in self.problems if problem.notice],
@@ -65,37 +66,70 @@ class Check:
 def check_study(folder: str | Path = ".") -> Check:
     """Read a study as every command would, and list all its problems at once. Loads no model."""
     study, cache = load(folder)
-    labelled = (
-        study.labels.videos if study.labels else study.ratings.targets if study.ratings else {}
-    )
+    labelled = study.labels.videos if study.labels else _rated(study)
     videos = study.videos.keys() | (labelled.keys() & cache.index.keys())
-    problems = [*study_problems(study, cache), *_file_problems(study, cache)]
-    if not videos:
+    problems = study_problems(study, cache)
+    if not videos and study.kind == "skill":
         remedy = "Put them there, or point the study at them with `surg init --data PATH`."
         problems.insert(0, Problem(f"There are no videos in {study.root / 'videos'}. {remedy}"))
+    unreadable = _unreadable(study, cache)
+    problems += unreadable.values()
+    contents = _contents(study, cache, sorted(videos), unreadable.keys())
+    for copies in group_videos(contents, {}):
+        if len(copies) > 1:
+            message = f"Identical copies of one video, which splits keep together: {some(copies)}."
+            problems.append(Problem(message, notice=True))
+    if study.labels and study.labels.videos:
+        problems += workflow_folds(study, None, contents)[2]
+    elif study.ratings and all(problem.notice for problem in problems):
+        problems += _split_problems(study, contents)
     return Check(study, len(videos), problems)
 
 
-def _file_problems(study: Study, cache: Cache) -> Iterator[Problem]:
-    """Empty files and copies. Only files of equal size are read."""
-    by_size = defaultdict(list)
-    for video in study.videos.values():
-        try:
-            sizes = [file.stat().st_size for file in video.files]
-        except OSError as error:
-            yield Problem(plain_os_error(error))
-            continue
-        if 0 in sizes:
-            yield Problem(f"{video.files[sizes.index(0)]} is empty. Copy it again, or remove it.")
-        else:
-            by_size[sum(sizes)].append(video)
-    by_content = defaultdict(list)
-    for video in (video for alike in by_size.values() if len(alike) > 1 for video in alike):
-        try:
-            by_content[cache.identify(video)["content"]].append(video.id)
-        except OSError as error:
-            yield Problem(plain_os_error(error))
-    for copies in by_content.values():
-        if len(copies) > 1:
-            message = f"Identical copies of one video, which splits keep together: {some(copies)}."
-            yield Problem(message, notice=True)
+def _rated(study: Study) -> dict[str, np.ndarray]:
+    return study.ratings.targets if study.ratings else {}
+
+
+def _unreadable(study: Study, cache: Cache) -> dict[str, Problem]:
+    """Try the header and first frame of each video that has no features yet."""
+    from surg.extract.decode import probe  # training loads this module, and must load no decoder
+
+    done = {key for own in cache.sets() if own.level == "features" for key in own.entries()}
+    problems = {}
+    with progress("Opening videos", len(study.videos), "video") as advance:
+        for name, video in study.videos.items():
+            try:
+                if name not in cache.index or cache.identify(video)["key"] not in done:
+                    probe(video)
+            except SurgError as error:
+                problems[name] = Problem(str(error))
+            except OSError as error:
+                problems[name] = Problem(plain_os_error(error))
+            advance(1)
+    return problems
+
+
+def _contents(
+    study: Study, cache: Cache, videos: list[str], unreadable: Container[str]
+) -> dict[str, str]:
+    """What tells copies apart. Of videos that were never cached, only equal-sized ones are read."""
+    contents = {name: cache.index.get(name, {}).get("content", name) for name in videos}
+    sizes = {
+        name: sum(file.stat().st_size for file in video.files)
+        for name, video in study.videos.items()
+        if name not in unreadable
+    }
+    alike = Counter(sizes.values())
+    for name, size in sizes.items():
+        if alike[size] > 1 or name in cache.index:
+            contents[name] = cache.identify(study.videos[name])["content"]
+    return contents
+
+
+def _split_problems(study: Study, contents: dict[str, str]) -> list[Problem]:
+    """What would stop training. A study that is only too small so far has nothing to mend."""
+    try:
+        skill_folds(study, None, contents, save=False)
+    except SurgError as error:
+        return [Problem(str(error), notice=isinstance(error, TooSmall))]
+    return []

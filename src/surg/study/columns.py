@@ -26,7 +26,8 @@ SETTINGS = "under [ratings] in surg.toml"
 
 
 def _people(*words: str) -> tuple[str, ...]:
-    return tuple(word + end for word in words for end in ("", " id", " code", " name", " number"))
+    ends = ("", " id", " code", " name", " number", " no", " initials")
+    return tuple(word + end for word in words for end in ends)
 
 
 # The likeliest heading comes first.
@@ -55,6 +56,7 @@ _FACTS = {
     *("week", "month", "site", "centre", "center", "hospital", "station", "room", "camera", "arm"),
     *("batch", "class", "team", "level", "training level", "experience", "sex", "gender", "fold"),
     *("task", "exercise", "time s", "time min", "length", "version"),
+    *(heading for headings in ROLES.values() for heading in headings),
 }
 _MISTYPED_SCORE = re.compile(r"\d{1,2} ?[-\u2013/] ?\d{1,2}|\d ?[-\u2013=:(] ?[^\W\d].*|\d[+?*-]")
 
@@ -143,14 +145,18 @@ def _infer_scores(table: Table, columns: Columns, settings: RatingsSettings) -> 
             )
             message = f"{table.source}, column {table.label(column)} may hold scores, but {cause}"
             columns.problems.append(Problem(f"{message} {SETTINGS}."))
-    unused = [c for c, verdict in verdicts.items() if verdict in ("other", "total")]
+    unused = [
+        column
+        for column, verdict in verdicts.items()
+        if verdict in ("other", "total") or (verdict == "blank" and likely and table.header[column])
+    ]
     if left_out := ", ".join(table.label(c) for c in unused if c not in columns.scores):
         message = (
             f"{table.source}: not taken as scores from {low:g} to {high:g}: {left_out}. "
             f"To change that, set `scores` or `scale` {SETTINGS}."
         )
         rated = any(to_number(row.cells[column]) for column in unused for row in table.rows)
-        blank = "blank" in verdicts.values()  # a sheet that is still to be filled in
+        blank = any(table.header[c] for c in verdicts if verdicts[c] == "blank")  # to be filled in
         columns.problems.append(Problem(message, bool(columns.scores) or blank or not rated))
 
 

@@ -13,10 +13,10 @@ from surg.study import jigsaws, workflow
 from surg.study.model import Study
 from surg.study.opening import absolute, read_study
 from surg.study.settings import FILE_NAME, Settings, load_settings
-from surg.study.sheet import SeveralSheets, candidates, rating_tables
+from surg.study.sheet import SeveralSheets, candidates, has_content, rating_tables
 from surg.study.summary import describe
-from surg.study.tables import write_csv
-from surg.study.videos import find_files
+from surg.study.tables import SUFFIXES, write_csv
+from surg.study.videos import VIDEO_SUFFIXES, find_files
 
 BLANK_SHEET = "ratings.csv"
 BLANK_DIMENSIONS = (
@@ -33,73 +33,87 @@ _OPENING = "# This study's settings. Each has a default; surg's docs/settings.md
 @dataclass(frozen=True)
 class Initialised:
     study: Study
-    done: list[str]
-    problems: list[Problem]  # all notices: judging the data is for `check`
+    steps: list[str]
+
+    @property
+    def problems(self) -> list[Problem]:
+        """Notices only: the study is set up, and its faults are for `check` to list."""
+        return [problem for problem in self.study.problems if problem.notice]
 
     def __str__(self) -> str:
-        return "\n".join([*describe(self.study), *self.done])
+        if errors := len(self.study.problems) - len(self.problems):
+            then = f"surg check, which lists the errors to mend ({errors})"
+        elif self.study.videos:
+            then = "surg check, then surg run"
+        else:
+            then = f"put videos in {self.study.root / 'videos'} and run surg init again"
+        return "\n".join([*describe(self.study), *self.steps, f"Next: {then}"])
 
 
 def init_study(folder: str | Path = ".", data: Sequence[str | Path] = ()) -> Initialised:
     """Make `folder` a study of `data`, or of what it holds. It only ever adds to what is there."""
     root = absolute(folder)
     before = load_settings(root)
-    places = [absolute(place) for place in data]
+    places = list(dict.fromkeys(map(absolute, data)))
     for place in places:
-        _require_data(place, root)
+        _require_data(place)
     root.mkdir(parents=True, exist_ok=True)
-
     path = root / FILE_NAME
     document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else _OPENING)
+
+    def as_written() -> Study:
+        return read_study(root, Settings.model_validate(document.unwrap()), {})
+
     known = {absolute(root / place.expanduser()) for place in before.data}
-    for place in dict.fromkeys(places):
+    for place in places:
         if place not in known:
             document.setdefault("data", []).append(_portable(place, root))
-    settings = Settings.model_validate(document.unwrap())
-    study = read_study(root, settings, {})
+    study = as_written()
+    if study.kind == "skill" and not (study.videos or study.settings.data) and _loose_videos(root):
+        document["data"] = ["."]
+        study = as_written()
     if places:
         raise_errors(problem for problem in study.problems if isinstance(problem, SeveralSheets))
+    steps = [f"Recognised {name} in {place}." for place in places if (name := _layout(place))]
 
-    done = [f"Recognised {name} in {place}." for place in places if (name := _layout(place))]
-    sheets = find_files(root, settings).sheets if study.kind == "skill" else None
-    if sheets is not None and not candidates(root, settings, sheets):
-        usable = [sheet for sheet in sheets if _lists_videos(sheet, settings)]
-        if len(usable) == 1:
-            document.setdefault("ratings", {})["file"] = _portable(usable[0], root)
-            done.append(f"Took {usable[0]} as the rating sheet.")
-        elif study.videos and not usable:
+    if study.kind == "skill" and not (study.ratings or study.settings.ratings.file):
+        sheets = find_files(root, study.settings).sheets
+        usual = candidates(root, study.settings, sheets)
+        others = [s for s in sheets if s not in usual and _lists_videos(s, study.settings)]
+        if len(others) == 1 and not any(has_content(s, study.settings.ratings) for s in usual):
+            document.setdefault("ratings", {})["file"] = _portable(others[0], root)
+            steps.append(f"Took {others[0]} as the rating sheet.")
+        elif study.videos and not (usual or others):
             _write_blank_sheet(study)
-            done.append(
+            steps.append(
                 f"Wrote {root / BLANK_SHEET}. Fill it in, a row for each video and rater; "
                 "rename, add or delete score columns as you need."
             )
-        settings = Settings.model_validate(document.unwrap())
-        study = read_study(root, settings, {})
-    if settings != before or not path.exists():
+        study = as_written()
+    if study.settings != before or not path.exists():
         with new_file(path) as draft:
             draft.write_text(tomlkit.dumps(document), encoding="utf-8")
-        done.append(f"Wrote {path}.")
-    if study.videos or study.ratings:
-        done.append("Next: surg check, then surg run")
-    else:
-        done.append(f"Next: put videos in {root / 'videos'} and run surg init again")
-    return Initialised(study, done, [Problem(p.message, notice=True) for p in study.problems])
+        steps.append(f"Wrote {path}.")
+    return Initialised(study, steps)
 
 
-def _require_data(place: Path, root: Path) -> None:
+def _require_data(place: Path) -> None:
     if not place.exists():
         raise SurgError(f"{place} does not exist. Check the path given with --data.")
-    if place.is_dir() and place != root and not workflow.recognise(place):
-        found = find_files(root, Settings(data=[place]))
-        paths = [*found.sheets, *(video.path for video in found.videos.values())]
-        if not any(
-            path.resolve().is_relative_to(place.resolve()) or path.is_relative_to(place)
-            for path in paths
-        ):
-            raise SurgError(
-                f"{place} holds no video, rating sheet or public dataset that surg knows. "
-                "Check the path given with --data."
-            )
+    if place.is_file():
+        known = place.suffix.lower() in {*VIDEO_SUFFIXES, *SUFFIXES, ".txt"}
+    else:
+        found = None if workflow.recognise(place) else find_files(place, Settings(data=[place]))
+        known = not found or bool(found.videos or found.sheets)
+    if not known:
+        raise SurgError(
+            f"Found no video, rating sheet (.xlsx, .csv, .tsv) or public dataset at {place}. "
+            "Check the path given with --data."
+        )
+
+
+def _loose_videos(root: Path) -> bool:
+    return bool(find_files(root, Settings(data=[root])).videos)
 
 
 def _layout(place: Path) -> str | None:

@@ -65,13 +65,12 @@ class VideoNames:
         file_name = folded(re.split(r"[/\\]", name)[-1])
         preferences: list[Callable[[str], bool]] = [
             lambda video: alike[video][-1] == parts[-1],
-            lambda video: len(parts) == 1 or len(alike[video]) > 1,
+            lambda video: folded(folder) in alike[video][:-1],
             # A cached id that a video on disk also answers to is a name that it has outgrown.
             lambda video: video in self._videos,
             lambda video: video == name,
             lambda video: folded(video.rpartition("/")[2]) == file_name,
-            lambda video: folded(folder) in alike[video][:-1],
-            lambda video: len(parts) > 1 and alike[video] == parts,
+            lambda video: len(parts) > 1 and "/" in video,
         ]
         for preferred in preferences if len(fits) > 1 else ():
             fits = list(filter(preferred, fits)) or fits
@@ -84,6 +83,9 @@ class VideoNames:
         if alike[fits[0]][-1] != parts[-1]:
             self._loose[name] = fits[0]
         return fits[0]
+
+    def knows(self, name: str) -> bool:
+        return without_zeros(_parts(name)[-1]) in self._by_name
 
     def notices(self) -> list[Problem]:
         pairs = [f"'{name}' as {video}" for name, video in self._loose.items()]

@@ -21,7 +21,7 @@ def join_groups(folds: list[Placement], groups: list[Group]) -> None:
     for fold in folds:
         for group in groups:
             if part := next((fold[video] for video in group if video in fold), None):
-                fold.update(dict.fromkeys(group, part))
+                _place(fold, group, part)
 
 
 def cross_validate(folds: list[Placement], groups: list[Group], count: int, share: float) -> None:
@@ -38,7 +38,7 @@ def cross_validate(folds: list[Placement], groups: list[Group], count: int, shar
         smallest = sizes.index(min(sizes))
         sizes[smallest] += len(group)
         for number, fold in enumerate(folds):
-            fold.update(dict.fromkeys(group, "val" if number == smallest else "train"))
+            _place(fold, group, "val" if number == smallest else "train")
 
 
 def leave_out(folds: list[Placement], groups: list[Group], most: int) -> None:
@@ -50,11 +50,7 @@ def leave_out(folds: list[Placement], groups: list[Group], most: int) -> None:
             folds.append(home := {})
         elif home is None:
             home = min(folds, key=lambda fold: Counter(fold.values())["test"])
-        home.update(dict.fromkeys(group, "test"))
-    for fold in folds:  # a fold that is new lacks the videos that have left the study
-        fold.update(
-            dict.fromkeys(homes.keys() - fold.keys() - {v for g in groups for v in g}, "train")
-        )
+        _place(home, group, "test")
 
 
 def take_validation(fold: Placement, groups: list[Group]) -> None:
@@ -62,4 +58,17 @@ def take_validation(fold: Placement, groups: list[Group]) -> None:
     parts = Counter(fold.get(group[0]) for group in groups)
     wanted = max(1, round(VALIDATION_SHARE * (len(groups) - parts["test"]))) - parts["val"]
     for number, group in enumerate(group for group in groups if group[0] not in fold):
-        fold.update(dict.fromkeys(group, "val" if number < wanted else "train"))
+        _place(fold, group, "val" if number < wanted else "train")
+
+
+def replace_validation(folds: list[Placement], present: list[Group]) -> None:
+    """The one move ever made: a fold whose validation has left the study takes a training group."""
+    for fold in folds:
+        if all(fold[group[0]] != "val" for group in present):
+            spare = next((group for group in present if fold[group[0]] == "train"), ())
+            fold.update(dict.fromkeys(spare, "val"))
+
+
+def _place(fold: Placement, group: Group, part: str) -> None:
+    for video in group:
+        fold.setdefault(video, part)

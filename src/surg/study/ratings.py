@@ -2,12 +2,14 @@
 
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
-from surg.errors import Problem, SurgError
+from surg.errors import Problem, SurgError, some
 from surg.study.columns import BLANKS, SETTINGS, TOTALS, Columns, find_columns, find_roles
 from surg.study.model import Rating, Ratings
 from surg.study.names import MissingVideo, VideoNames, folded, without_zeros
@@ -15,7 +17,8 @@ from surg.study.settings.ratings import RatingsSettings
 from surg.study.tables import Row, Table, plain, to_number
 
 MAX_COMMENT = 10_000  # characters
-_PARTS = {
+_SUMMARY = re.compile(rf"(?i)((grand|overall|class) )?({'|'.join(TOTALS)})( scores?)?:?")
+PART_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
@@ -32,10 +35,15 @@ def read_ratings(
     return reader.finish()
 
 
-def _is_summary(row: Row, roles: dict[str, int]) -> bool:
-    """A row of column means or sums under the table."""
-    name = plain(row.cells[roles["video"]])
-    return name in TOTALS or (not name and any(plain(cell) in TOTALS for cell in row.cells))
+@lru_cache(maxsize=4096)
+def _person(name: str) -> str:
+    """The same for José and jose, or T01 and t-1: taking one person for two would leak."""
+    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", without_zeros(folded(name))))
+    return " ".join(
+        map(
+            without_zeros, re.findall(r"\d+|\D+", re.sub(r"(?<!\d)[ ._-]+|[ ._-]+(?!\d)", "", bare))
+        )
+    )
 
 
 def _short(cell: str) -> str:
@@ -51,13 +59,14 @@ class _Reader:
         self._rows: dict[tuple[str, str | None], tuple[Rating, str]] = {}  # by video and rater
         self._facts: dict[str, dict[str, Any]] = defaultdict(dict)  # role -> video -> value
         self._spellings: dict[tuple[str, str], str] = {}
+        self._respelt: dict[str, str] = {}
         self._videos: dict[tuple[str, str], str] = {}  # name and trainee -> video id
 
     def read(self, table: Table, default_rater: str | None) -> None:
         roles = find_roles(table, self._settings)
-        rows = [row for row in table.rows if not _is_summary(row, roles)]
+        rows = [row for row in table.rows if not self._is_summary(row, roles["video"])]
         if skipped := sorted({row.number for row in table.rows} - {row.number for row in rows}):
-            message = f"{table.source}: passed over as totals: row {', '.join(map(str, skipped))}."
+            message = f"{table.source}: passed over as totals: row {some([str(number) for number in skipped])}."
             self._problems.append(Problem(message, notice=True))
         self._table = table = replace(table, rows=rows)
         self._columns: Columns = find_columns(table, roles, self._settings)
@@ -95,6 +104,8 @@ class _Reader:
         for video, place in nameless.items() if trainees else ():
             remedy = f"Fill it in, or list the column in `ignore` {SETTINGS}."
             self._problems.append(Problem(f"{place}: the trainee of {video} is blank. {remedy}"))
+        if pairs := [f"'{name}' and '{first}'" for name, first in self._respelt.items()]:
+            self._problems.append(Problem(f"Taken as one person: {some(pairs)}.", notice=True))
         return ratings if ratings.targets else None, self._problems
 
     def _fault(self, row: Row, column: int, message: str, notice: bool = False) -> None:
@@ -103,6 +114,12 @@ class _Reader:
     def _cell(self, row: Row, role: str) -> str:
         column = self._columns.roles.get(role)
         return "" if column is None else " ".join(row.cells[column].split())
+
+    def _is_summary(self, row: Row, video: int) -> bool:
+        """A row of column means or sums under the table."""
+        name = row.cells[video]
+        labels = [name] if name else row.cells
+        return any(map(_SUMMARY.fullmatch, labels)) and not self._names.knows(name)
 
     def _is_rated(self, row: Row) -> bool:
         if len(set(row.cells) - {""}) == 1 and to_number(max(row.cells)) is None:
@@ -181,7 +198,11 @@ class _Reader:
 
     def _spelling(self, role: str, name: str) -> str:
         """One spelling for a person who is typed in several ways."""
-        return self._spellings.setdefault((role, without_zeros(folded(name))), name)
+        key = _person(name) if role == "trainee" else without_zeros(folded(name))
+        first = self._spellings.setdefault((role, key), name)
+        if folded(first) != folded(name):
+            self._respelt[name] = first
+        return first
 
     def _read_fact(self, row: Row, role: str, cell: str, video: str) -> None:
         column = self._columns.roles[role]
@@ -191,7 +212,7 @@ class _Reader:
         elif cell.lower() in BLANKS:
             return
         elif role == "split":
-            value, remedy = _PARTS.get(cell.lower()), "train, val or test"
+            value, remedy = PART_NAMES.get(cell.lower()), "train, val or test"
         else:
             number = re.fullmatch(r"[^\d-]*(\d{1,9})(?:[.,]0+)?\D*", cell)
             value = int(number[1]) if number else {"pre": 1, "post": 2}.get(cell.lower())

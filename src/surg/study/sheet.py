@@ -13,7 +13,7 @@ from surg.study.ratings import read_ratings
 from surg.study.settings import Settings
 from surg.study.settings.ratings import RatingsSettings
 from surg.study.tables import NoHeader, Table, read_tables
-from surg.study.videos import Found
+from surg.study.videos import OTHER_SHEET_SUFFIXES, Found
 
 Reading = tuple[Ratings | None, list[Problem]]
 
@@ -27,13 +27,15 @@ def candidates(root: Path, settings: Settings, sheets: Iterable[Path]) -> list[P
     if settings.ratings.file:
         return [root / settings.ratings.file.expanduser()]
     listed = {root / location.expanduser() for location in settings.data}
-    return [
+    paths = [
         path
         for path in sheets
         if path in listed
         or re.fullmatch("ratings|osats(_miccai.*)?", path.stem, re.IGNORECASE)
         or jigsaws.is_meta_file(path)
     ]
+    # The original of a sheet that was converted as asked may stay beside it.
+    return [path for path in paths if path.suffix.lower() not in OTHER_SHEET_SUFFIXES] or paths
 
 
 def rating_tables(path: Path, settings: RatingsSettings) -> list[Table]:
@@ -60,7 +62,7 @@ def load_ratings(root: Path, settings: Settings, found: Found, cached: Iterable[
         path: _read(path, VideoNames(found.videos, cached), settings.ratings) for path in paths
     }
     # A blank sheet is no rival: it stays behind when the filled one is saved as .xlsx.
-    filled = {path: reading for path, reading in readings.items() if _has_content(reading)}
+    filled = {path: reading for path, reading in readings.items() if _is_filled(reading)}
     if not filled:
         notice = Problem(f"{paths[0]} has no scores yet.", notice=True)
         return None, [*readings[paths[0]][1], notice]
@@ -75,7 +77,12 @@ def load_ratings(root: Path, settings: Settings, found: Found, cached: Iterable[
     return next(iter(filled.values()))
 
 
-def _has_content(reading: Reading) -> bool:
+def has_content(path: Path, settings: RatingsSettings) -> bool:
+    """Is the sheet more than a list of videos that is still to be filled in?"""
+    return _is_filled(_read(path, VideoNames({}), settings))
+
+
+def _is_filled(reading: Reading) -> bool:
     return reading[0] is not None or not all(problem.notice for problem in reading[1])
 
 

@@ -18,6 +18,13 @@ NAMES = ("trainee", "video", "louo", "loso", "own")
 UNSEEN = "unseen"  # every trainee is tested once; it feeds the verdict
 UNSEEN_FOLDS = 10
 BY_TRAINEE = ("trainee", "louo", UNSEEN)
+ROTATING = ("trainee", "video")  # one test part, and validation in turns
+
+Facts = Mapping[str, dict[str, Any]]  # video id -> its content and trainee
+
+
+class TooSmall(SurgError):
+    """The study has too few videos, trainees or attempts for the split."""
 
 
 def skill_folds(
@@ -36,31 +43,46 @@ def skill_folds(
 
     path = study.runs_dir / "splits" / f"{name}.json"
     drawn_with = {"seed": study.settings.seed}
-    if name in ("trainee", "video"):
+    if name in ROTATING:
         drawn_with |= study.settings.split.model_dump(exclude={"name"})
     saved = _read(path) if path.exists() else {"settings": drawn_with, "videos": {}, "folds": []}
     if saved["settings"] != drawn_with:
         log.warning(f"{path} stays as drawn with {saved['settings']}. Delete it to draw it again.")
     folds = [{video: part for part in PARTS for video in fold[part]} for fold in saved["folds"]]
     _follow_renames(folds, saved["videos"], contents)
-
+    # Videos that have left the study keep their place, so that they and their trainee can return.
+    everyone = saved["videos"] | {
+        video: {"content": content, "trainee": ratings.trainees.get(video)}
+        for video, content in contents.items()
+    }
     if name == "own":
         folds, groups = _own(ratings, contents, folds, chosen=bool(asked))
+        with_absent = groups
     else:
-        groups = group_videos(contents, ratings.trainees if name in BY_TRAINEE else {})
-    _refuse_leaks(path, folds, groups, ratings.trainees if name != "video" else {})
-    _extend(name, folds, groups, ratings, saved["settings"], path)
+        groups = _groups({video: everyone[video] for video in contents}, name)
+        with_absent = _groups(everyone, name)
+    _refuse_leaks(path, folds, groups, ratings.trainees)
+    _require_three(name, groups)
+    placing.join_groups(folds, groups + with_absent)
+    _extend(name, folds, with_absent, everyone, ratings, saved["settings"], path)
+    if name not in ROTATING:
+        placing.replace_validation(folds, placing.shuffled(groups, saved["settings"]["seed"]))
 
     present = _present(folds, contents, name, path)
     record = {
         "format": FORMAT,
         "settings": saved["settings"],
-        "videos": dict(sorted((saved["videos"] | contents).items())),
+        "videos": dict(sorted(everyone.items())),
         "folds": [{part: _videos_in(fold, part) for part in PARTS} for fold in folds],
     }
     if save and record != saved:
         write_json(path, record)
     return name, present
+
+
+def _groups(videos: Facts, name: str) -> list[Group]:
+    people = {video: own["trainee"] for video, own in videos.items() if name in BY_TRAINEE}
+    return group_videos({video: own["content"] for video, own in videos.items()}, people)
 
 
 def group_videos(contents: Mapping[str, str], people: Mapping[str, str]) -> list[Group]:
@@ -106,7 +128,9 @@ def _read(path: Path) -> dict[str, Any]:
                 f"{path} has split format {saved['format']}; this surg reads up to {FORMAT}. "
                 "Upgrade surg."
             )
-        everyone = sorted(saved["videos"].keys())
+        everyone = sorted(
+            v for v, own in saved["videos"].items() if {"content", "trainee"} <= {*own}
+        )
         listed = [
             sorted(video for part in PARTS for video in fold[part]) for fold in saved["folds"]
         ]
@@ -121,11 +145,9 @@ def _redraw(path: Path) -> str:
     return f"delete {path} and train again on a new split."
 
 
-def _follow_renames(
-    folds: list[Placement], saved: Mapping[str, str], contents: Mapping[str, str]
-) -> None:
+def _follow_renames(folds: list[Placement], saved: Facts, contents: Mapping[str, str]) -> None:
     """A saved video's content keeps its place under a new name."""
-    gone = {content: video for video, content in saved.items() if video not in contents}
+    gone = {own["content"]: video for video, own in saved.items() if video not in contents}
     for video in contents.keys() - saved.keys():
         for fold in folds if contents[video] in gone else ():
             fold[video] = fold[gone[contents[video]]]
@@ -137,7 +159,7 @@ def _own(
     """The sheet's fold, and the groups from which to take validation if it names none."""
     given = {video: ratings.parts[video] for video in contents}
     if not {"train", "test"} <= {*given.values()}:
-        raise SurgError("The sheet's split column needs both train and test videos. Add them.")
+        raise TooSmall("The sheet's split column needs both train and test videos. Add them.")
     for copies in group_videos(contents, {}):
         if len({given[video] for video in copies}) > 1:
             raise SurgError(
@@ -174,32 +196,35 @@ def _refuse_leaks(
             )
 
 
-def _extend(
-    name: str,
-    folds: list[Placement],
-    groups: list[Group],
-    ratings: Ratings,
-    settings: dict[str, Any],
-    path: Path,
-) -> None:
-    """Place every video that has no place yet."""
-    groups = placing.shuffled(groups, settings["seed"])
-    placing.join_groups(folds, groups)
+def _require_three(name: str, groups: list[Group]) -> None:
     if name not in ("loso", "own") and len(groups) < 3:
         unit = "trainees" if name in BY_TRAINEE else "different videos"
         other = ", or use --split video (it says nothing about new trainees)"
-        raise SurgError(
+        raise TooSmall(
             f"The '{name}' split needs at least 3 {unit}, one each to train, validate and test; "
             f"this study has {len(groups)} (identical copies count once). "
             f"Rate more{other if name == 'trainee' else ''}."
         )
-    if name in ("trainee", "video"):
+
+
+def _extend(
+    name: str,
+    folds: list[Placement],
+    groups: list[Group],
+    everyone: Facts,
+    ratings: Ratings,
+    settings: dict[str, Any],
+    path: Path,
+) -> None:
+    """Place every group that has no place yet."""
+    groups = placing.shuffled(groups, settings["seed"])
+    if name in ROTATING:
         placing.cross_validate(folds, groups, settings["folds"], settings["test"])
     elif name == "loso":
         _leave_attempts_out(folds, groups, ratings.attempts, path)
     elif name != "own":
         most = UNSEEN_FOLDS if name == UNSEEN else len(groups) + len(folds)
-        in_order = sorted(groups, key=lambda group: _natural(ratings.trainees[group[0]]))
+        in_order = sorted(groups, key=lambda group: _natural(everyone[group[0]]["trainee"]))
         placing.leave_out(folds, in_order if len(groups) <= most else groups, most)
     for number, fold in enumerate(folds, 1):
         placing.take_validation(fold, placing.shuffled(groups, [settings["seed"], number]))
@@ -210,9 +235,10 @@ def _leave_attempts_out(
 ) -> None:
     rounds: dict[int, list[str]] = defaultdict(list)
     for group in groups:
-        rounds[min(attempts[video] for video in group)] += group
+        if known := [attempts[video] for video in group if video in attempts]:
+            rounds[min(known)] += group
     if len(rounds) < 2:
-        raise SurgError("The 'loso' split needs at least 2 attempt numbers. Choose another split.")
+        raise TooSmall("The 'loso' split needs at least 2 attempt numbers. Choose another split.")
     for attempt, videos in rounds.items():
         if any(len({fold[v] == "test" for v in videos if v in fold}) > 1 for fold in folds):
             raise SurgError(
@@ -242,10 +268,14 @@ def _present(
         sizes = Counter(fold.values())
         if all(sizes[part] for part in PARTS):
             present.append(Fold(number, *(tuple(_videos_in(fold, part)) for part in PARTS)))
-        elif sizes["test"] or name in ("trainee", "video"):
+        elif sizes["val" if name in ROTATING else "test"]:  # else the fold's own videos have left
             empty = next(part for part in PARTS if not sizes[part])
             remedy = f", or {_redraw(path)}" if path.exists() else " or choose another split."
-            raise SurgError(
+            raise TooSmall(
                 f"Fold {number} of the '{name}' split has no {empty} video. Rate more{remedy}"
             )
+    if not present:
+        raise TooSmall(
+            f"Only test videos are left of the saved split. Rate more, or {_redraw(path)}"
+        )
     return present

@@ -26,6 +26,7 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # a few accents cannot tel
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _PADDING = " \t\r\n\xa0\u2007\u2009\u202f\u3000\u200b\u200e\u200f\ufeff"
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?")
+_TYPESET_SIGNS = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,")
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]+)(\d+)["'][^<>/]*>""")
 
 
@@ -82,7 +83,7 @@ def _key(heading: str) -> str:
 @lru_cache(maxsize=4096)
 def to_number(cell: str) -> float | None:
     """The number in a cell, or None. A comma is a decimal comma."""
-    cell = cell.replace("\N{MINUS SIGN}", "-")
+    cell = cell.translate(_TYPESET_SIGNS)
     return float(cell.replace(",", ".")) if len(cell) < 40 and _NUMBER.fullmatch(cell) else None
 
 
@@ -125,8 +126,10 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
     encodings = [encoding] if encoding else _ENCODINGS
     decoded = from_bytes(_read_bytes(path), cp_isolation=encodings, threshold=1.0).best()
-    if decoded is None:
-        raise SurgError(f"{path} is not text that surg can read. Save it as .xlsx or 'CSV UTF-8'.")
+    if decoded is None or "\0" in str(decoded):
+        raise SurgError(
+            f"{path} is damaged or not text that surg can read. Save it as .xlsx or 'CSV UTF-8'."
+        )
     return str(decoded)
 
 
@@ -202,7 +205,7 @@ def _delimited(path: Path, encoding: str | None) -> list[Row]:
     except csv.Error as error:
         raise SurgError(
             f"{path}, line {reader.line_num}: {error}. Look there and above for a quotation mark "
-            "that is not closed, or save the sheet as .xlsx."
+            "that is not closed or a cell that is far too long, or save the sheet as .xlsx."
         ) from None
 
 
@@ -231,7 +234,7 @@ def _workbook(path: Path, named: Sequence[str]) -> dict[str, list[Row]]:
 def _check_unpacked_size(path: Path, content: bytes) -> None:
     """The reader holds every cell up to the last filled one: a far-off cell costs gigabytes."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        parts = [part for part in archive.infolist() if part.filename.lower().endswith(".xml")]
+        parts = archive.infolist()
         unpacked = sum(part.file_size for part in parts)
         _limit(path, unpacked, MAX_UNPACKED_BYTES, "bytes when unpacked")
         area = 0

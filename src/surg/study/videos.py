@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -48,7 +48,8 @@ def find_files(root: Path, settings: Settings) -> Found:
         search.add_location(root / location.expanduser())
     found = search.found
     found.sheets = sorted(set(found.sheets))
-    found.videos = _with_ids(search.videos, found.problems)
+    once = {video.files[0]: video for video in reversed(search.videos)}
+    found.videos = _with_ids(once.values(), found.problems)
     if any(map(jigsaws.is_meta_file, found.sheets)):
         found.videos = jigsaws.one_camera(found.videos)  # its other files are no strays
     elif search.strays:
@@ -62,7 +63,8 @@ def _suffix(name: str) -> str:
 
 
 def _is_sheet(name: str) -> bool:
-    return _suffix(name) in tables.SUFFIXES + OTHER_SHEET_SUFFIXES or jigsaws.is_meta_file(name)
+    spreadsheet = _suffix(name) in tables.SUFFIXES + OTHER_SHEET_SUFFIXES
+    return spreadsheet or name.lower() == "ratings.txt" or jigsaws.is_meta_file(name)
 
 
 class _Search:
@@ -81,10 +83,10 @@ class _Search:
             self._add_folder(path, "")
         elif not path.exists():
             self._note(f"The data location {path} is not there.", notice=True)
-        elif _is_sheet(path.name):
-            self.found.sheets.append(path)
-        elif all(path != video.path for video in self.videos):
+        elif _suffix(path.name) in VIDEO_SUFFIXES:
             self.videos.append(Video(path.stem, (path,)))
+        else:
+            self.found.sheets.append(path)
 
     def entries(self, folder: Path) -> list[os.DirEntry[str]]:
         try:
@@ -148,7 +150,7 @@ class _Search:
         return {}
 
 
-def _with_ids(videos: list[Video], problems: list[Problem]) -> dict[str, Video]:
+def _with_ids(videos: Iterable[Video], problems: list[Problem]) -> dict[str, Video]:
     """Give each video the shortest of its names that no other video has."""
     named: dict[str, Video] = {}
     waiting = [(video, _names(video)) for video in videos]
