@@ -1,0 +1,110 @@
+"""`surg predict` in a workflow study: what happens when, in a new surgery."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from surg.cache import Cache
+from surg.errors import Problem, SurgError, raise_errors
+from surg.evaluate.timeline.model import Predictor, choose_predictor
+from surg.evaluate.timeline.result import Timeline, Timelines
+from surg.extract.encoders import find_encoder
+from surg.extract.filling import Filler
+from surg.extract.job import Options
+from surg.extract.replay import extract_like
+from surg.study.model import Study
+from surg.video import LABELLED, Video
+
+
+def predict_workflow(
+    found: Sequence[Video],
+    study: Study,
+    cache: Cache,
+    *,
+    head: str | None = None,
+    backbone: str | None = None,
+    split: str | None = None,
+    out: str | Path | None = None,
+    device: str = "auto",
+) -> Timelines:
+    """Write each video's timeline to `out` (by default the study's `timelines` folder)."""
+    raise_errors(study.problems)
+    assert study.labels
+    predictor = choose_predictor(study, cache, head, backbone, split)
+    rate = study.settings.workflow.rate
+    videos = [_sampled(video, rate) for video in found]
+    folder = Path(out) if out else study.root / "timelines"
+    folder.mkdir(parents=True, exist_ok=True)  # fail before the slow part
+    seen = {video for run in predictor.runs for video in run.videos["train"] + run.videos["val"]}
+    contents = {cache.identities[video]["content"] for video in seen}
+    timelines = []
+    with TemporaryDirectory(prefix="surg-") as scratch:
+        made, failures = _encode(predictor, videos, Path(scratch), study, cache, device)
+        features = made.features(made.listed()[0][0]) if made.listed() else {}
+        for video in (video for video in videos if video.id in features):
+            times = features.entries[video.id].read("index") / (video.fps or rate)
+            step = float(np.median(np.diff(times))) if len(times) > 1 else 1 / rate
+            known = made.identities[video.id]["content"] in contents or any(
+                video.path.resolve() == study.videos[own].path.resolve()
+                for own in seen & study.videos.keys()
+            )
+            warnings = ["The model has learned from this video, so this is no test of it."] * known
+            if step > 2 / rate:
+                warnings.append(
+                    f"The pictures' numbers put them {step:g} s apart. If they count the frames of "
+                    "a video, set its frame rate as `fps` under [video] in surg.toml."
+                )
+            logits = predictor.logits(features[video.id])
+            timelines.append(
+                Timeline(
+                    video.id,
+                    video.path,
+                    times,
+                    step,
+                    logits,
+                    predictor,
+                    study.labels.names,
+                    warnings,
+                )
+            )
+    written = [path for timeline in timelines for path in timeline.save(folder)]
+    return Timelines(timelines, written, failures)
+
+
+def _sampled(video: Video, rate: float) -> Video:
+    """The video at no more than `rate` frames a second."""
+    if video.fps is None:
+        return replace(video, rate=rate)
+    numbers = np.array(video.numbers)
+    _, kept = np.unique(
+        ((numbers - numbers[0]) * rate / video.fps).round(6) // 1, return_index=True
+    )
+    files = tuple(video.files[place] for place in kept)
+    return replace(video, files=files, numbers=tuple(numbers[kept].tolist()))
+
+
+def _encode(
+    predictor: Predictor,
+    videos: list[Video],
+    scratch: Path,
+    study: Study,
+    cache: Cache,
+    device: str,
+) -> tuple[Cache, list[Problem]]:
+    """Features in a scratch cache, made as those that the model was trained on."""
+    backbone = str(predictor.model.backbone)
+    if not (own := predictor.runs[0].details.get("encoder")):
+        recipe = cache.recipe(backbone, LABELLED)
+        return extract_like(recipe, videos, scratch, device=device, study=study)
+    if not (study.runs_dir / own).is_dir():
+        raise SurgError(
+            f"The encoder of '{predictor.model.head}' is gone from {study.runs_dir / own}. "
+            "Restore it, or choose another model with --head."
+        )
+    options = Options([LABELLED], study.settings.video.decoder, device=device)
+    with Filler(Cache(scratch, videos), videos, options) as filler:
+        filler.encode(find_encoder(backbone, str(study.runs_dir / own)), predictor.model.head)
+    return Cache(scratch), filler.problems

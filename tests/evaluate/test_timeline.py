@@ -1,0 +1,98 @@
+"""Timelines of synthetic surgeries, with a tiny random CLIP whose features show the picture."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import checkpoints
+from support.datasets import PHASES, picture, write_cholect50, write_film, write_study
+
+from surg.errors import SurgError
+from surg.evaluate.prediction import predict
+from surg.evaluate.timeline.model import best_threshold
+from surg.extract.features import extract_features
+from surg.train.heads import train_heads
+
+SETTINGS = "[workflow]\nphases_from_cholect50 = true\n[linear]\nlearning_rate = 0.05\n"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    root = tmp_path_factory.mktemp("timeline")
+    write_cholect50(root / "t50", seconds=14)
+    checkpoints.clip(root / "clip", image_size=8, patch_size=8, layers=1, width=32)
+    folder = write_study(root / "study", root / "t50", extra=SETTINGS)
+    extract_features(folder, weights=root / "clip", device="cpu")
+    train_heads(folder, heads=["linear", "zero-shot"], device="cpu")
+    return folder
+
+
+def frames_of(folder, video):
+    paths = sorted((folder.parent / "t50" / "videos" / video).iterdir())
+    return [np.asarray(Image.open(path)) for path in paths]
+
+
+def test_a_video_file_gives_its_phases_in_json_table_and_picture(folder, tmp_path):
+    # Each second starts with the frame that counts; the rest of it is black.
+    seconds = [[frame, *[0 * frame] * 4] for frame in frames_of(folder, "VID01")]
+    write_film(film := tmp_path / "new $1.mp4", [f for own in seconds for f in own][:-3], fps=5)
+    result = predict(film, folder, out=tmp_path / "out", device="cpu")
+    (told,) = result.to_json()
+    assert told["times"] == list(range(14))
+    assert told["model"]["head"] == "linear" and not told["warnings"] and not result.problems
+    phases = [{"label": name, "start": 2 * n, "end": 2 * n + 2} for n, name in enumerate(PHASES)]
+    assert told["tasks"]["phase"]["segments"] == phases
+
+    as_json, table, drawn = result.written
+    assert json.loads(as_json.read_text()) == told
+    with table.open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["label"] for row in rows if row["task"] == "phase"] == list(PHASES)
+    assert len({row["label"] for row in rows if row["task"] == "triplet"}) == 4  # all it was shown
+    assert Image.open(drawn).width > 1000
+    assert "ClippingCutting" in str(result) and "0:00:04" in str(result)
+
+
+def test_a_frame_folder_is_sampled_once_a_second_and_gaps_stay_empty(folder, tmp_path):
+    study = shutil.copytree(folder, tmp_path / "study")
+    write_study(study, folder.parent / "t50", extra=SETTINGS + "[video]\nfps = 2")
+    (tmp_path / "case").mkdir()
+    for number in [*range(6), 20, 21]:
+        Image.fromarray(picture(1, 0)).save(tmp_path / "case" / f"frame_{number}.png")
+    (told,) = predict(tmp_path / "case", study, device="cpu").to_json()
+    assert told["times"] == [0, 1, 2, 10]
+    spans = [(own["start"], own["end"]) for own in told["tasks"]["phase"]["segments"]]
+    assert spans == [(0, 3), (10, 11)]
+    assert (study / "timelines" / "case.timeline.png").exists()
+
+
+def test_a_training_video_is_flagged_and_a_broken_one_costs_itself_alone(folder, tmp_path):
+    (broken := tmp_path / "broken.mp4").write_bytes(b"not a video")
+    paths = [broken, folder.parent / "t50" / "videos" / "VID02"]
+    result = predict(paths, folder, head="zero-shot", out=tmp_path, device="cpu")
+    (told,) = result.to_json()
+    assert told["model"]["head"] == "zero-shot" and "no test" in told["warnings"][0]
+    assert ["broken.mp4" in str(problem) for problem in result.problems] == [True]
+
+
+def test_an_absent_or_outdated_model_is_refused(folder, tmp_path):
+    video = folder.parent / "t50" / "videos" / "VID06"
+    with pytest.raises(SurgError, match="Choose from: linear, zero-shot"):
+        predict(video, folder, head="gcn")
+    study = write_study(shutil.copytree(folder, tmp_path / "study"), folder.parent / "t50")
+    with pytest.raises(SurgError, match="changed after training"):
+        predict(video, study)
+
+
+def test_the_threshold_has_the_highest_f1():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        truth = rng.random(30) < 0.3
+        logits = (truth + rng.normal(size=30)).round(1)
+        cuts = np.array([best_threshold(truth, logits), *logits])
+        called = logits >= cuts[:, None]
+        f1 = 2 * (called & truth).sum(1) / (called.sum(1) + truth.sum())
+        assert f1[0] == f1.max()
