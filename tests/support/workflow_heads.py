@@ -5,6 +5,8 @@ from support.datasets import planted_features, write_cholect50, write_endoscapes
 
 from surg.check import load
 from surg.train.runs import load_runs
+from surg.train.workflow.frames import FrameTable
+from surg.train.workflow.validation import task_map
 
 QUICK = "[gcn]\nepochs = 6\nlearning_rate = 0.01\nbatch_size = 16\n[linear]\nepochs = 6\n"
 
@@ -29,3 +31,14 @@ def change_settings(folder, extra):
 
 def runs_of(folder, head):
     return [run for run in load_runs(folder / "runs") if run.model.head == head]
+
+
+def scores_of(folder, run, part="test"):
+    return run.load(folder / "runs", "predictions")[f"{part}/scores"]
+
+
+def held_out_map(folder, run):
+    table = FrameTable(load(folder)[0].labels)
+    rows = table.rows(run.videos["test"])
+    scores = scores_of(folder, run)
+    return task_map(table.positive[rows], scores, table.observed[rows], table.labels.tasks)

@@ -6,7 +6,14 @@ import numpy as np
 import pytest
 from support.caches import fill_cache
 from support.datasets import planted_features
-from support.workflow_heads import QUICK, change_settings, planted_study, runs_of
+from support.workflow_heads import (
+    QUICK,
+    change_settings,
+    held_out_map,
+    planted_study,
+    runs_of,
+    scores_of,
+)
 
 from surg.check import load
 from surg.errors import SurgError
@@ -15,8 +22,6 @@ from surg.train.heads import train_heads
 from surg.train.runs import load_runs
 from surg.train.workflow import readout
 from surg.train.workflow.exposure import exposure, leak
-from surg.train.workflow.frames import FrameTable
-from surg.train.workflow.validation import task_map
 
 
 @pytest.fixture(scope="module")
@@ -29,17 +34,6 @@ def trained(tmp_path_factory):
 @pytest.fixture
 def folder(trained, tmp_path):
     return shutil.copytree(trained, tmp_path / "study")
-
-
-def scores_of(folder, run, part="test"):
-    return run.load(folder / "runs", "predictions")[f"{part}/scores"]
-
-
-def held_out_map(folder, run):
-    table = FrameTable(load(folder)[0].labels)
-    rows = table.rows(run.videos["test"])
-    scores = scores_of(folder, run)
-    return task_map(table.positive[rows], scores, table.observed[rows], table.labels.tasks)
 
 
 def add_backbone(folder, name, change=lambda features: features):

@@ -1,5 +1,7 @@
 """`surg finetune`: train an encoder and its head together, on frames streamed from the cache."""
 
+import filecmp
+import shutil
 from collections.abc import Sequence
 from functools import cache as once
 from functools import partial
@@ -11,7 +13,7 @@ from surg.device import resolve_device
 from surg.errors import SurgError, raise_errors
 from surg.extract.encoders import find_encoder
 from surg.extract.features import cache_frames
-from surg.files import digest_files, write_json
+from surg.files import digest_files, new_folder
 from surg.study.model import Study
 from surg.train.loop_processes import Processes, join_processes
 from surg.train.workflow.frames import FrameTable, Source
@@ -78,6 +80,13 @@ def _pixels(study: Study, table: FrameTable, processes: Processes) -> Source:
 
 
 def _publish(study: Study, result: WorkflowTraining, encoder: str) -> None:
-    write_json(study.runs_dir / "finetuned.json", {"encoder": encoder})
-    result.lines.append(f"The backbone 'finetuned' is now {study.runs_dir / encoder}")
+    """A copy, so that the next fine-tuning takes over the name and destroys no encoder."""
+    source, backbone = study.runs_dir / encoder, study.runs_dir / "finetuned"
+    if not source.is_dir():  # deleted to free the disk
+        return
+    _, differing, absent = filecmp.cmpfiles(source, backbone, [p.name for p in source.iterdir()])
+    if differing or absent:
+        with new_folder(backbone, replace=True) as draft:
+            shutil.copytree(source, draft, dirs_exist_ok=True)
+    result.lines.append(f"The encoder is in {backbone}")
     result.next_step += ", or surg extract --backbone finetuned"

@@ -101,9 +101,10 @@ class Classifier(nn.Module):
         """What `readout.apply` needs, and the label graph for the report."""
         readout = self.readout
         bias = torch.zeros(()) if readout.bias is None else readout.bias
-        graphs = {"adjacency": own.adjacency for own in self.children() if isinstance(own, Gcn)}
-        return {"mean": readout.mean, "spread": readout.spread, "vectors": self._vectors(),
-                "bias": bias, **graphs}  # fmt: skip
+        weights = {"mean": readout.mean, "spread": readout.spread, "bias": bias}
+        if isinstance(gcn := getattr(self, "gcn", None), Gcn):
+            weights["adjacency"] = gcn.adjacency
+        return weights | {"vectors": self._vectors()}
 
 
 def cosine_vectors(embeddings: Tensor, scale: float) -> Tensor:

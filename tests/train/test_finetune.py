@@ -1,0 +1,179 @@
+"""End-to-end training of a tiny random CLIP on synthetic frames."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from support import checkpoints
+from support.workflow_heads import change_settings, held_out_map, labelled_study, runs_of
+
+from surg.check import load
+from surg.errors import SurgError
+from surg.evaluate.prediction import predict
+from surg.extract.encoders import find_encoder
+from surg.extract.encoders.clip import load_clip
+from surg.extract.features import extract_features
+from surg.train.finetune import finetune
+from surg.train.heads import train_heads
+from surg.train.workflow import losses, readout
+from surg.train.workflow.clip import encode_prompts
+from surg.train.workflow.frames import FrameTable
+
+RECIPE = '[finetune]\nlearning_rate = 0.001\nbatch_size = 16\nprecision = "float32"\n'
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clip")
+    checkpoints.clip(folder, image_size=8, patch_size=8, layers=2, width=16)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def short(tmp_path_factory, weights):
+    """Two epochs of three steps, to compare other ways of getting there with."""
+    folder = labelled_study(tmp_path_factory.mktemp("short"), RECIPE)
+    finetune(folder, weights=weights, epochs=2, device="cpu")
+    return folder
+
+
+@pytest.fixture
+def untrained(short, tmp_path):
+    return shutil.copytree(short, tmp_path / "study", ignore=shutil.ignore_patterns("runs"))
+
+
+def outcome(folder, head="finetuned"):
+    (run,) = runs_of(folder, head)
+    towers = load_file(folder / "runs" / run.details["encoder"] / "open_clip_model.safetensors")
+    return run, run.load(folder / "runs", "predictions")["test/scores"], towers
+
+
+def changed(towers, weights):
+    start = load_file(weights / "open_clip_model.safetensors")
+    return {name for name in start if not torch.equal(start[name], towers[name])}
+
+
+def test_learns_a_planted_signal_with_both_towers(untrained, weights):
+    finetune(untrained, weights=weights, epochs=15, batch_size=8, device="cpu")
+    run, _, towers = outcome(untrained)
+    assert min(held_out_map(untrained, run).values()) > 0.8  # chance is 0.5
+    assert run.curves["train_loss"][-1] < run.curves["train_loss"][0] / 3
+    assert towers.keys() - changed(towers, weights) == {"token_embedding.weight", "logit_scale"}
+    assert run.details["frozen"] is False
+    assert not list((untrained / "runs" / "unfinished").iterdir())
+
+
+def test_two_processes_match_one(short, untrained, weights):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    torchrun = ["torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    command = [sys.executable, "-m", *torchrun, f"--master-port={port}", "-m", "surg", "finetune"]
+    command += ["--study", untrained, "--weights", weights, "--epochs=2", "--micro-batch=3"]
+    shutil.rmtree(untrained / "cache")  # one process fills it while the other waits
+    said = subprocess.run(
+        [*command, "--device=cpu"], capture_output=True, text=True, timeout=600,
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+    )  # fmt: skip
+    assert said.returncode == 0, said.stderr
+    assert said.stdout.count("1 trained") == 1
+    (one, expected, _), (two, scores, _) = outcome(short), outcome(untrained)
+    np.testing.assert_allclose(two.curves["train_loss"], one.curves["train_loss"], rtol=1e-4)
+    np.testing.assert_allclose(scores, expected, atol=2e-3)
+
+
+def test_a_resumed_run_matches_an_unbroken_one(short, untrained, weights, monkeypatch):
+    change_settings(untrained, RECIPE + "save_minutes = 0")
+    hill, passes = losses.hill, []
+
+    def interrupted(logits, targets):
+        passes.extend([targets.epoch] * logits.requires_grad)
+        if len(passes) == 10:  # between the two halves of the fifth step
+            raise KeyboardInterrupt
+        return hill(logits, targets)
+
+    monkeypatch.setattr(losses, "hill", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        finetune(untrained, weights=weights, epochs=2, device="cpu")
+    assert not runs_of(untrained, "finetuned")
+    finetune(untrained, weights=weights, epochs=2, device="cpu")
+    assert len(passes) == 10 + 4
+    (whole, expected, towers), (resumed, scores, resumed_towers) = (
+        outcome(short),
+        outcome(untrained),
+    )
+    assert resumed.curves == whole.curves
+    np.testing.assert_array_equal(scores, expected)
+    torch.testing.assert_close(resumed_towers, towers, rtol=0, atol=0)
+
+
+def test_last_blocks_alone_are_trained_with_mixed_precision_and_checkpointing(untrained, weights):
+    change_settings(untrained, '[finetune]\nprecision = "bfloat16"\ngradient_checkpointing = true')
+    heads = ["finetuned-no-gcn"]
+    finetune(untrained, weights=weights, epochs=1, last_blocks=1, heads=heads, device="cpu")
+    towers = outcome(untrained, heads[0])[2]
+    ends = ("resblocks.1.", "ln_post", "visual.proj", "ln_final", "text_projection")
+    assert changed(towers, weights) == {name for name in towers if any(e in name for e in ends)}
+
+
+def test_the_encoder_is_a_backbone_that_is_scored_on_unseen_surgeries_only(short, tmp_path):
+    folder = shutil.copytree(short, tmp_path / "study")
+    extract_features(folder, ["finetuned"], device="cpu")
+    run, scores, _ = outcome(folder)
+    cached = load(folder)[1].features("finetuned")
+    features = np.concatenate([cached[video] for video in run.videos["test"]])
+    again = readout.apply(run.load(folder / "runs", "weights"), features)
+    np.testing.assert_allclose(again, scores, atol=1e-3)
+
+    (timeline,) = predict(folder / "t50/videos/VID06", folder, device="cpu").timelines
+    np.testing.assert_allclose(timeline.logits, scores[:16], atol=1e-3)
+
+    shutil.rmtree(folder / "runs")  # the features themselves remember
+    result = train_heads(folder, heads=["zero-shot"], split="surgery", device="cpu")
+    assert sum("trained or validated on" in str(p) for p in result.problems if not p.notice) == 3
+    assert all("VID06" in run.videos["test"] for run in runs_of(folder, "zero-shot"))
+    train_heads(folder, heads=["gcn"], epochs=1, device="cpu")
+    assert [run.model.backbone for run in runs_of(folder, "gcn")] == ["finetuned"]
+
+
+def test_new_settings_lose_no_finished_training(short, tmp_path, weights):
+    folder = shutil.copytree(short, tmp_path / "study")
+    first = outcome(folder)[0].details["encoder"]
+    again = finetune(folder, weights=weights, epochs=2, micro_batch=2, device="cpu")
+    assert "1 up to date" in str(again)
+    finetune(folder, weights=weights, epochs=1, device="cpu")
+    assert outcome(folder)[0].details["encoder"] != first
+    assert (folder / "runs" / first / "open_clip_model.safetensors").exists()
+    assert len(list(folder.glob("runs/superseded/*/predictions.safetensors"))) == 1
+
+
+def test_trimmed_prompts_equal_open_clips_own(weights):
+    clip = load_clip(find_encoder("clip", str(weights)))
+    tokens = clip.tokenize(["a hook", "a photo of a grasper that retracts the liver."])
+    torch.testing.assert_close(encode_prompts(clip.model, tokens), clip.model.encode_text(tokens))
+
+
+def test_streamed_frames_are_the_cached_ones(untrained):
+    study, cache = load(untrained)
+    cached = cache.frames()
+    everything = np.concatenate([cached[video] for video in study.labels.videos])
+    read = FrameTable(study.labels).pixels(cached)
+    rows = np.random.default_rng(0).permutation(len(everything))
+    np.testing.assert_array_equal(read(rows), everything[rows])
+    os.truncate(cached.entries["VID01"].map("pixels").filename, 1000)
+    with pytest.raises(SurgError, match="cut short"):
+        read(rows)
+
+
+@pytest.mark.cuda
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_learns_on_a_gpu_in_mixed_precision(untrained, weights):
+    change_settings(untrained, RECIPE.replace("float32", "auto"))
+    finetune(untrained, weights=weights, epochs=15, batch_size=8, device="cuda")
+    assert min(held_out_map(untrained, outcome(untrained)[0]).values()) > 0.8
