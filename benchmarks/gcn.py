@@ -1,0 +1,183 @@
+"""The GCN head on synthetic cached frames, against the paper's recipe as a plain PyTorch loop.
+
+    python benchmarks/gcn.py            # one epoch of the paper's recipe, scaled to its 15
+    python benchmarks/gcn.py --full     # all 15, which the comparison of mAP needs
+
+The features imitate CLIP's: a large common part, an offset for each surgery, a weak signal for
+each label, and long-tailed label frequencies. They say nothing about accuracy on real surgery.
+"""
+
+import argparse
+import copy
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from common import cpu_model, measure
+from torch import nn
+from torch.nn import functional
+
+from surg.cache import Cache
+from surg.files import digest
+from surg.study.model import LabelledFrames, Labels, Study, Task
+from surg.study.settings import Settings
+from surg.train.runs import load_runs
+from surg.train.workflow import train_workflow
+from surg.train.workflow.graph import label_graph
+from surg.train.workflow.validation import pooled_map
+
+WIDTH, PAPER_EPOCHS = 768, 15
+TASKS = (
+    Task("phase", "one-of", range(7)),
+    Task("cvs", "several-of", range(7, 10)),
+    Task("triplet", "several-of", range(10, 110)),
+)
+SHARES = (0.5, 0.04, 0.46)  # of the frames, by task, as in the paper
+PARTS = {"train": (36, 1.0), "val": (6, 0.17), "test": (6, 0.05)}  # surgeries a task, frames
+
+
+def synthetic_labels(frames: int) -> Labels:
+    rng, videos = np.random.default_rng(0), {}
+    frequency = {"cvs": np.full(3, 0.2), "triplet": 0.45 / np.arange(1, 101) ** 1.2}
+    for place, (task, share) in enumerate(zip(TASKS, SHARES, strict=True)):
+        for part, (surgeries, size) in PARTS.items():
+            count = max(2, round(frames * share * size / surgeries))
+            for name in (f"{task.name}-{part}-{number}" for number in range(surgeries)):
+                positives = np.zeros((count, 110), bool)
+                if task.kind == "one-of":
+                    positives[np.arange(count), np.arange(count) * 7 // count] = True
+                else:
+                    drawn = rng.random((count, len(task.columns)))
+                    positives[:, task.columns] = drawn < frequency[task.name]
+                observed = np.tile(np.arange(3) == place, (count, 1))
+                rows = LabelledFrames(
+                    "synthetic", name, np.arange(count), positives, observed, part
+                )
+                videos[name] = rows
+    names = tuple(f"label {number}" for number in range(110))
+    return Labels(TASKS, names, names, videos)
+
+
+def fill(cache: Cache, labels: Labels) -> None:
+    rng = np.random.default_rng(1)
+
+    def normal(*shape: int) -> np.ndarray:
+        return rng.standard_normal(shape, np.float32)
+
+    meanings, common, scales = normal(110, WIDTH), normal(WIDTH), np.exp(0.5 * normal(WIDTH))
+    looks = 0.1 * (0.3 * meanings + normal(110, WIDTH))
+    cache.create()
+    features = cache.set_for("features", "clip", {"synthetic": True})
+    for video, rows in labels.videos.items():
+        noise = normal(len(rows.numbers), WIDTH) + 0.3 * normal(WIDTH)
+        cache.index.put(video, {"content": digest(video), "key": digest(video)})
+        with features.write(digest(video), video, {}) as draft:
+            draft.append(features=0.6 * common + 0.15 * scales * (noise + rows.positives @ looks))
+    cache.name(features, "clip", "labelled")
+    texts = cache.set_for("texts", "clip", {"synthetic": True})
+    with texts.write("0", "texts", {"texts": [digest(text) for text in labels.prompts]}) as draft:
+        draft.append(features=0.4 * normal(WIDTH) + 0.2 * meanings)
+    cache.name(texts, "clip")
+
+
+class PlainGcn(nn.Module):
+    def __init__(self, prompts: torch.Tensor) -> None:
+        super().__init__()
+        self.prompts, self.graph = prompts, label_graph(prompts)
+        shapes = [(WIDTH, 2 * WIDTH), (2 * WIDTH, 2 * WIDTH), (2 * WIDTH, WIDTH)]
+        self.weights = nn.ParameterList((2 * torch.rand(a, b) - 1) / b**0.5 for a, b in shapes)
+        self.gate = nn.Parameter(torch.tensor(0.9))
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        hidden = functional.leaky_relu(self.graph @ self.prompts @ self.weights[0], 0.2)
+        hidden = functional.leaky_relu(self.graph @ hidden @ self.weights[1], 0.2)
+        labels = (
+            self.gate * (self.graph @ hidden @ self.weights[2]) + (1 - self.gate) * self.prompts
+        )
+        return 10 * functional.normalize(features) @ functional.normalize(labels).T
+
+
+def plain(cache: Cache, labels: Labels, epochs: int) -> float:
+    """The best validation mAP of the live or the averaged model."""
+
+    def part(name: str) -> list[torch.Tensor]:
+        videos = [video for video, rows in labels.videos.items() if rows.part == name]
+        arrays = [(stored[video], labels.videos[video].positives) for video in videos]
+        return [torch.from_numpy(np.concatenate(own)) for own in zip(*arrays, strict=True)]
+
+    torch.manual_seed(0)
+    stored = cache.features("clip")
+    model = PlainGcn(torch.from_numpy(cache.texts("clip", labels.prompts)))
+    average, best, (val, truth) = copy.deepcopy(model), 0.0, part("val")
+    groups = [{"params": model.weights, "weight_decay": 1e-4}, {"params": [model.gate]}]
+    optimiser = torch.optim.Adam(groups, 1e-5)
+    frames = torch.utils.data.TensorDataset(*part("train"))
+    for _ in range(epochs):
+        for features, positive in torch.utils.data.DataLoader(frames, 128, shuffle=True):
+            logits = model(features)
+            p, q = logits.sigmoid(), (logits - 1).sigmoid()
+            loss = torch.where(positive, -((1 - q) ** 2) * q.log(), (1.5 - p) * p**2).sum()
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            with torch.no_grad():
+                for slow, live in zip(average.parameters(), model.parameters(), strict=True):
+                    slow.lerp_(live, 1 - 0.82 ** (1 / 641))
+        with torch.no_grad():
+            scores = [own(val).numpy() for own in (model, average)]
+        best = max(best, *(pooled_map(truth.numpy(), own, None) for own in scores))
+    return best
+
+
+def ours(root: Path, labels: Labels, **recipe: object) -> float:
+    study = Study(root, Settings.model_validate({"gcn": recipe}), "workflow", {}, labels=labels)
+    train_workflow(study, Cache(study.cache_dir), heads=["gcn"], device="cpu")
+    (run,) = (run for run in load_runs(study.runs_dir) if run.model.head == "gcn")
+    return max(run.curves["map"] + run.curves.get("averaged_map", []))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--frames", type=int, default=160_000, help="to train on")
+    parser.add_argument("--full", action="store_true")
+    parser.add_argument("--precision", default="auto", help="of surg on the paper's recipe")
+    parser.add_argument("--defaults-in", type=Path, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    labels = synthetic_labels(options.frames)
+    if options.defaults_in:
+        ours(options.defaults_in, labels)
+        return
+    epochs = PAPER_EPOCHS if options.full else 1
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder)
+        fill(cache := Cache(root / "cache"), labels)
+        own = [sys.executable, __file__, "--frames", options.frames, "--defaults-in", root]
+        default_seconds, megabytes = measure(*own)
+        default_map = ours(root, labels)  # up to date, so only read
+        torch.optim.Adam([torch.zeros(1, requires_grad=True)])  # its imports are nobody's time
+        rows, paper = {}, {"recipe": "paper", "epochs": epochs, "precision": options.precision}
+        for title, train in {
+            "plain loop, paper's recipe": lambda: plain(cache, labels, epochs),
+            "surg, paper's recipe": lambda: ours(root, labels, **paper),
+        }.items():
+            start = time.perf_counter()
+            best = train()
+            rows[title] = (time.perf_counter() - start) * PAPER_EPOCHS / epochs, best
+    print(f"{cpu_model()}, {torch.get_num_threads()} threads, {options.frames:,} synthetic frames")
+    print(f"{'':32}{'seconds':>9}{'speed-up':>10}{'val mAP':>9}")
+    baseline = next(iter(rows.values()))[0]
+    for title, (seconds, best) in {
+        **rows,
+        "surg, defaults": (default_seconds, default_map),
+    }.items():
+        print(f"{title:32}{seconds:9.1f}{baseline / seconds:9.1f}x{best:9.3f}")
+    print(f"The defaults ran as a whole process, imports included, within {megabytes:,.0f} MB.")
+    if not options.full:
+        print("The paper's recipe ran one epoch: its times are multiplied by 15, its mAP is not.")
+
+
+if __name__ == "__main__":
+    main()

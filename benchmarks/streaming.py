@@ -1,0 +1,93 @@
+"""Shuffled frames a second from the cache, as fine-tuning reads them, against Zarr's own reader.
+
+    python benchmarks/streaming.py                 # generated frames
+    python benchmarks/streaming.py --study DIR     # a study that has cached its frames
+
+The frames were just checked, so the operating system holds as many as fit in memory. With
+--cold it is asked to forget them first, where it can be.
+"""
+
+import argparse
+import os
+import tempfile
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import torch
+import zarr
+from common import cpu_model
+
+from surg.cache import Cache
+from surg.check import load
+from surg.study.model import LabelledFrames, Labels, Task
+from surg.train.loop import Engine, shuffled
+from surg.train.loop_processes import Processes
+from surg.train.workflow.frames import FrameTable
+from surg.train.workflow.learn import READERS
+from surg.video import LABELLED, SIZE
+
+BATCH, SURGERY = 128, 500
+
+
+def generated(folder: Path, frames: int) -> tuple[Labels, Cache]:
+    cache, videos = Cache(folder), {}
+    cache.create()
+    target = cache.set_for("frames", LABELLED, {"synthetic": True})
+    pixels = np.random.default_rng(0).integers(256, size=(SURGERY, SIZE, SIZE, 3), dtype=np.uint8)
+    marks = np.ones((SURGERY, 1), bool)
+    for name in map(str, range(max(1, frames // SURGERY))):
+        cache.index.put(name, {"content": name, "key": name})
+        with target.write(name, name, {}) as draft:
+            draft.append(pixels=pixels)
+        videos[name] = LabelledFrames("synthetic", name, np.arange(SURGERY), marks, marks)
+    cache.name(target, "frames", LABELLED)
+    return Labels((Task("any", "several-of", range(1)),), ("any",), ("any",), videos), cache
+
+
+def forget(folder: Path) -> None:
+    os.sync()
+    for path in (path for path in folder.rglob("0") if path.is_file()):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def rate(batches: Iterable[torch.Tensor]) -> float:
+    start = time.perf_counter()
+    return sum(map(len, batches)) / (time.perf_counter() - start)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--study", type=Path)
+    parser.add_argument("--frames", type=int, default=10_000, help="to generate")
+    parser.add_argument("--cold", action="store_true")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        if options.study:
+            study, cache = load(options.study)
+            labels = study.labels
+        else:
+            labels, cache = generated(Path(folder), options.frames)
+        table, cached = FrameTable(labels), cache.frames(LABELLED)
+        read = table.pixels(cached)
+        batches = shuffled(table.rows(labels.videos), BATCH, seed=0)(0)
+        arrays = [zarr.open_array(cached.entries[video].path / "pixels") for video in labels.videos]
+        places = [(array, frame) for array in arrays for frame in range(array.shape[0])]
+        engine = Engine(Processes(torch.device("cpu")), readers=READERS)
+        readers = {
+            "Zarr, a frame at a time": (
+                torch.from_numpy(places[row][0][places[row][1]][None]) for row in batches[0][:32]
+            ),
+            "surg": engine.ahead(lambda rows: torch.from_numpy(read(rows)), batches),
+        }
+        print(f"{cpu_model()}, {len(places):,} frames, {'cold' if options.cold else 'warm'}")
+        for title, stream in readers.items():
+            if options.cold:
+                forget(cached.set.path)
+            print(f"{title:26}{rate(stream):10,.0f} frames a second")
+
+
+if __name__ == "__main__":
+    main()
