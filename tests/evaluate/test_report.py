@@ -151,9 +151,9 @@ def test_sorting_and_filters(page):
     assert len(column(1)) == 8
 
 
-@pytest.mark.parametrize(("width", "media"), [(360, "screen"), (1400, "screen"), (700, "print")])
-def test_nothing_runs_off_the_page(page, width, media):
-    page.set_viewport_size({"width": width, "height": 800})
-    page.emulate_media(media=media)
+def test_nothing_runs_off_a_phone_a_desktop_or_a_printed_page(page):
     page.evaluate("document.querySelectorAll('details').forEach(own => own.open = true)")
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    for width, media in [(360, "screen"), (1400, "screen"), (700, "print")]:
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(media=media)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -46,7 +46,7 @@ def provenance(cache: Cache, runs: Sequence[Run], names: Names) -> Section:
         features.append([backbone, sampler or "", *how])
     summary = (
         f"They come from {len(runs)} saved runs, all trained on the labels and features as they "
-        "are now. Each has a folder under `runs/` with its settings, its videos and its predictions."
+        "are now. Each has a folder under `runs/` with its settings, videos and predictions."
     )
     tables = [
         Table("Training", ["Head", "Split", "Folds", "Seeds", "Runs", "Recipe"], training),

@@ -30,6 +30,9 @@ _TERMS = {
     "duration": "A baseline that knows only how long the video is.",
     "text-only": "A baseline that reads the raters' comments and never sees the video.",
     "paper, auto": "Models that watch the video: the published design, and surg's own.",
+    "Split, fold": "How videos are held out for testing, one fold at a time: by trainee "
+    "(trainee), one trainee at a time (louo), by attempt (loso), by video (video) or as the sheet "
+    "says (own).",
     "Backbone, sampler": "The network that describes the frames, and how the 16 frames are "
     "chosen: by content (ca) or evenly (uniform).",
 }
@@ -53,6 +56,7 @@ def verdict(findings: Findings) -> Iterator[Block]:
         "Every model on unseen trainees, and how the verdict is reached",
         [
             findings.unseen_table(),
+            *findings.ranking(),
             "Each trainee's videos were scored by a model that was neither trained nor chosen on "
             "that trainee. A model and a baseline are compared trainee by trainee, and trainees "
             "are resampled to see how much the result owes to luck. The test is stricter than the "

@@ -24,25 +24,27 @@ _CURVES = {"train_loss": "Training loss", "val_mae": "Validation MAE"}
 
 
 def seen_gap(findings: Findings) -> Iterator[Block]:
-    if (refits := findings.refits) and refits.seen is not None:
-        yield (
-            f"The MSE of {model_name(refits.model)} is {refits.seen.mean():.2f} when it has seen "
-            f"other videos of the same trainee, and {refits.errors[-1].mean():.2f} when it has "
-            "not. A wide gap means that it recognises people rather than skill. Only the second "
-            "figure holds for a new trainee."
-        )
+    meaning = (
+        "A wide gap suggests that a model recognises people rather than skill. Only the error on "
+        "unseen trainees holds for a new one."
+    )
+    unseen = {own.predictions.model: own.mse for own in findings.verdict.standings}
+    mixed = {row.model: row for board in findings.main_boards for row in board.rows}
     rows: list[list[Cell]] = []
-    standings = {own.predictions.model: own for own in findings.verdict.standings}
-    tested = {
-        r.model: r for b in findings.main_boards for r in b.rows if b.split in ("loso", "video")
-    }
-    for model, row in tested.items():
-        if standing := standings.get(replace(model, split=UNSEEN)):
-            mse = row.metrics["mse"].value
-            rows.append([model_name(model), model.split, mse, standing.mse, standing.mse - mse])
+    for model, row in mixed.items():
+        new, known = unseen.get(replace(model, split=UNSEEN)), row.metrics["mse"].value
+        if model.split in ("loso", "video") and new is not None:
+            rows.append([model_name(model), model.split, known, new, new - known])
     if rows:
+        yield meaning
         columns = ["Model", "Split that mixes trainees", "MSE there", "MSE, unseen", "Gap"]
         yield Table("The same models on seen and unseen trainees", columns, rows)
+    elif (refits := findings.refits) and refits.seen is not None:
+        yield (
+            f"Refitted for this comparison, {model_name(refits.model)} has an MSE of "
+            f"{refits.seen.mean():.2f} when it has seen other videos of the same trainee, and "
+            f"{refits.errors[-1].mean():.2f} when it has not. {meaning}"
+        )
 
 
 def more_videos(findings: Findings) -> Iterator[Block]:
@@ -57,7 +59,7 @@ def more_videos(findings: Findings) -> Iterator[Block]:
         f"{model_name(refits.model)} on unseen trainees is "
         f"{in_words(share, f'its error with {refits.sizes[half]:.0f}')}."
     )
-    caption = "The error on unseen trainees, as more trainees are used for training."
+    caption = "The error on unseen trainees, as the model is refitted on more and more others."
     yield chart(partial(_draw_learning, refits), caption, height=2.4)
 
 

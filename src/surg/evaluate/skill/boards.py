@@ -102,7 +102,8 @@ class Board:
         if first.details["resampled"] == "trainees":
             videos += f" of {counted(groups, _TRAINEES.get(self.split, 'trainee'))}"
         few = " Too few for intervals." if groups < MIN_GROUPS else ""
-        return f"{videos}; {folds}.{few}"
+        within = " Kappa, AUROC and Spearman are within one trainee." * (self.split == "louo")
+        return f"{videos}; {folds}.{few}{within}"
 
 
 def score_boards(ratings: Ratings, every: Sequence[Predictions]) -> tuple[list[Row], list[Board]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from surg.cache import Cache
+from surg.evaluate.formats import shown
 from surg.evaluate.names import Names
 from surg.evaluate.skill.boards import MODEL_HEADINGS, Board, model_cells
 from surg.evaluate.skill.predictions import (
@@ -64,6 +65,20 @@ class Findings:
         """The video's trainee as shown; empty if the sheet names none."""
         name = self.ratings.trainees.get(video)
         return self.names("trainee", name) if name else ""
+
+    def ranking(self) -> list[str]:
+        """A sentence on how the verdict's model ranks videos, in the terms of JIGSAWS papers."""
+        if not self.verdict.best:
+            return []
+        mean = next(s for s in self.verdict.standings if s.predictions.model.head == "mean")
+        (within, pooled), (_, trivial) = (
+            [shown(value, 2) for value in spearman_on_total(self.ratings, own.predictions).values()]
+            for own in (self.verdict.best, mean)
+        )
+        return [
+            f"On the total score, the best model's Spearman is {within} averaged over folds, and "
+            f"{pooled} with the folds pooled (where the mean baseline gets {trivial})."
+        ]
 
     def unseen_table(self) -> Table:
         rivals = list(dict.fromkeys(b for own in self.verdict.standings for b in own.gains))

@@ -69,7 +69,8 @@ def _scored(findings: Findings, rows: Sequence[Row], problems: Sequence[Problem]
     more = [table for board in main for table in board.details()]
     more += [board.table() for board in findings.boards if board not in main]
     more += [findings.unseen_table()] if verdict.standings else []
-    tables, summary = [board.table() for board in main], [verdict.headline, verdict.reasons]
+    tables = [board.table() for board in main]
+    summary = [verdict.headline, verdict.reasons, *findings.ranking()]
     problems = list(dict.fromkeys(problems))
     return Scored(rows, tables, sections, summary, problems, findings.per_video, more)
 

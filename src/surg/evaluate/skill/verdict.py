@@ -88,7 +88,7 @@ def compared_with(standing: Standing, baseline: str) -> str:
 
 def in_words(share: Estimate, reference: str) -> str:
     """A share of error removed, as in "31% below `reference` (95% interval: ...)"."""
-    text = f"{_change(share.value)} {reference}"
+    text = f"{_change(share.value) if round(share.value, 2) else 'level with'} {reference}"
     if share.interval:
         least, most = sorted(share.interval, key=abs)
         start = f"{abs(least):.0%}" if least * most > 0 else _change(least)
