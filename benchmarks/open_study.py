@@ -15,8 +15,9 @@ from common import cpu_model, measure
 OURS = "import sys, surg; assert not surg.open_study(sys.argv[1]).problems"
 PLAIN = (
     "import sys, pandas; path = sys.argv[1];"
-    "read = pandas.read_csv if path.endswith('csv') else pandas.read_excel;"
-    "read(path).groupby('video').mean(numeric_only=True)"
+    "table = pandas.read_csv(path) if path.endswith('csv') "
+    "else pandas.read_excel(path, engine='calamine');"
+    "table.groupby('video').mean(numeric_only=True)"
 )
 
 

@@ -116,6 +116,11 @@ def test_too_many_cells(tmp_path, monkeypatch):
         read_table(path, ["video"])
 
 
+def test_too_many_columns(tmp_path):
+    with pytest.raises(SurgError, match="more than 1,000 columns"):
+        read_table(write_sheet(tmp_path / "a.csv", [["video", *range(1000)]]), ["video"])
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="the caps need setrlimit")
 def test_oversized_sheets_are_refused_under_a_cap_on_memory_and_time(tmp_path):
     with (tmp_path / "long.csv").open("wb") as file:

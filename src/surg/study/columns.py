@@ -42,7 +42,10 @@ ROLES = {
         "rater", "assessor", "evaluator", "examiner", "reviewer", "grader", "investigator",
         "annotator", "judge",
     ),
-    "comment": ("comment", "comments", "feedback", "remarks", "remark"),
+    "comment": (
+        "comment", "comments", "feedback", "remarks", "remark", "free text",
+        "rater comment", "rater comments",
+    ),
     "split": ("split",),
 }  # fmt: skip
 TOTALS = {"total", "totals", "sum", "mean", "average", "avg", "median", "sd", "stdev"}
@@ -189,7 +192,7 @@ def _judge(heading: str, cells: list[str], low: float, high: float) -> str:
 
 def _is_sum(table: Table, column: int, scores: list[int], high: float) -> bool:
     """A total under any heading: it passes the scale's end and adds up the scores in most rows."""
-    totals = {n: to_number(row.cells[column]) or 0 for n, row in enumerate(table.rows)}
+    totals = {n: to_number(row.cells[column]) or 0 for n, row in enumerate(table.rows[:200])}
     others = [other for other in scores if other != column]
     if len(others) < 2 or max(totals.values()) <= high:
         return False

@@ -16,7 +16,7 @@ from surg.study.settings import FILE_NAME, Settings, load_settings
 from surg.study.sheet import SeveralSheets, candidates, has_content, rating_tables
 from surg.study.summary import describe
 from surg.study.tables import SUFFIXES, write_csv
-from surg.study.videos import VIDEO_SUFFIXES, find_files
+from surg.study.videos import VIDEO_SUFFIXES, Found, find_files
 
 BLANK_SHEET = "ratings.csv"
 BLANK_DIMENSIONS = (
@@ -69,7 +69,7 @@ def init_study(folder: str | Path = ".", data: Sequence[str | Path] = ()) -> Ini
         if place not in known:
             document.setdefault("data", []).append(_portable(place, root))
     study = as_written()
-    if study.kind == "skill" and not (study.videos or study.settings.data) and _loose_videos(root):
+    if study.kind == "skill" and not (study.videos or study.settings.data) and _within(root).videos:
         document["data"] = ["."]
         study = as_written()
     if places:
@@ -103,8 +103,7 @@ def _require_data(place: Path) -> None:
     if place.is_file():
         known = place.suffix.lower() in {*VIDEO_SUFFIXES, *SUFFIXES, ".txt"}
     else:
-        found = None if workflow.recognise(place) else find_files(place, Settings(data=[place]))
-        known = not found or bool(found.videos or found.sheets)
+        known = bool(workflow.recognise(place) or (found := _within(place)).videos or found.sheets)
     if not known:
         raise SurgError(
             f"Found no video, rating sheet (.xlsx, .csv, .tsv) or public dataset at {place}. "
@@ -112,8 +111,8 @@ def _require_data(place: Path) -> None:
         )
 
 
-def _loose_videos(root: Path) -> bool:
-    return bool(find_files(root, Settings(data=[root])).videos)
+def _within(folder: Path) -> Found:
+    return find_files(folder, Settings.model_validate({"data": [folder]}))
 
 
 def _layout(place: Path) -> str | None:

@@ -66,7 +66,8 @@ class _Reader:
         roles = find_roles(table, self._settings)
         rows = [row for row in table.rows if not self._is_summary(row, roles["video"])]
         if skipped := sorted({row.number for row in table.rows} - {row.number for row in rows}):
-            message = f"{table.source}: passed over as totals: row {some([str(number) for number in skipped])}."
+            listed = some([str(number) for number in skipped])
+            message = f"{table.source}: passed over as totals: row {listed}."
             self._problems.append(Problem(message, notice=True))
         self._table = table = replace(table, rows=rows)
         self._columns: Columns = find_columns(table, roles, self._settings)
@@ -130,7 +131,8 @@ class _Reader:
     def _named_rows(self) -> Iterator[Row]:
         """The rows with a video. Saved as CSV, a merged id stays only in its first rater's row."""
         column = self._columns.roles["video"]
-        name, raters, above = "", set(), 0
+        name, above = "", 0
+        raters: set[str] = set()
         continued = []
         for row in self._table.rows:
             rater = folded(self._cell(row, "rater"))

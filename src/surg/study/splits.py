@@ -45,7 +45,8 @@ def skill_folds(
     drawn_with = {"seed": study.settings.seed}
     if name in ROTATING:
         drawn_with |= study.settings.split.model_dump(exclude={"name"})
-    saved = _read(path) if path.exists() else {"settings": drawn_with, "videos": {}, "folds": []}
+    fresh: dict[str, Any] = {"settings": drawn_with, "videos": {}, "folds": []}
+    saved = _read(path) if path.exists() else fresh
     if saved["settings"] != drawn_with:
         log.warning(f"{path} stays as drawn with {saved['settings']}. Delete it to draw it again.")
     folds = [{video: part for part in PARTS for video in fold[part]} for fold in saved["folds"]]

@@ -26,12 +26,13 @@ def _ratings(ratings: Ratings) -> dict[str, str]:
         "Ratings": f"{len(ratings.rows):,}, of {len(ratings.targets):,} videos",
         "Scores": f"{'; '.join(ratings.dimensions)} (each from {low:g} to {high:g})",
     }
-    for title, values in {
+    named: dict[str, set[str] | set[int]] = {
         "Raters": {row.rater for row in ratings.rows if row.rater},
         "Trainees": set(ratings.trainees.values()),
         "Attempts": set(ratings.attempts.values()),
         "Own split": set(ratings.parts.values()),
-    }.items():
+    }
+    for title, values in named.items():
         if values:
             facts[title] = f"{len(values)} ({some([str(value) for value in sorted(values)])})"
     facts.setdefault("Trainees", "none named, so a split may test on a person that it trained on")

@@ -20,6 +20,7 @@ SUFFIXES = (".xlsx", ".csv", ".tsv")
 MAX_BYTES = 32 * 2**20
 MAX_UNPACKED_BYTES = 128 * 2**20
 MAX_CELLS = 5_000_000
+MAX_COLUMNS = 1_000
 HEADER_WITHIN = 50  # filled rows from the top
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # a few accents cannot tell more apart
@@ -196,7 +197,7 @@ def _delimited(path: Path, encoding: str | None) -> list[Row]:
     text = read_text(path, encoding)
     dialects = [SimpleDialect(delimiter, '"', "") for delimiter in ",;\t|"]
     fit = ConsistencyDetector(skip=False).compute_consistency_scores(text[:8000], dialects)
-    delimiter = max(dialects, key=lambda dialect: fit[dialect].Q or 0).delimiter
+    delimiter = str(max(dialects, key=lambda dialect: fit[dialect].Q or 0).delimiter)
     reader = csv.reader(
         io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=True
     )
@@ -267,6 +268,7 @@ def _table(path: Path, worksheet: str, rows: list[Row], keys: set[str]) -> Table
         candidates, key=lambda row: sum(to_number(cell) is None for cell in {*row.cells} - {""})
     )
     header = [" ".join(cell.split()) for cell in top.cells]
+    _limit(path, sum(map(bool, header)), MAX_COLUMNS, "columns")
     table = Table(path, header, [], [], worksheet)
     for row in rows[rows.index(top) + 1 :]:
         if any(row.cells[len(header) :]):

@@ -36,12 +36,12 @@ class RatingsSettings(Section):
     @classmethod
     def _known_encoding(cls, encoding: str) -> str:
         try:
-            return codecs.lookup(encoding).name
+            return codecs.lookup(encoding).name.removesuffix("-sig")
         except LookupError:
             raise ValueError("give the name of a text encoding, as 'cp1250'") from None
 
 
 class SplitSettings(Section):
     name: Literal["trainee", "video", "louo", "loso", "own"] | None = None
-    folds: int = Field(5, ge=2)
-    test: float = Field(0.1, gt=0, le=0.5)
+    folds: int = Field(default=5, ge=2)
+    test: float = Field(default=0.1, gt=0, le=0.5)
