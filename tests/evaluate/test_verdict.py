@@ -45,6 +45,12 @@ def test_a_fixed_guess_does_not_pass_although_it_beats_the_mean_of_the_others():
     assert beats_mean(truth, truth, list("abcd") * 5) is None
 
 
+@pytest.mark.parametrize("score", [3, 10 / 3])
+def test_nothing_beats_the_mean_where_all_scores_are_equal(score):
+    truth = np.full((30, 2), score)
+    assert beats_mean(truth, truth, np.arange(30) // 3) is False
+
+
 def test_gain_by_hand_and_the_price_of_more_models():
     baseline, model = np.array([1.0, 2, 3, 4, 5, 5]), np.array([1.0, 1, 1, 2, 2, 3])
     assert gain(baseline, model).value == pytest.approx(0.5)

@@ -12,7 +12,7 @@ from surg.evaluate.intervals import DRAWS, MIN_GROUPS, bootstrap, mean_defined, 
 from surg.evaluate.tables import Estimate
 
 LEVEL = 0.05
-_TINY = 1e-12  # keeps a flawless model, or one equal to its baseline, finite
+_TINY = 1e-6  # errors and differences below this are rounding
 
 
 def beats_mean(
@@ -48,7 +48,7 @@ def constant_errors(truth: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """
     rated = ~np.isnan(truth)
     weights = rated / (rated.sum(axis=1) * np.bincount(groups)[groups])[:, None]
-    best = np.nansum(truth * weights, axis=0) / (weights.sum(axis=0) + _TINY)
+    best = np.nansum(truth * weights, axis=0) / weights.sum(axis=0).clip(_TINY)
     return trainee_errors(truth, best, groups)
 
 

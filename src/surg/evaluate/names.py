@@ -1,5 +1,6 @@
 """People's and videos' names as results show them: as they are, or as codes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,11 +27,12 @@ class Names:
         return Table("Codes", ["code", "kind", "name"], rows)
 
 
-def coded_names(study: Study) -> Names:
-    """Codes such as T07, which stay the same while the labels do."""
-    known: dict[Kind, set[str]] = {"video": set(study.labels.videos if study.labels else ())}
+def coded_names(study: Study, videos: Iterable[str]) -> Names:
+    """Codes such as T07, which stay the same while the study's `videos` and labels do."""
+    known: dict[Kind, set[str]] = {
+        "video": {*videos, *(study.labels.videos if study.labels else ())}
+    }
     if ratings := study.ratings:
-        known["video"] = {row.video for row in ratings.rows}
         known["trainee"] = set(ratings.trainees.values())
         known["rater"] = {row.rater for row in ratings.rows if row.rater}
     labels = study.labels or study.ratings

@@ -59,7 +59,7 @@ def evaluate_runs(
     """
     study, cache = load(folder)
     raise_errors(study.problems if predictions else study_problems(study, cache))
-    names = coded_names(study) if anonymise else Names()
+    names = coded_names(study, cache.keys) if anonymise else Names()
     runs, stale = ([], []) if predictions else _current_runs(study, cache)
     scored = _score(study, cache, runs, Path(predictions) if predictions else None, names)
     notes = dict.fromkeys(note for run in runs for note in run.details.get("notes", ()))

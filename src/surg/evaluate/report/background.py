@@ -10,18 +10,19 @@ from surg.evaluate.report.charts import picture
 from surg.evaluate.report.parts import Block, Folded, Section
 from surg.evaluate.tables import Cell, Table
 from surg.study.model import Study
+from surg.study.names import VideoNames
 from surg.train.runs import Run
 
 
 def attention_maps(study: Study, cache: Cache, videos: Sequence[str], names: Names) -> Section:
-    from surg.extract.attention import attention_picture  # torch
+    from surg.extract.attention import attention_of
 
     blocks: list[Block] = [
         "Bright patches are where the encoder's last layer attends most. They illustrate the "
         "encoder and do not explain a score. These are real frames: share this report with care."
     ]
-    for video in videos:
-        blocks.append(picture(attention_picture(study, cache, video), names("video", video)))
+    for video in map(VideoNames(study.videos, cache.index).find, videos):
+        blocks.append(picture(attention_of(study, cache, video).picture(), names("video", video)))
     return Section("Attention maps", blocks)
 
 

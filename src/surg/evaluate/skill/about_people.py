@@ -8,6 +8,7 @@ from itertools import cycle
 import numpy as np
 from matplotlib.axes import Axes
 
+from surg.evaluate.formats import shown
 from surg.evaluate.intervals import mean_defined
 from surg.evaluate.report.charts import BLUE, COLOURS, GREY, chart
 from surg.evaluate.report.parts import Block, Folded
@@ -31,7 +32,7 @@ def raters(findings: Findings) -> Iterator[Block]:
     figures = np.array([[*own.values()] for own in agreed.values()])
     average = icc, _, _, apart, floor = mean_defined(figures, axis=0).tolist()
     yield (
-        f"Two raters of one video are {apart:.2f} points apart on average (ICC {icc:.2f}, where 1 "
+        f"Two raters of one video are {apart:.2f} points apart on average (ICC {shown(icc, 2)}, where 1 "
         "is full agreement). That is the ceiling: if their differences are noise, even a perfect "
         f"model would have an MSE of about {floor:.2f} against their mean."
     )
@@ -84,9 +85,9 @@ def comments(findings: Findings) -> Iterator[Block]:
     helped = [s for s in findings.verdict.standings if "text-only" in s.p_values]
     if helped:
         best = min(helped, key=lambda standing: standing.mse)
-        shown = "is not shown to add" if "text-only" in best.unbeaten else "adds"
+        adds = "is not shown to add" if "text-only" in best.unbeaten else "adds"
         yield (
-            f"On unseen trainees the video {shown} to the comments. The squared error of "
+            f"On unseen trainees the video {adds} to the comments. The squared error of "
             f"{model_name(best.predictions.model)} is {compared_with(best, 'text-only')}."
         )
     for board in findings.main_boards:

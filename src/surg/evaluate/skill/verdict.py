@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from surg.evaluate.comparison import LEVEL, constant_errors, gain, p_value, trainee_errors
-from surg.evaluate.formats import counted
 from surg.evaluate.intervals import MIN_GROUPS, mean_defined
 from surg.evaluate.skill.predictions import (
     Predictions,
@@ -142,12 +141,9 @@ def _reasons(best: Standing, trainees: int, compared: int) -> str:
     hardest = (best.unbeaten or sorted(best.p_values, key=lambda b: -best.p_values[b]))[0]
     p = best.p_values[hardest]
     chance = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
-    models = counted(compared, "model")
+    allowing = f", which allows for the {compared} models tried" * (compared > 1)
     sure = "could be chance" if best.unbeaten else "is unlikely to be chance"
-    result = (
-        f"By a stricter test, which allows for the {models} tried, that {sure} "
-        f"({chance} against `{hardest}`)."
-    )
+    result = f"By a stricter test{allowing}, that {sure} ({chance} against `{hardest}`)."
     if best.gains["mean"].value <= 0:
         result = "Do not rely on its scores for a new trainee."
     return (
