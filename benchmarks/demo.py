@@ -42,12 +42,13 @@ def check(seed, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
-    seeds = parser.parse_args().seeds
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder for the studies")
+    args = parser.parse_args()
     print(f"{cpu_model()}; MAE with each trainee left out in turn\n")
     print("| Seed | Seconds | Pool sizes | Fallbacks | mean | duration | paper | auto | Passed |")
     print("|---" * 9 + "|")
     with tempfile.TemporaryDirectory() as scratch:
-        kept = [check(seed, Path(scratch) / str(seed)) for seed in seeds]
+        kept = [check(seed, (args.keep or Path(scratch)) / str(seed)) for seed in args.seeds]
     sys.exit(not all(kept))
 
 

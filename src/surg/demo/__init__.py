@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from surg.demo.skill import NEW_VIDEO, draw_skill_study
+from surg.demo.skill import draw_skill_study
 from surg.device import resolve_device
 from surg.errors import Problem, SurgError
 from surg.evaluate.results import Evaluation
@@ -59,10 +59,10 @@ def run_demo(
     draw_demo(folder, workflow=workflow, seed=seed)
     evaluation = run_study(folder, device=device)
     study = f"--study {_quoted(folder)}"
-    steps = [f"surg check {study}"]
-    if not workflow:
-        new = _quoted(folder / NEW_VIDEO)
-        steps = [f"surg predict {new} {study}", f"surg keyframes {new} --sheet keyframes.png"]
+    steps = []
+    for new in map(_quoted, sorted(folder.glob("new/*.mp4"))[:1]):  # drawn without labels
+        steps += [f"surg predict {new} {study}"]
+        steps += [] if workflow else [f"surg keyframes {new} --sheet keyframes.png"]
     own = "For your own study, put videos/ in a new folder and run `surg init` there."
     return Demo(folder, evaluation, [*steps, own])
 

@@ -1,16 +1,16 @@
 """A synthetic skill study: an instrument traces a line, shaking and straying as skill falls."""
 
-import csv
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import av
 import numpy as np
 from PIL import Image, ImageDraw
 
+from surg.demo.film import save_video
 from surg.files import new_file
 from surg.progress import progress
+from surg.study.tables import write_csv
 
 TRAINEES = 10
 ATTEMPTS = 3
@@ -32,7 +32,7 @@ REMARKS = (  # for scores from 1 to 5
 )
 NEW_VIDEO = Path("new/new-trainee.mp4")  # not rated: something for `surg predict`
 SETTINGS = """\
-# A synthetic study, drawn by `surg demo`. Nobody performed or rated these exercises.
+note = "A synthetic study, drawn by `surg demo`. Its signal is planted, and its raters made up."
 
 [split]
 name = "louo"  # test on each trainee in turn
@@ -51,19 +51,18 @@ def draw_skill_study(folder: Path, seed: int) -> None:
     random = np.random.default_rng(seed)
     rows = []
     with progress("Drawing", TRAINEES * ATTEMPTS, "video") as advance:
-        for number, level in enumerate(random.permutation(np.linspace(1.3, 4.7, TRAINEES)), 1):
+        for number, level in enumerate(random.permutation(np.linspace(1.6, 4.4, TRAINEES)), 1):
             trainee, bench = f"T{number:02}", Bench.of_someone(random)
             for attempt in range(1, ATTEMPTS + 1):
-                # Everyone improves a little with practice.
-                skill = np.clip(level + 0.3 * (attempt - 2) + random.normal(0, 0.2), 1, 5)
+                # Everyone improves with practice.
+                skill = np.clip(level + 0.6 * (attempt - 2) + random.normal(0, 0.15), 1, 5)
                 video = f"{trainee}-{attempt}"
-                _save(folder / "videos" / f"{video}.mp4", _film(skill, bench, random))
+                save_video(folder / "videos" / f"{video}.mp4", _film(skill, bench, random), FPS)
                 rows += [[video, trainee, attempt, *row] for row in _ratings(skill, random)]
                 advance(1)
-    _save(folder / NEW_VIDEO, _film(4, Bench.of_someone(random), random))
-    with new_file(folder / "ratings.csv") as draft, draft.open("w", newline="") as sheet:
-        header = ["video", "trainee", "attempt", "rater", *DIMENSIONS, "comment"]
-        csv.writer(sheet).writerows([header, *rows])
+    save_video(folder / NEW_VIDEO, _film(4, Bench.of_someone(random), random), FPS)
+    header = ["video", "trainee", "attempt", "rater", *DIMENSIONS, "comment"]
+    write_csv(folder / "ratings.csv", header, rows)
     with new_file(folder / "surg.toml") as draft:
         draft.write_text(SETTINGS, encoding="utf-8")
 
@@ -93,17 +92,17 @@ def _ratings(skill: float, random: np.random.Generator) -> Iterator[list[object]
         seen = traits + leniency + random.normal(0, 0.35, len(DIMENSIONS))
         scores = seen.round().clip(1, 5).astype(int)
         mood = int(np.clip(np.round(seen.mean() + random.normal(0, 0.6)), 1, 5))
-        yield [rater, *scores, random.choice(REMARKS[mood - 1])]
+        yield [rater, *scores.tolist(), random.choice(REMARKS[mood - 1])]
 
 
 def _path(skill: float, bench: Bench, random: np.random.Generator) -> np.ndarray:
     """Where the tip is, `POINTS` times a frame."""
     clumsy = (5 - skill) / 4
-    count = POINTS * round((46 + 14 * clumsy) * bench.pace)
+    count = POINTS * round((47 + 12 * clumsy) * bench.pace)
     time = np.linspace(0, 1, count)
     # One rest, through which CA-Frame should pick nothing.
     rest = random.uniform(0.2, 0.6)
-    moving = (time < rest) | (time > rest + 0.15 + 0.1 * clumsy)
+    moving = (time < rest) | (time > rest + 0.1 + 0.15 * clumsy)
     effort = np.cumsum(moving) / moving.sum()
 
     path = bench.line(effort)
@@ -139,22 +138,12 @@ def _film(skill: float, bench: Bench, random: np.random.Generator) -> Iterator[I
         # The instrument pivots about a port below the picture.
         tip, port = path[end], np.array([0.8 * WIDTH, 1.6 * HEIGHT])
         axis = (port - tip) / np.linalg.norm(port - tip)
-        side, hinge = np.array([-axis[1], axis[0]]), tip + 30 * axis
+        side, hinge = np.array([-axis[1], axis[0]]), tip + 36 * axis
         tool.line(pixels([hinge, port]), (48, 50, 56), 13 * OVERSAMPLE)
         tool.line(pixels([hinge + 3 * side, port + 3 * side]), (130, 134, 142), 2 * OVERSAMPLE)
-        gape = 5 + 4 * np.sin(tip[0] / 7)
+        gape = 9 + 9 * np.sin(tip[0] / 4)
         for outwards in (side, -side):
             jaw = [hinge, hinge + 7 * outwards, tip + (gape + 3) * outwards, tip + gape * outwards]
             tool.polygon(pixels(jaw), (216, 220, 226), (90, 92, 98), OVERSAMPLE)
         tool.circle(pixels(hinge), 7 * OVERSAMPLE, (170, 174, 182), (90, 92, 98), OVERSAMPLE)
         yield frame.reduce(OVERSAMPLE)
-
-
-def _save(path: Path, frames: Iterator[Image.Image]) -> None:
-    with new_file(path) as draft, av.open(draft, "w") as container:
-        # On one thread the encoder gives the same bytes whatever the machine's core count.
-        stream = container.add_stream("h264", FPS, {"preset": "veryfast", "threads": "1"})
-        stream.width, stream.height, stream.pix_fmt = WIDTH, HEIGHT, "yuv420p"
-        for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_image(frame)))
-        container.mux(stream.encode())
