@@ -68,7 +68,7 @@ def load_ratings(root: Path, settings: Settings, found: Found, cached: Iterable[
         return None, [*readings[paths[0]][1], notice]
     if len(filled) > 1:
         remedy = (
-            "A study covers one exercise: give one task's folder as `data` in surg.toml."
+            "A study covers one exercise: its data should be one task's folder."
             if all(map(jigsaws.is_meta_file, filled))
             else f"Keep one, or name it with `file` {SETTINGS}."
         )
