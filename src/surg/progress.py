@@ -24,13 +24,14 @@ class _Lines:
 @contextmanager
 def progress(title: str, total: float | None, unit: str) -> Iterator[Callable[[float], object]]:
     """Yield a function that advances a display of the count, the rate and the time left."""
+    unit = f" {unit}"
     if sys.stderr.isatty():
         bar = tqdm(desc=title, total=total, unit=unit, delay=0.5, dynamic_ncols=True, smoothing=0)
     else:
         layout = "{desc}: {n:.0f}/{total_fmt} [{elapsed}, {remaining} left, {rate_fmt}]"
         bar = tqdm(
             desc=title, total=total, unit=unit, file=_Lines(), bar_format=layout, smoothing=0,
-            delay=5, mininterval=20, maxinterval=float("inf"),
+            delay=5, mininterval=20, maxinterval=float("inf"), miniters=1,
         )  # fmt: skip
     with bar:
         yield bar.update

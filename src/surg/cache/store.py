@@ -146,7 +146,7 @@ class Cache:
         return {
             **files,
             "key": digest([files["content"], *view]),
-            "frames": len(video.numbers or ()),
+            "numbers": digest(video.numbers),
         }
 
     def create(self) -> None:

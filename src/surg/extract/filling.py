@@ -139,7 +139,7 @@ class Filler(ExitStack):
             self._require_room(job, [i for i in items if not i.entry(job.frames[LABELLED])])
         by_id = {item.video.id: item for item in items}
         unit = "frames" if job.sampler == LABELLED else "videos"
-        with progress(label, steps(job, items), unit) as advance:
+        with progress(label, steps(job, items) or None, unit) as advance:
             if self._workers or self._scheduler:
                 outcomes = self._cluster.run(job, items, advance)
             else:

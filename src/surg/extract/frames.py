@@ -76,6 +76,7 @@ def sampled_frames(
     item.require_unchanged()
     fallback = sampled.scan.fallback if sampled.scan else bool(scan and scan.attrs["fallback"])
     attrs = {**provenance(item), "frames": sampled.count, "duration": sampled.duration}
+    attrs["rotation"] = sampled.source.rotation
 
     def store(target: EntrySet, parts: list[dict[str, np.ndarray]], fallback: bool) -> None:
         if not item.entry(target):

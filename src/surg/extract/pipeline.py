@@ -63,7 +63,7 @@ class _Stopped(Exception):
 
 def steps(job: Job, items: Iterable[Item]) -> int:
     """Progress counts frames where their number is known beforehand, and videos otherwise."""
-    return sum(len(item.video.numbers or [0]) if job.sampler == LABELLED else 1 for item in items)
+    return sum(len(item.video.numbers or ()) if job.sampler == LABELLED else 1 for item in items)
 
 
 def run_job(
@@ -71,10 +71,10 @@ def run_job(
 ) -> Generator[Outcome]:
     """Yield each video's outcome once it is safely on disk, and `advance` by its `steps`."""
     writes: deque[Future[Outcome]] = deque()
-    pieces = _read_ahead(partial(_read, job, items, models, advance))
+    pieces = _read_ahead(partial(_read, job, items, models))
     try:
         with ThreadPoolExecutor(1) as writer:
-            for work in _encode(job, pieces, models):
+            for work in _encode(job, _counted(job, pieces, advance), models):
                 writes.append(writer.submit(_write, job, work))
                 while writes and (writes[0].done() or len(writes) > WRITE_BEHIND):
                     yield writes.popleft().result()
@@ -87,7 +87,6 @@ def _read(
     job: Job,
     items: Sequence[Item],
     models: Models,
-    advance: Callable[[float], object],
     stop: threading.Event,
 ) -> Generator[_Piece]:
     def check_stop() -> None:
@@ -105,12 +104,10 @@ def _read(
             if job.sampler == LABELLED:
                 for frames in labelled_frames(job, item):
                     yield work, frames
-                    advance(len(frames.index))
             else:
                 entry = sampled_frames(job, item, scanner, check_stop)
                 work.attrs |= facts(entry)
                 yield from ((work, frames) for frames in stored_frames(entry))
-                advance(1)
         except SurgError as error:
             work.error = str(error)
         yield work, None
@@ -143,6 +140,17 @@ def _read_ahead(read: Callable[[threading.Event], Generator[_Piece]]) -> Generat
         while thread.is_alive():  # make room, so that it can unwind and drop its drafts
             with suppress(queue.Empty):
                 pieces.get(timeout=0.02)
+
+
+def _counted(
+    job: Job, pieces: Iterable[_Piece], advance: Callable[[float], object]
+) -> Iterator[_Piece]:
+    for work, frames in pieces:
+        yield work, frames
+        if job.sampler == LABELLED:
+            advance(len(frames.index) if frames else 0)
+        elif frames is None:
+            advance(1)
 
 
 def _encode(job: Job, pieces: Iterable[_Piece], models: Models) -> Iterator[_Work]:
