@@ -12,6 +12,7 @@ from .errors import SurgError as SurgError
 from .evaluate.prediction import predict as predict
 from .evaluate.prediction.choice import save_model as save_model
 from .evaluate.results import evaluate_runs as evaluate_runs
+from .extract.attention import attention_maps as attention_maps
 from .extract.encoders import encoder_from_module as encoder_from_module
 from .extract.encoders import list_backbones as list_backbones
 from .extract.features import extract_features as extract_features

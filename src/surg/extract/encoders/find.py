@@ -41,6 +41,13 @@ def find_encoder(
     return _with_weights(replace(encoder, file=None), weights, Path()) if weights else encoder
 
 
+def find_recorded(name: str, weights: str | None, study: Study | None) -> Encoder:
+    """`find_encoder` for a cache's record, which names weights inside the study from its folder."""
+    if weights and study and (study.root / weights).exists():
+        weights = str(study.root / weights)
+    return find_encoder(name, weights, study)
+
+
 def encoder_from_module(
     name: str,
     module: "nn.Module",

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from surg.errors import SurgError
+from surg.errors import SurgError, some
 from surg.extract.encoders.checkpoint import Checkpoint
 from surg.extract.encoders.encoder import Encoder, brief
 
@@ -26,9 +26,10 @@ def read_tensors(encoder: Encoder, checkpoint: Checkpoint) -> Tensors:
     if encoder.prefix:
         prefix = encoder.prefix.rstrip(".") + "."
         if not (chosen := _under(prefix, tensors)):
+            starts = {".".join(name.split(".")[:2]) for name in tensors}
             raise SurgError(
                 f"{checkpoint.title} has no weights under the prefix '{encoder.prefix}'. "
-                f"Its names begin: {_some({'.'.join(name.split('.')[:2]) for name in tensors})}."
+                f"Its names begin: {some(sorted(starts))}."
             )
         tensors = chosen
     else:
@@ -58,11 +59,9 @@ def require_fit(
     unused: Collection[str],
 ) -> None:
     faults = {"missing": missing, "of another shape": reshaped, "left over": unused}
-    if found := [
-        f"{len(names)} {fault} ({_some(names)})" for fault, names in faults.items() if names
-    ]:
+    if found := [f"{fault}: {some(sorted(names), 3)}" for fault, names in faults.items() if names]:
         raise SurgError(
-            f"The weights in {checkpoint.title} do not fit the model: {'; '.join(found)}. Use a "
+            f"The weights in {checkpoint.title} do not fit the model ({'; '.join(found)}). Use a "
             "whole checkpoint of this architecture, or set `prefix`, `ignore` or `options` under "
             "[encoders.NAME] in surg.toml."
         )
@@ -110,7 +109,3 @@ def _flattened(value: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str,
 
 def _under(prefix: str, tensors: Tensors) -> Tensors:
     return {name[len(prefix) :]: t for name, t in tensors.items() if name.startswith(prefix)}
-
-
-def _some(names: Collection[str]) -> str:
-    return ", ".join(sorted(names)[:4]) + (", ..." if len(names) > 4 else "")
