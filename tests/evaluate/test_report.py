@@ -10,7 +10,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
+from support.checkpoints import checkpoint
 from support.scored import planted_features, planted_ratings, write_study
+from support.studies import write_videos
 
 import surg
 from surg.evaluate.formats import UNDEFINED
@@ -49,6 +51,7 @@ def study(tmp_path_factory):
         attempts={named(video): attempt for video, attempt in ratings.attempts.items()},
     )
     folder = write_study(tmp_path_factory.mktemp("Hospital"), ratings, features)
+    (folder / "surg.toml").write_text('note = "Synthetic <b>Hospital</b> data"')
     surg.train_heads(folder, heads=["auto"], split="loso")
     surg.evaluate_runs(folder, report=True)
     shutil.copy(folder / "report.html", folder / "named.html")
@@ -78,6 +81,7 @@ def test_the_report_opens_with_the_verdict_and_answers_each_question(study):
         "Where the key frames fell",
         "How these figures were made",
     ]
+    assert "Synthetic <b>Hospital</b> data" in words
     assert "Each of 8 trainees" in words
     assert "1 of the 48 comments" in words
     assert re.findall(r"data:image/(?!svg)", words) == []  # no frames unless asked for
@@ -97,6 +101,17 @@ def test_anonymised_results_hold_no_name_and_the_key_does(study):
     people = re.findall(r"T\d,trainee,Person (\d+)", key)
     assert len(people) == 7
     assert people != sorted(people)
+
+
+def test_frames_and_attention_maps_come_on_request(tmp_path):
+    write_videos(tmp_path, videos=2)
+    (tmp_path / "ratings.csv").write_text("video,Flow\nv0,2\nv1,4\n")
+    surg.extract_features(
+        tmp_path, ["dinov2"], ["uniform"], weights=checkpoint("dinov2"), device="cpu"
+    )
+    surg.evaluate_runs(tmp_path, predictions=tmp_path / "ratings.csv", attention=["v1.mp4"])
+    words = words_of(tmp_path / "report.html")
+    assert re.findall(r'<figcaption>(\w+)</figcaption>.*?"data:image/jpeg', words) == ["v1"]
 
 
 @pytest.fixture(scope="module")

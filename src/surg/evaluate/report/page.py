@@ -34,13 +34,13 @@ def write_report(
     pictures = [attention_maps(study, cache, attention, names)] if attention else []
     sections = [*scored.sections(), *pictures, provenance(cache, runs, names)]
     title = f"Surgical {study.kind}" + ("" if names.anonymous else f": {study.root.name}")
-    page = render(title, sections, notices)
+    page = _render(title, "" if names.anonymous else study.settings.note, sections, notices)
     with new_file(study.root / FILE_NAME) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace", newline="\n")
     return study.root / FILE_NAME
 
 
-def render(title: str, sections: Sequence[Section], notices: Sequence[str] = ()) -> str:
+def _render(title: str, note: str, sections: Sequence[Section], notices: Sequence[str]) -> str:
     loader = PackageLoader(__package__)
     jinja = Environment(
         loader=loader,
@@ -54,6 +54,7 @@ def render(title: str, sections: Sequence[Section], notices: Sequence[str] = ())
     script, style = (loader.get_source(jinja, f"report.{end}")[0] for end in ("js", "css"))
     return jinja.get_template("report.html").render(
         title=title,
+        note=note,
         sections=sections,
         notices=notices,
         version=version("surg"),

@@ -32,9 +32,9 @@ def raters(findings: Findings) -> Iterator[Block]:
     figures = np.array([[*own.values()] for own in agreed.values()])
     average = icc, _, _, apart, floor = mean_defined(figures, axis=0).tolist()
     yield (
-        f"Two raters of one video are {apart:.2f} points apart on average (ICC {shown(icc, 2)}, where 1 "
-        "is full agreement). That is the ceiling: if their differences are noise, even a perfect "
-        f"model would have an MSE of about {floor:.2f} against their mean."
+        f"Two raters of one video are {apart:.2f} points apart on average (ICC {shown(icc, 2)}, "
+        "where 1 is full agreement). That is the ceiling: if their differences are noise, even a "
+        f"perfect model would have an MSE of about {floor:.2f} against their mean."
     )
     rows = [[name, *own] for name, own in zip(agreed, figures.tolist(), strict=True)]
     yield Table(

@@ -102,7 +102,9 @@ class Board:
         if first.details["resampled"] == "trainees":
             videos += f" of {counted(groups, _TRAINEES.get(self.split, 'trainee'))}"
         few = " Too few for intervals." if groups < MIN_GROUPS else ""
-        within = " Kappa, AUROC and Spearman are within one trainee." * (self.split == "louo")
+        within = " Kappa, AUROC and Spearman only rank a trainee's own videos." * (
+            self.split == "louo"
+        )
         return f"{videos}; {folds}.{few}{within}"
 
 
