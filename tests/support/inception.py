@@ -19,7 +19,7 @@ def tiny_inception(narrowing=16):
     rng = np.random.default_rng(0)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
-        for block in [module for module in model.modules() if hasattr(module, "bn")]:
+        for name, block in [pair for pair in model.named_modules() if hasattr(pair[1], "bn")]:
             conv = block.conv
             inputs = 3 if conv.in_channels == 3 else conv.in_channels // narrowing
             outputs = conv.out_channels // narrowing
@@ -27,7 +27,8 @@ def tiny_inception(narrowing=16):
                 inputs, outputs, conv.kernel_size, conv.stride, conv.padding, bias=False
             )
             block.bn = type(block.bn)(outputs, eps=block.bn.eps, momentum=1.0)
-            block.bn.bias.uniform_(0.5, 1.5)  # mostly linear, or every frame would be a key frame
+            # Mostly linear, or every frame would be a key frame; sparse at the end, or none would.
+            block.bn.bias.uniform_(*((-2.0, -0.5) if name.startswith("Mixed_7c") else (0.5, 1.5)))
         model.train()(as_input(np.array([backdrop(rng, (224, 224)) for _ in range(8)])))
     return model.eval().requires_grad_(False)
 

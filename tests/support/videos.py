@@ -8,6 +8,9 @@ import av
 import numpy as np
 from PIL import Image
 
+from surg.extract.decode import Decoding, Frames, read_frames
+from surg.video import Video
+
 
 def moving_square(count=40, size=(64, 48), seed=0):
     """Frames (count, height, width, 3) of a bright square that crosses a smooth backdrop."""
@@ -36,7 +39,7 @@ def write_video(path, frames=None, *, fps=25, codec="libx264", options=None, **s
         stream.codec_context.thread_count = 1
         for number, pixels in enumerate(frames):
             if not number:
-                stream.height, stream.width = pixels.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
         container.mux(stream.encode())
     return path
@@ -71,3 +74,9 @@ def ffprobe_times(path):
     command = ["ffprobe", "-select_streams", "v:0", "-show_entries", f"frame={key}", "-of", "json"]
     frames = json.loads(subprocess.run([*command, path], capture_output=True, check=True).stdout)
     return np.array([float(frame.get(key, "nan")) for frame in frames["frames"]])
+
+
+def decoded(path, decoder="pyav", **view):
+    """All of a file's frames, as surg reads them."""
+
+    return Frames.join(read_frames(Video(path.stem, (path,), **view), Decoding(decoder)))

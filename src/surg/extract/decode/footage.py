@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -11,20 +11,20 @@ from PIL import Image
 
 from surg.errors import SurgError
 from surg.extract.decode import Decoding, Probe
+from surg.extract.decode.container import COPY_AGAIN, Container, stamp_of
 from surg.extract.decode.labelled import labelled
-from surg.extract.decode.pictures import MAX_PIXELS, nothing_in_trim, squash, too_large, trim_bounds
+from surg.extract.decode.pictures import MAX_PIXELS, nothing_in_trim, squash, trim_bounds
 from surg.extract.decode.process import REPAIR
 from surg.extract.decode.scaling import Orientation, Scaler
-from surg.extract.decode.wholeness import announced_size, ends_mid_packet
+from surg.extract.decode.with_decord import DecordFrames
 from surg.video import Video
 
-# Self-contained formats only: a playlist could name any file or address.
-# The sound formats are here so that they can be told apart from junk.
-FORMATS = (
-    "mov,matroska,avi,mpegts,mpeg,asf,flv,mxf,ogg,dv,gif,nut,ivf,wtv,rm,yuv4mpegpipe,"
-    "h264,hevc,m4v,mpegvideo,mjpeg,jpeg_pipe,mp3,wav,aac,flac"
-)
-COPY_AGAIN = "Copy it again from the original."
+MAX_THREADS = 8  # each holds frames of full size
+
+
+class Decoded(NamedTuple):
+    number: int  # from the file's first frame
+    frame: av.VideoFrame
 
 
 class Clock:
@@ -55,52 +55,40 @@ class Clock:
 
 
 class Footage:
-    def __init__(self, video: Video, threads: int, pulse: Callable[[], None]) -> None:
-        self.video, self.path, self._pulse = video, video.path, pulse
-        self.warnings: list[str] = []
-        self._container = self._open()
-        try:
-            self._stream = self._video_stream()
-        except SurgError:
-            self._container.close()
-            raise
-        # PyAV asks FFmpeg to invent missing timestamps, and in AVI they come out of order.
-        self._container.flags &= ~av.container.Flags.gen_pts.value
+    def __init__(self, video: Video, container: Container, threads: int) -> None:
+        self._video, self._container = video, container
+        self._stream = container.video_stream()
         self._codec = self._stream.codec_context
-        self._codec.thread_type, self._codec.thread_count = "AUTO", min(threads, 8)
+        self._codec.thread_type, self._codec.thread_count = "AUTO", min(threads, MAX_THREADS)
         self._codec.options = {"max_pixels": str(MAX_PIXELS)}
         if self._codec.name == "hevc":  # this decoder otherwise passes over damage in silence
             self._codec.options["err_detect"] = "explode"
         self._fps = float(self._stream.average_rate or self._stream.guessed_rate or 25)
-        self._time_base = float(self._stream.time_base or 0)
-        self._lost = 0  # pieces of the file found unreadable so far
 
     def close(self) -> None:
         self._codec.flush_buffers()  # decoding threads may be waiting for Python, to log
-        self._container.close()
 
     def probe(self, count: bool) -> Probe:
-        start, end = trim_bounds(self.video)
-        stamps: list[int | None] = []
+        start, end = trim_bounds(self._video)
+        stamps = []
 
         def noted(packet: av.Packet) -> av.Packet:
-            if packet.size and not packet.is_discard:
-                stamps.append(packet.dts if packet.pts is None else packet.pts)
+            if not packet.is_discard:
+                stamps.append(stamp_of(packet))
             return packet
 
-        packets = map(noted, self._packets())
-        first = next(self._decode(packets), None)
-        if first is None:
+        packets = map(noted, self._container.packets(self._stream))
+        if (first := next(self._decode(packets), None)) is None:
             raise self._no_frames()
+        seconds = self._container.seconds
         if count:
             for _ in packets:
                 pass
-            times = np.array(stamps, float) * self._time_base
-            frames = int(np.sum(~(times - times.min() < start) & ~(times - times.min() >= end)))
+            elapsed = np.array(stamps) - min(stamps)
+            frames = len(stamps) - int(np.sum((elapsed < start) | (elapsed >= end)))
+        elif seconds and start >= seconds:
+            raise nothing_in_trim(self._video, seconds)
         else:
-            seconds = self._announced_seconds()
-            if seconds and start >= seconds:
-                raise nothing_in_trim(self.video, seconds)
             frames = max(round((min(seconds, end) - start) * self._fps), 0)
         size = (first.width, first.height)
         width, height = size[::-1] if Orientation(first).transposed else size
@@ -108,154 +96,68 @@ class Footage:
 
     def read(self, decoding: Decoding) -> Iterator[tuple[int, float, np.ndarray]]:
         """Yield the index, time and pixels of each frame that the video asks for."""
-        frames = self._sound_frames()
-        first = next(frames)
-        render = self._renderer(first[2][1], decoding)
-        frames = chain([first], frames)
-        if self.video.numbers is not None or self.video.rate:
-            frames = labelled(self.video, frames, 1 / self._fps)
-        for number, time, (index, frame) in frames:
-            yield number, time, render(index, frame)
+        frames = self._intact_frames()
+        index, time, first = next(frames)
+        render = self._renderer(first.frame, decoding)
+        frames = chain([(index, time, first)], frames)
+        if self._video.numbers is not None or self._video.rate:
+            frames = labelled(self._video, frames, 1 / self._fps)
+        for index, time, decoded in frames:
+            yield index, time, render(decoded)
 
     def _renderer(
         self, first: av.VideoFrame, decoding: Decoding
-    ) -> Callable[[int, av.VideoFrame], np.ndarray]:
+    ) -> Callable[[Decoded], np.ndarray]:
         if decoding.decoder == "pyav":
-            scale = Scaler(first, self.video.crop, decoding.resize)
-            return lambda _, frame: scale(frame)
+            scale = Scaler(first, self._video.crop, decoding.resize)
+            return lambda decoded: scale(decoded.frame)
         # decord hides damage and misreports times, so it supplies the pixels and nothing else.
-        from surg.extract.decode.with_decord import DecordFrames
+        frames = DecordFrames(self._video.path, self._container.pulse)
+        return lambda decoded: squash(
+            Image.fromarray(frames.advance_to(decoded.number)), self._video, decoding.resize
+        )
 
-        frames = DecordFrames(self.path)
-        resize = partial(squash, video=self.video, resize=decoding.resize)
-        return lambda index, _: resize(Image.fromarray(frames.advance_to(index, self._pulse)))
-
-    def _sound_frames(self) -> Iterator[tuple[int, float, tuple[int, av.VideoFrame]]]:
+    def _intact_frames(self) -> Iterator[tuple[int, float, Decoded]]:
         """The frames within the trim. At the first damage they stop, and the rest is counted."""
-        start, end = trim_bounds(self.video)
-        clock = Clock(self._time_base, self._fps)
-        zero, elapsed, kept = None, 0.0, 0
-        damage_from = None
-        for index, frame in enumerate(self._decode(self._packets())):
+        start, end = trim_bounds(self._video)
+        container, clock = self._container, Clock(float(self._stream.time_base or 0), self._fps)
+        zero, elapsed = None, 0.0
+        intact_until = None
+        for index, frame in enumerate(self._decode(container.packets(self._stream))):
             time = clock.time_of(frame)
             zero = time if zero is None else zero
             elapsed = time - zero
-            if elapsed >= end and not self._lost:
+            if frame.key_frame and not frame.is_corrupt and elapsed <= start:
+                container.lost = 0  # damage that is trimmed away does no harm
+            if container.lost or elapsed < start:
+                continue
+            if elapsed >= end:
                 break
-            if frame.key_frame and not frame.is_corrupt and not kept and elapsed <= start:
-                self._lost = 0  # damage that is trimmed away does no harm
-            if elapsed >= start:
-                if self._lost and damage_from is None:
-                    damage_from = elapsed
-                if not self._lost:
-                    kept += 1
-                    yield index, time, (index, frame)
-        else:
-            if zero is None:
-                raise self._no_frames()
-            if self._lost:
-                raise SurgError(
-                    f"{self.path} is damaged or incomplete: {self._lost} frame(s) or more are "
-                    f"broken, from about {elapsed if damage_from is None else damage_from:.1f} s. "
-                    f"{COPY_AGAIN} {REPAIR}"
-                )
-        if not kept:
-            raise nothing_in_trim(self.video, elapsed + 1 / self._fps)
+            intact_until = elapsed
+            yield index, time, Decoded(index, frame)
+        if zero is None:
+            raise self._no_frames()
+        if container.lost:
+            raise SurgError(
+                f"{container.path} is damaged or incomplete: {container.lost} frame(s) or more "
+                f"are broken, from about {intact_until or 0:.1f} s. {COPY_AGAIN} {REPAIR}"
+            )
+        if intact_until is None:
+            raise nothing_in_trim(self._video, elapsed + 1 / self._fps)
 
     def _decode(self, packets: Iterator[av.Packet]) -> Iterator[av.VideoFrame]:
         started = False  # a recording may begin between key frames
-        for packet in packets:
-            started = started or packet.is_keyframe
+        for packet in chain(packets, [None]):  # None drains the decoder
+            started = started or bool(packet and packet.is_keyframe)
             try:
-                frames = self._codec.decode(packet if packet.size else None)
+                frames = self._codec.decode(packet)
             except av.FFmpegError:
-                self._lost += started
+                self._container.lost += started
                 continue
             for frame in frames:
-                self._lost += frame.is_corrupt
+                self._container.lost += frame.is_corrupt
                 yield frame
 
-    def _packets(self) -> Iterator[av.Packet]:
-        """The picture's packets and one empty one, which drains the decoder."""
-        listed, seen = len(self._stream.index_entries), 0
-        first, last = np.inf, -np.inf
-        packets = self._container.demux()
-        av.logging.set_level(av.logging.ERROR)
-        av.logging.set_skip_repeated(False)
-        while True:
-            # A demuxer that skips an unreadable stretch says so only in its log.
-            with av.logging.Capture() as logs:
-                packet = next(packets, None)
-            self._lost += any(source == self._container.format.name for _, source, _ in logs)
-            if packet is None:
-                break
-            self._pulse()
-            if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
-                first = min(first, stamp * float(packet.time_base))
-                last = max(last, (stamp + (packet.duration or 0)) * float(packet.time_base))
-            if packet.size and packet.stream.index == self._stream.index:
-                seen += 1
-                self._lost += packet.is_corrupt and self._container.format.name != "mpegts"
-                yield packet
-        yield av.Packet()
-        self._lost += max(listed - seen, 0)
-        self._compare_length(last - min(first, 0) if self._sized else last - first)
-
-    def _compare_length(self, seconds: float) -> None:
-        announced = self._announced_seconds()
-        if self._lost or not 0 < seconds < announced - max(1, 0.02 * announced):
-            return
-        gap = f"holds {seconds:.1f} s of the {announced:.1f} s that its header announces"
-        with self.path.open("rb") as file:
-            file.seek(-64, 2)
-            unwritten = not any(file.read())  # some programs reserve the space before they copy
-        if unwritten or not self._sized:
-            raise SurgError(f"{self.path} is incomplete: it {gap}. {COPY_AGAIN} {REPAIR}")
-        self.warnings.append(f"{self.path} {gap}. The file is whole, so the header is ignored.")
-
-    def _announced_seconds(self) -> float:
-        return (self._container.duration or 0) / av.time_base
-
-    def _open(self) -> "av.container.InputContainer":
-        path = self.path
-        if not path.is_file():
-            raise SurgError(f"{path} is not there, or is not a file. Check the path.")
-        if not (size := path.stat().st_size):
-            raise SurgError(f"{path} is empty. {COPY_AGAIN}")
-        announced = announced_size(path)
-        self._sized = announced is not None
-        if announced and announced > size + 1:  # some writers count a padding byte that is absent
-            raise SurgError(
-                f"{path} is incomplete: it stops after {size:,} of at least {announced:,} bytes, "
-                f"as a half-copied file does. {COPY_AGAIN}"
-            )
-        try:
-            return av.open(
-                str(path),
-                options={"max_pixels": str(MAX_PIXELS)},
-                container_options={"format_whitelist": FORMATS, "protocol_whitelist": "file"},
-            )
-        except (av.InvalidDataError, av.ArgumentError, av.EOFError):
-            cause = "is incomplete: its index is missing" if self._sized else "is not a video file"
-            raise SurgError(f"{path} {cause}. {COPY_AGAIN} {REPAIR}") from None
-
-    def _video_stream(self) -> av.VideoStream:
-        cover = av.stream.Disposition.attached_pic
-        streams = [s for s in self._container.streams.video if not s.disposition & cover]
-        if not streams:
-            held = "sound only (audio, no video)" if self._container.streams.audio else "no video"
-            raise SurgError(f"{self.path} holds {held}. Export it again with the picture.")
-        if not (streams := [stream for stream in streams if stream.codec_context]):
-            raise SurgError(f"{self.path} uses a codec that FFmpeg lacks. Export it as H.264.")
-        stream = max(streams, key=lambda stream: stream.width * stream.height)
-        if stream.width * stream.height > MAX_PIXELS:
-            raise too_large(self.path)
-        if self._container.format.name == "mpegts" and ends_mid_packet(self.path):
-            raise SurgError(
-                f"{self.path} is incomplete: it stops in the middle of a packet, "
-                f"as a half-copied file does. {COPY_AGAIN} {REPAIR}"
-            )
-        return stream
-
     def _no_frames(self) -> SurgError:
-        return SurgError(f"{self.path} has no frame that can be decoded. {COPY_AGAIN} {REPAIR}")
+        path = self._video.path
+        return SurgError(f"{path} has no frame that can be decoded. {COPY_AGAIN} {REPAIR}")

@@ -1,5 +1,7 @@
 """From a decoded frame to 224 x 224 RGB: colours by its tags, upright, cropped."""
 
+from functools import lru_cache
+
 import av
 import numpy as np
 
@@ -43,30 +45,30 @@ class Scaler:
         self._orientation = Orientation(first)
         self._crop = self._orientation.stored(crop or WHOLE)
         self._resize = resize
-        self._layout: tuple[object, ...] = ()
 
     def __call__(self, frame: av.VideoFrame) -> np.ndarray:
-        layout = (frame.width, frame.height, frame.format.name)
-        tags = (frame.colorspace, frame.color_range, frame.color_trc)
-        if layout + tags != self._layout:  # any of them may change in mid-file
-            self._layout, self._graph = layout + tags, self._build(frame)
-        self._graph.vpush(frame)
-        return self._orientation.upright(self._graph.vpull().to_ndarray())
-
-    def _build(self, frame: av.VideoFrame) -> av.filter.Graph:
+        # Size, format and tags may all change in mid-file.
         left, top, right, bottom = crop_box(self._crop, frame.width, frame.height)
         tone_map = TONE_MAP if frame.color_trc in HDR_TRANSFERS else ""
-        graph = av.filter.Graph()
-        graph.threads = 1
-        graph.link_nodes(
-            graph.add(
-                "buffer",
-                f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1"
-                f":colorspace={int(frame.colorspace)}:range={int(frame.color_range)}",
-            ),
-            graph.add("crop", f"{right - left}:{bottom - top}:{left}:{top}:exact=1"),
-            graph.add("scale", f"{SIZE}:{SIZE}:flags={self._resize}+{FLAGS}{tone_map}"),
-            graph.add("format", "rgb24"),
-            graph.add("buffersink"),
-        ).configure()
-        return graph
+        graph = _graph(
+            f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1"
+            f":colorspace={int(frame.colorspace)}:range={int(frame.color_range)}",
+            f"{right - left}:{bottom - top}:{left}:{top}:exact=1",
+            f"{SIZE}:{SIZE}:flags={self._resize}+{FLAGS}{tone_map}",
+        )
+        graph.vpush(frame)
+        return self._orientation.upright(graph.vpull().to_ndarray())
+
+
+@lru_cache(4)  # a tone map takes seconds to set up, and one phone's clips can share it
+def _graph(source: str, crop: str, scale: str) -> av.filter.Graph:
+    graph = av.filter.Graph()
+    graph.threads = 1
+    graph.link_nodes(
+        graph.add("buffer", source),
+        graph.add("crop", crop),
+        graph.add("scale", scale),
+        graph.add("format", "rgb24"),
+        graph.add("buffersink"),
+    ).configure()
+    return graph

@@ -7,9 +7,8 @@ import struct
 from pathlib import Path
 from typing import BinaryIO
 
-MP4_BOXES = (b"ftyp", b"moov", b"mdat", b"moof", b"free", b"wide", b"skip", b"uuid", b"mfra")
+MP4_BOXES = b"ftyp styp moov mdat moof mfra sidx meta udta uuid free wide skip".split()
 MATROSKA = (b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67")  # the header and the segment
-TS_PACKET_SIZES = (188, 192, 204)
 
 
 def announced_size(path: Path) -> int | None:
@@ -21,16 +20,28 @@ def announced_size(path: Path) -> int | None:
     return end if end and length is not None else None
 
 
-def ends_mid_packet(path: Path) -> bool:
-    """An MPEG transport stream announces no length, but is made of equal packets."""
+def ends_abruptly(path: Path, container: str) -> bool:
+    """For streaming formats, which announce no length: whether the ending is missing."""
+    if container == "ogg":
+        last_page = _tail(path, 2**16).rpartition(b"OggS")[2]
+        return len(last_page) < 2 or not last_page[1] & 4  # the end-of-stream flag
+    if container == "mpegts":
+        # Packets are of one size and hold a sync byte; the 192-byte kind has four bytes before it.
+        tail = _tail(path, 3 * 204)
+        layouts = ((188, 188), (192, 188), (204, 204))
+        return not any(tail[-sync::-size][:3] == b"\x47" * 3 for size, sync in layouts)
+    return False
+
+
+def ends_unwritten(path: Path) -> bool:
+    """Some programs reserve a file's space, as zeros, before they copy into it."""
+    return not any(_tail(path, 64))
+
+
+def _tail(path: Path, length: int) -> bytes:
     with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 3 * max(TS_PACKET_SIZES), 0))
-        tail = file.read()
-    # Each packet has a sync byte; in the 192-byte kind, four bytes come before it.
-    return not any(
-        tail[-back::-size][:3] == b"\x47" * 3
-        for size, back in zip(TS_PACKET_SIZES, (188, 188, 204), strict=True)
-    )
+        file.seek(max(path.stat().st_size - length, 0))
+        return file.read()
 
 
 def _part_length(file: BinaryIO) -> int | None:

@@ -11,7 +11,7 @@ from surg.errors import SurgError
 class DecordFrames:
     """Reads in sequence only: by index, decord can return another frame than the one asked for."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, pulse: Callable[[], None]) -> None:
         try:
             import decord
         except ImportError:
@@ -24,14 +24,14 @@ class DecordFrames:
             self._reader = decord.VideoReader(str(path), num_threads=1)
         except self._faults:
             raise self._refusal from None
-        self._index = -1
+        self._index, self._pulse = -1, pulse
 
-    def advance_to(self, index: int, pulse: Callable[[], None]) -> np.ndarray:
+    def advance_to(self, index: int) -> np.ndarray:
         while self._index < index:
             try:
                 self._frame = self._reader.next()
             except self._faults:
                 raise self._refusal from None
             self._index += 1
-            pulse()
+            self._pulse()
         return self._frame.asnumpy()

@@ -18,6 +18,7 @@ import numpy as np
 
 from surg.errors import SurgError
 from surg.extract.decode import Decoding, pictures
+from surg.extract.decode.container import Container
 from surg.extract.decode.footage import Footage
 from surg.extract.decode.process import REPAIR
 from surg.video import Video
@@ -49,12 +50,15 @@ def answer(request: dict[str, Any], video: Video, replies: Replies) -> None:
         else:
             send_frames(pictures.read(video, request["resize"], replies.pulse), replies)
         return
-    with closing(Footage(video, request["threads"], replies.pulse)) as footage:
+    with (
+        closing(Container(video.path, replies.pulse)) as container,
+        closing(Footage(video, container, request["threads"])) as footage,
+    ):
         if request["task"] == "probe":
             replies.send(asdict(footage.probe(request["count"])))
         else:
             send_frames(footage.read(Decoding(request["decoder"], request["resize"])), replies)
-            for warning in footage.warnings:
+            for warning in container.warnings:
                 replies.send({"warning": warning})
 
 

@@ -63,13 +63,17 @@ class Scanner:
         self, read: Callable[[], Iterable[Frames]], expected: int, keep: Callable[[Frames], None]
     ) -> Scan:
         """Scan the `expected` frames or so that `read` gives. `keep` is handed the key frames."""
+
+        def run(precision: str, caution: float | None) -> Scan:
+            return Scan(*search(read(), self._network(precision), caution, keep), precision)
+
         if self._exact or expected <= SHORT:
-            return search(read(), self._network("float32"), None, keep)
+            return run("float32", None)
         quick, careful = (QUICK, CAREFUL) if self._skips else (None, None)
-        scan = search(read(), self._network(self._precision), quick, keep)
+        scan = run(self._precision, quick)
         if sway(scan) <= MAX_SWAY or (self._precision, quick) == ("float32", None):
             return scan
-        return search(read(), self._network("float32"), careful, keep)
+        return run("float32", careful)
 
 
 def sway(scan: Scan) -> float:

@@ -28,6 +28,7 @@ class Scan:
     index: np.ndarray  # of every frame
     times: np.ndarray
     distance: np.ndarray  # to the key frame before; NaN where a frame was passed over
+    precision: str  # of the pass that decided
 
     @property
     def key_rows(self) -> np.ndarray:
@@ -43,14 +44,19 @@ class Scan:
         return pool[evenly(len(pool))]
 
     def arrays(self) -> dict[str, np.ndarray]:
-        pool, selected = self.index[self.key_rows], self.index[self.selected_rows]
-        return {**vars(self), "pool": pool, "selected": selected}
+        return {
+            "index": self.index,
+            "times": self.times,
+            "distance": self.distance,
+            "pool": self.index[self.key_rows],
+            "selected": self.index[self.selected_rows],
+        }
 
 
 def search(
     batches: Iterable[Frames], embed: Embed, caution: float | None, keep: Callable[[Frames], None]
-) -> Scan:
-    """Scan a video, handing its key frames to `keep`. With no `caution`, embed every frame."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each frame's index, time and distance. With no `caution`, every frame is embedded."""
     walk = _Walk(embed, caution)
     rows = []
 
@@ -67,7 +73,8 @@ def search(
             running.result()
             running = scanner.submit(scan, window)
         running.result()
-    return Scan(*map(np.concatenate, zip(*rows, strict=True)))
+    index, times, distance = map(np.concatenate, zip(*rows, strict=True))
+    return index, times, distance
 
 
 def _windows(batches: Iterable[Frames]) -> Iterator[Frames]:

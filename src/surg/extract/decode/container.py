@@ -1,0 +1,136 @@
+"""A video file's packets, with a count of what is missing among them."""
+
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import av
+
+from surg.errors import SurgError
+from surg.extract.decode.pictures import MAX_PIXELS, too_large
+from surg.extract.decode.process import REPAIR
+from surg.extract.decode.wholeness import announced_size, ends_abruptly, ends_unwritten
+
+# Self-contained formats only: a playlist could name any file or address.
+# The sound formats are here so that they can be told apart from junk.
+FORMATS = (
+    "mov,matroska,avi,mpegts,mpeg,asf,flv,mxf,ogg,dv,gif,nut,ivf,wtv,rm,yuv4mpegpipe,"
+    "h264,hevc,m4v,mpegvideo,mjpeg,jpeg_pipe,mp3,wav,aac,flac"
+)
+# Formats whose length FFmpeg estimates, having no header to read it from.
+GUESSED_LENGTH = (av.format.Flags.ts_discont | av.format.Flags.no_timestamps).value
+COPY_AGAIN = "Copy it again from the original."
+
+
+def stamp_of(packet: av.Packet) -> float:
+    """A packet's time in seconds, or NaN."""
+    stamp = packet.dts if packet.pts is None else packet.pts
+    return math.nan if stamp is None else stamp * float(packet.time_base or 0)
+
+
+class Container:
+    def __init__(self, path: Path, pulse: Callable[[], None]) -> None:
+        self.path, self.pulse = path, pulse
+        self.lost = 0  # pieces of the file found unreadable so far
+        self.warnings: list[str] = []
+        self._sized = self._holds_announced_size()
+        self._file = self._open()
+        self._format = self._file.format.name
+        # PyAV asks FFmpeg to invent missing timestamps, and in AVI they come out of order.
+        self._file.flags &= ~av.container.Flags.gen_pts.value
+        self.seconds = (self._file.duration or 0) / av.time_base  # as announced
+
+    def close(self) -> None:
+        self._file.close()
+
+    def video_stream(self) -> av.VideoStream:
+        """The largest picture, as ffmpeg chooses."""
+        cover = av.stream.Disposition.attached_pic
+        streams = [s for s in self._file.streams.video if not s.disposition & cover]
+        if not streams:
+            held = "sound only (audio, no video)" if self._file.streams.audio else "no video"
+            raise SurgError(f"{self.path} holds {held}. Export it again with the picture.")
+        if not (streams := [stream for stream in streams if stream.codec_context]):
+            raise SurgError(f"{self.path} uses a codec that FFmpeg lacks. Export it as H.264.")
+        areas = [stream.codec_context.width * stream.codec_context.height for stream in streams]
+        if max(areas) > MAX_PIXELS:
+            raise too_large(self.path)
+        if ends_abruptly(self.path, self._format):
+            raise self._incomplete("stops in mid-stream, as a half-copied file does")
+        return streams[areas.index(max(areas))]
+
+    def packets(self, stream: av.VideoStream) -> Iterator[av.Packet]:
+        unseen, flagged = len(stream.index_entries), 0
+        for packet in self._all_packets():
+            if packet.stream.index != stream.index:
+                continue
+            unseen -= bool(packet.size) or packet.dts is not None
+            if not packet.size:
+                continue
+            if self._format == "mpegts":
+                # Its packets are also flagged where two recordings were joined, but there a key
+                # frame follows at once.
+                flagged = flagged + 1 if flagged and not packet.is_keyframe else packet.is_corrupt
+                self.lost += flagged == 3
+            else:
+                self.lost += packet.is_corrupt
+            yield packet
+        self.lost += max(unseen, 0)
+
+    def _all_packets(self) -> Iterator[av.Packet]:
+        """Sound too, because the announced length covers every stream."""
+        first, last = 0.0 if self._sized else math.inf, -math.inf
+        packets = self._file.demux()
+        av.logging.set_level(av.logging.ERROR)
+        av.logging.set_skip_repeated(False)
+        while True:
+            # A demuxer that skips an unreadable stretch says so only in its log.
+            with av.logging.Capture() as logs:
+                packet = next(packets, None)
+            self.lost += any(source == self._format for _, source, _ in logs)
+            if packet is None:
+                break
+            self.pulse()
+            if not math.isnan(time := stamp_of(packet)):
+                first = min(first, time)
+                last = max(last, time + (packet.duration or 0) * float(packet.time_base or 0))
+            yield packet
+        self._compare_length(last - first)
+
+    def _compare_length(self, seconds: float) -> None:
+        streamed_avi = self._format == "avi" and not self._sized
+        if self.lost or self._file.format.flags & GUESSED_LENGTH or streamed_avi:
+            return
+        if 0 < seconds < self.seconds - max(1, 0.02 * self.seconds):
+            gap = f"holds {seconds:.1f} s of the {self.seconds:.1f} s that its header announces"
+            if not self._sized or ends_unwritten(self.path):
+                raise self._incomplete(gap)
+            self.warnings.append(f"{self.path} {gap}. The file is whole, so the header is ignored.")
+
+    def _holds_announced_size(self) -> bool:
+        """False if it announces none; an error if it holds less."""
+        if not self.path.is_file():
+            raise SurgError(f"{self.path} is not there, or is not a file. Check the path.")
+        if not (size := self.path.stat().st_size):
+            raise SurgError(f"{self.path} is empty. {COPY_AGAIN}")
+        announced = announced_size(self.path)
+        if announced and announced > size + 1:  # some writers count a padding byte that is absent
+            raise self._incomplete(
+                f"stops after {size:,} of at least {announced:,} bytes, as a half-copied file does"
+            )
+        return announced is not None
+
+    def _open(self) -> "av.container.InputContainer":
+        try:
+            return av.open(
+                str(self.path),
+                options={"max_pixels": str(MAX_PIXELS)},
+                container_options={"format_whitelist": FORMATS, "protocol_whitelist": "file"},
+            )
+        except (av.InvalidDataError, av.ArgumentError, av.EOFError):
+            if self._sized:
+                raise self._incomplete("has no readable index") from None
+            raise SurgError(f"{self.path} is not a video file. {COPY_AGAIN} {REPAIR}") from None
+
+    def _incomplete(self, sign: str) -> SurgError:
+        return SurgError(f"{self.path} is incomplete: it {sign}. {COPY_AGAIN} {REPAIR}")
