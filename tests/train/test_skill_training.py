@@ -216,3 +216,14 @@ surg.train_heads(sys.argv[1], folds=[2])
 assert not {"av", "decord", "transformers", "open_clip", "timm"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script, study.folder], check=True)
+
+
+def test_three_videos_with_a_dimension_mostly_blank_are_enough(tmp_path):
+    study = plant_study(tmp_path, trainees=3, attempts=1)
+    for row in study.rows[3:]:
+        row["Handling"] = ""
+    study.write_sheet()
+    assert not errors(train_heads(tmp_path, split="louo"))
+    assert len(study.runs(head="paper")) == 6
+    for run in study.runs():
+        assert np.isfinite(study.tensors(run)["test/scores"]).all()
