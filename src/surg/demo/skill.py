@@ -127,7 +127,7 @@ def _film(skill: float, bench: Bench, random: np.random.Generator) -> Iterator[I
     pen.rounded_rectangle(pixels(corners), 18 * OVERSAMPLE, bench.colour)
     for dot in bench.line(np.linspace(0, 1, 15)):
         pen.circle(pixels(dot), 2 * OVERSAMPLE, (176, 84, 84))
-    pen.text(pixels([6, 2]), "SYNTHETIC", "white", font_size=11 * OVERSAMPLE)
+    pen.text((6 * OVERSAMPLE, 2 * OVERSAMPLE), "SYNTHETIC", "white", font_size=11 * OVERSAMPLE)
 
     path = _path(skill, bench, random)
     for end in range(1, len(path), POINTS):
