@@ -29,7 +29,12 @@ def test_the_terminal_gets_no_control_codes_and_aligns_wide_letters():
     assert lines[3:] == ["=1+\\input{x} [2J   0.00", "手術" + " " * 18 + "\N{EN DASH}"]
 
 
-def test_spreads_give_way_from_the_right_when_room_is_short():
-    table = Table("T", ["A", "B"], [[Estimate(1.0, 0.1), Estimate(2.0, 0.2)]])
-    shown = [for_terminal(table, width).splitlines()[-1] for width in (22, 21, 5)]
-    assert shown == ["1.00 ±0.10  2.00 ±0.20", "1.00 ±0.10  2.00", "1.00  2.00"]
+def test_spreads_give_way_and_then_the_table_is_halved_when_room_is_short():
+    table = Table("T", ["M", "A", "B"], [["x", Estimate(1.0, 0.1), Estimate(2.0, 0.2)]])
+    shown = [for_terminal(table, width).splitlines()[3::4] for width in (25, 24, 13, 12)]
+    assert shown == [
+        ["x  1.00 ±0.10  2.00 ±0.20"],
+        ["x  1.00 ±0.10  2.00"],
+        ["x  1.00  2.00"],
+        ["x  1.00", "x  2.00"],
+    ]

@@ -92,7 +92,7 @@ def test_anonymised_results_hold_no_name_and_the_key_does(study):
     evaluation = surg.evaluate_runs(study, report=True, anonymise=True, **outputs)
     files = [study / "scores.csv", *study.glob("tables/*")]
     shared = words_of(study / "report.html") + "".join(f.read_text("utf-8") for f in files)
-    named, key = words_of(study / "named.html"), (study / "runs/codes.csv").read_text("utf-8")
+    named, key = words_of(study / "named.html"), evaluation.written[-1].read_text("utf-8")
     for name in ["Zoë", "Quill", "Birch", "Person 0", "clip00", "onerror"]:
         assert name in named
         assert name in key

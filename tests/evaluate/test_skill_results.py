@@ -129,7 +129,8 @@ def test_tables_are_written_as_csv_and_latex(study):
     save_run(study, OTHER, 1, [*"bdef"], [*"ac"], [[1], [4]])
     save_run(study, OTHER, 2, [*"acef"], [*"bd"], [[2], [5]])
     surg.evaluate_runs(study, tables=study / "out")
-    first, by_sampler, *_ = sorted(study.glob("out/*.csv"))
+    first = study / "out/video-only-video-split-test-videos.csv"
+    by_sampler = first.with_stem(f"{first.stem}-by-sampler")
     assert float(read_csv(first)[1]["MAE sd"]) == pytest.approx(0.5**0.5)
     cells = [(row["Backbone"], row["uniform MSE"], row["ca MSE"]) for row in read_csv(by_sampler)]
     assert cells == [("", "2.5", "2.5"), ("net", "", "2.5"), ("other", "0.0", "")]

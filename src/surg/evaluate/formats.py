@@ -2,6 +2,8 @@
 
 import math
 import textwrap
+from collections import Counter
+from dataclasses import replace
 from itertools import starmap
 from pathlib import Path
 
@@ -57,27 +59,39 @@ def wrapped(text: str, width: int) -> str:
 
 
 def for_terminal(table: Table, width: int) -> str:
-    """The table, with spreads in as many of its leading columns as `width` allows.
+    lines = _grid(table, width)
+    return "\n".join([wrapped(table.title, width), *lines, wrapped(table.note, width)]).rstrip()
 
-    A row stays on one line, whole, even where it is too long.
-    """
-    for spreads in range(len(table.columns), -1, -1):
+
+def _grid(table: Table, width: int) -> list[str]:
+    """Where room is short, spreads give way from the right, and then the figures are halved."""
+    numeric = numeric_columns(table)
+    for spreads in range(len(numeric), -1, -1):
         rows = [
             [shown(cell, table.digits, spread=at < spreads) for at, cell in enumerate(row)]
             for row in [table.columns, *table.rows]
         ]
         widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-        if sum(widths) + 2 * (len(widths) - 1) <= width:
+        if fits := sum(widths) + 2 * (len(widths) - 1) <= width:
             break
-    rows.insert(1, ["-" * own for own in widths])
-    numeric = numeric_columns(table)
+    figures = [at for at, own in enumerate(numeric) if own]
+    if not fits and len(figures) > 1:
+        half = len(figures) // 2
+        first, second = _without(table, figures[half:]), _without(table, figures[:half])
+        return [*_grid(first, width), "", *_grid(second, width)]
 
     def padded(at: int, text: str) -> str:
         space = " " * (widths[at] - cell_len(text))
         return space + text if numeric[at] else text + space
 
-    lines = ["  ".join(starmap(padded, enumerate(row))).rstrip() for row in rows]
-    return "\n".join([wrapped(table.title, width), *lines, wrapped(table.note, width)]).rstrip()
+    rows.insert(1, ["-" * own for own in widths])
+    return ["  ".join(starmap(padded, enumerate(row))).rstrip() for row in rows]
+
+
+def _without(table: Table, dropped: list[int]) -> Table:
+    kept = [at for at in range(len(table.columns)) if at not in dropped]
+    rows = [[row[at] for at in kept] for row in table.rows]
+    return replace(table, columns=[table.columns[at] for at in kept], rows=rows)
 
 
 def save_csv(table: Table, path: Path) -> None:
@@ -116,9 +130,12 @@ def latex(table: Table) -> str:
 
 
 def export(tables: list[Table], folder: Path) -> None:
-    """Write each table as `<number>-<title>.csv` and `.tex`."""
-    for count, table in enumerate(tables, 1):
-        stem = f"{count:02}-{slug(table.title).lower()}"
+    """Write each table as .csv and .tex, named after its title."""
+    uses: Counter[str] = Counter()
+    for table in tables:
+        stem = slug(table.title).lower()
+        uses[stem] += 1
+        stem += f"-{uses[stem]}" * (uses[stem] > 1)
         save_csv(table, folder / f"{stem}.csv")
         with new_file(folder / f"{stem}.tex") as draft:
             draft.write_text(latex(table), encoding="utf-8")

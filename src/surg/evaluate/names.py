@@ -19,6 +19,11 @@ class Names:
     def anonymous(self) -> bool:
         return self.codes is not None
 
+    @property
+    def edition(self) -> str:
+        """Tells sets of codes apart, so that a report that was handed out keeps its key."""
+        return digest(self.key().rows)[:6]
+
     def __call__(self, kind: Kind, name: str) -> str:
         return name if self.codes is None else self.codes[kind, name]
 

@@ -55,7 +55,7 @@ def evaluate_runs(
 
     `report` writes report.html, with attention maps of the videos named in `attention`.
     `per_video` is a CSV file to write, and `tables` a folder for every table as CSV and LaTeX.
-    `anonymise` replaces names with codes, and writes their key to runs/codes.csv.
+    `anonymise` replaces names with codes, and writes their key to runs/.
     """
     study, cache = load(folder)
     raise_errors(study.problems if predictions else study_problems(study, cache))
@@ -80,7 +80,7 @@ def evaluate_runs(
             notices.append("There are notices that may hold names. `surg evaluate` prints them.")
         written.append(write_report(study, cache, runs, scored, notices, names, attention))
     if anonymise and written:
-        written.append(study.runs_dir / "codes.csv")
+        written.append(study.runs_dir / f"codes-{names.edition}.csv")
         save_csv(names.key(), written[-1])
     next_step = "surg predict VIDEO" if report or attention else "surg evaluate --report"
     return Evaluation(
@@ -99,7 +99,9 @@ def _current_runs(study: Study, cache: Cache) -> tuple[list[Run], list[Problem]]
     if not runs:
         raise SurgError(f"There are no trained models in {study.runs_dir}. Run `surg train-heads`.")
     today = remembered(partial(fingerprints, study, cache))
-    current, stale, changed = [], [], set()
+    current: list[Run] = []
+    stale: list[Run] = []
+    changed = set()
     for run in runs:
         inputs = today(replace(run.model, split="", setting=None))  # neither changes the inputs
         changed |= {name for name, _ in inputs.items() ^ run.inputs.items()}
@@ -110,6 +112,7 @@ def _current_runs(study: Study, cache: Cache) -> tuple[list[Run], list[Problem]]
     splits = sorted({run.model.split for run in stale} - {UNSEEN})
     steps = [] if changed == {"labels"} else ["extract"]
     steps += [f"train-heads --split {split}" for split in splits] or ["train-heads"]
+    steps += ["finetune"] * any(run.model.head == "finetuned" for run in stale)
     message = (
         f"{len(stale)} of {len(runs)} runs are out of date and left out ({some(sorted(models))}): "
         f"the {' and '.join(sorted(changed))} changed after they were trained. "

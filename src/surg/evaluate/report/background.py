@@ -46,8 +46,8 @@ def provenance(cache: Cache, runs: Sequence[Run], names: Names) -> Section:
         how = [_described(made[key], names) for key in ("settings", "machine")]
         features.append([backbone, sampler or "", *how])
     summary = (
-        f"They come from {len(runs)} saved runs, all trained on the labels and features as they "
-        "are now. Each has a folder under `runs/` with its settings, videos and predictions."
+        f"They come from {len(runs)} saved runs, all up to date with the labels and features when "
+        "this page was made. Each has a folder under `runs/` with its settings and predictions."
     )
     tables = [
         Table("Training", ["Head", "Split", "Folds", "Seeds", "Runs", "Recipe"], training),

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Sequence
+from datetime import date
 from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
@@ -33,7 +34,8 @@ def write_report(
 ) -> Path:
     pictures = [attention_maps(study, cache, attention, names)] if attention else []
     sections = [*scored.sections(), *pictures, provenance(cache, runs, names)]
-    title = f"Surgical {study.kind}" + ("" if names.anonymous else f": {study.root.name}")
+    subject = f"codes {names.edition}" if names.anonymous else study.root.name
+    title = f"Surgical {study.kind}: {subject}"
     page = _render(title, "" if names.anonymous else study.settings.note, sections, notices)
     with new_file(study.root / FILE_NAME) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace", newline="\n")
@@ -58,6 +60,7 @@ def _render(title: str, note: str, sections: Sequence[Section], notices: Sequenc
         sections=sections,
         notices=notices,
         version=version("surg"),
+        today=date.today(),
         formats=formats,
         style=style,
         script=script,

@@ -98,18 +98,18 @@ def comments(findings: Findings) -> Iterator[Block]:
                 f"On the {board.split} split, MSE is {alone.metrics['mse'].value:.2f} from the "
                 f"comments alone and {row.metrics['mse'].value:.2f} for {model_name(row.model)}."
             )
-    written = [row for row in ratings.rows if row.comment]
-    telling: list[list[Cell]] = [
-        [names("video", row.video), names("rater", row.rater) if row.rater else "", words]
-        + ([] if names.anonymous else [row.comment[:300]])  # free text may name people
-        for row in written
-        if row.comment and (words := stated_score(row.comment, ratings.scale))
-    ]
+    written = sum(map(len, ratings.comments.values()))
+    telling: list[list[Cell]] = []
+    for row in ratings.rows:
+        if row.comment and (words := stated_score(row.comment, ratings.scale)):
+            rater = names("rater", row.rater) if row.rater else ""
+            quoted = [] if names.anonymous else [row.comment[:300]]  # free text may name people
+            telling.append([names("video", row.video), rater, words, *quoted])
     if not telling:
-        yield f"None of the {len(written)} comments seems to state a score."
+        yield f"None of the {written} comments seems to state a score."
         return
     yield (
-        f"{len(telling)} of the {len(written)} comments seem to state a score, which a model can "
+        f"{len(telling)} of the {written} comments seem to state a score, which a model can "
         "simply copy. Take the score out of them for a fair comparison."
     )
     columns = ["Video", "Rater", "Words", "Comment"][: len(telling[0])]

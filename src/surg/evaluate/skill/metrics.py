@@ -59,8 +59,8 @@ def total_spearman(truth: np.ndarray, predicted: np.ndarray) -> float:
     """Spearman's correlation of the sums over dimensions, on videos rated on all of them."""
     rated = ~np.isnan(truth).any(axis=1)
     weights = np.ones((rated.sum(), 1))
-    ranks = (_centred_ranks(scores[rated].sum(axis=1), weights) for scores in (truth, predicted))
-    return float(_correlation(*ranks, weights=weights)[0])
+    one, other = (_centred_ranks(own[rated].sum(axis=1), weights) for own in (truth, predicted))
+    return float(_correlation(one, other, weights)[0])
 
 
 def _kappa(

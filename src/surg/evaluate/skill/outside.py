@@ -101,7 +101,7 @@ def _with_baselines(ratings: Ratings, models: dict[tuple[str, str], Folds]) -> l
 
     def mean_of(split: str, number: int) -> list[float]:
         mean = mean_defined(true_scores(ratings, training(split, number)), axis=0)
-        return np.nan_to_num(mean, nan=np.mean(ratings.scale)).tolist()
+        return np.nan_to_num(mean, nan=sum(ratings.scale) / 2).tolist()
 
     means = {
         ("mean", split): {

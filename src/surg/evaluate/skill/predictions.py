@@ -50,7 +50,7 @@ class Predictions:
         for fold in self.folds:
             for video, row in zip(fold.videos, fold.scores, strict=True):
                 scores[video].append(row)
-        return {video: sum(rows) / len(rows) for video, rows in sorted(scores.items())}
+        return {video: np.mean(rows, axis=0) for video, rows in sorted(scores.items())}
 
     @property
     def left_out(self) -> set[str]:
@@ -67,7 +67,7 @@ class Predictions:
             for fold in alike:
                 row = {video: at for at, video in enumerate(fold.videos)}
                 kept.append(
-                    replace(fold, videos=videos, scores=fold.scores[[*map(row.get, videos)]])
+                    replace(fold, videos=videos, scores=fold.scores[[row[v] for v in videos]])
                 )
         return replace(self, folds=tuple(kept))
 
