@@ -1,4 +1,4 @@
-"""Shuffled frames a second from the cache, as fine-tuning reads them, against Zarr's own reader.
+"""Shuffled frames a second from the cache, as fine-tuning reads them, against memory maps.
 
     python benchmarks/streaming.py                 # generated frames
     python benchmarks/streaming.py --study DIR     # a study that has cached its frames
@@ -16,7 +16,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-import zarr
 from common import cpu_model
 
 from surg.cache import Cache
@@ -73,14 +72,15 @@ def main() -> None:
         table, cached = FrameTable(labels), cache.frames(LABELLED)
         read = table.pixels(cached)
         batches = shuffled(table.rows(labels.videos), BATCH, seed=0)(0)
-        arrays = [zarr.open_array(cached.entries[video].path / "pixels") for video in labels.videos]
+        arrays = [cached.entries[video].map("pixels") for video in labels.videos]
         places = [(array, frame) for array in arrays for frame in range(array.shape[0])]
         engine = Engine(Processes(torch.device("cpu")), readers=READERS)
         readers = {
-            "Zarr, a frame at a time": (
-                torch.from_numpy(places[row][0][places[row][1]][None]) for row in batches[0][:32]
-            ),
             "surg": engine.ahead(lambda rows: torch.from_numpy(read(rows)), batches),
+            "memory maps, in turn": (
+                torch.from_numpy(np.stack([places[row][0][places[row][1]] for row in rows]))
+                for rows in batches
+            ),
         }
         print(f"{cpu_model()}, {len(places):,} frames, {'cold' if options.cold else 'warm'}")
         for title, stream in readers.items():

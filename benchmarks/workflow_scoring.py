@@ -116,9 +116,7 @@ def score_phases(folder):
     videos = np.repeat([int(file.name[5:7]) for file in files], list(map(len, truth)))
     arrays = np.stack([np.concatenate(truth), np.concatenate(predicted), videos])
     papers = np.isin(videos, list(PAPER_SPLIT["Cholec80"]["test"]))
-    print(
-        f"phase_f1: {phase_f1(*arrays):.4f}; on the paper's videos {phase_f1(*arrays[:, papers]):.4f}"
-    )
+    print(f"phase_f1: {phase_f1(*arrays):.4f}; paper's videos: {phase_f1(*arrays[:, papers]):.4f}")
 
 
 def main():

@@ -17,8 +17,10 @@ from .extract.encoders import encoder_from_module as encoder_from_module
 from .extract.encoders import list_backbones as list_backbones
 from .extract.features import extract_features as extract_features
 from .extract.keyframes import keyframes as keyframes
+from .reproduce import reproduce as reproduce
 from .run import run_study as run_study
 from .study import open_study as open_study
 from .study.init import init_study as init_study
 from .train.finetune import finetune as finetune
 from .train.heads import train_heads as train_heads
+from .train.pretrain import pretrain as pretrain

@@ -15,7 +15,11 @@ from support.scored import planted_features, planted_ratings, write_study
 from support.studies import write_videos
 
 import surg
+from surg.check import load
 from surg.evaluate.formats import UNDEFINED
+from surg.evaluate.skill.predictions import saved_predictions
+from surg.evaluate.skill.refits import refit
+from surg.train.runs import load_runs
 
 TRAINEE = "<b>$\\frac$ Zoë"
 RATER = "</td><script>alert('Quill')</script>"
@@ -52,7 +56,7 @@ def study(tmp_path_factory):
     )
     folder = write_study(tmp_path_factory.mktemp("Hospital"), ratings, features)
     (folder / "surg.toml").write_text('note = "Synthetic <b>Hospital</b> data"')
-    surg.train_heads(folder, heads=["auto"], split="loso")
+    surg.train_heads(folder, split="loso", epochs=2, device="cpu")
     surg.evaluate_runs(folder, report=True)
     shutil.copy(folder / "report.html", folder / "named.html")
     return folder
@@ -78,6 +82,7 @@ def test_the_report_opens_with_the_verdict_and_answers_each_question(study):
         "Would more videos help?",
         "Each trainee's progress",
         "What does the video add to the comments?",
+        "Training curves",
         "Where the key frames fell",
         "How these figures were made",
     ]
@@ -85,6 +90,23 @@ def test_the_report_opens_with_the_verdict_and_answers_each_question(study):
     assert "Each of 8 trainees" in words
     assert "1 of the 48 comments" in words
     assert re.findall(r"data:image/(?!svg)", words) == []  # no frames unless asked for
+
+
+def test_refits_show_a_model_that_only_recognises_people(tmp_path):
+    rng = np.random.default_rng(0)
+    ratings, _ = planted_ratings(rng, 10, 4, dimensions=1)
+    rows = [
+        replace(r, scores=(2 + 2 * (int(ratings.trainees[r.video][-1]) % 2),)) for r in ratings.rows
+    ]
+    faces = rng.normal(size=(10, 200)).repeat(4, axis=0)
+    write_study(tmp_path, replace(ratings, rows=rows), {("net", "ca"): faces})
+    surg.train_heads(tmp_path, heads=["auto"], split="unseen")
+    study, cache = load(tmp_path)
+    runs = [run for run in load_runs(study.runs_dir) if run.model.head == "auto"]
+    found = refit(study, cache, saved_predictions(study.ratings, runs, study.runs_dir)[0])
+    assert found.sizes == [8, 16, 28, 36]  # 2, 4, 7 and 9 of the other nine trainees
+    assert min(np.mean(found.errors, axis=1)) > 0.9  # scores of 2 and 4 have variance 1
+    assert found.seen.mean() < 0.5
 
 
 def test_anonymised_results_hold_no_name_and_the_key_does(study):
@@ -157,7 +179,7 @@ def test_sorting_and_filters(page):
         assert last == UNDEFINED
         assert figures == sorted(figures, key=float, reverse=descending)
     table.get_by_role("button", name="Head").click()
-    assert column(1) == ["auto", "duration", "mean"]
+    assert column(1) == ["auto", "duration", "mean", "paper"]
 
     table = page.locator(".table", has_text="Progress over attempts")
     table.get_by_role("searchbox").fill("003 PERSON")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support.checkpoints import checkpoint
 from support.datasets import write_cholect50, write_study
+from support.inception import use_tiny_inception
 from support.studies import (
     assert_same,
     cached_features,
@@ -15,13 +16,14 @@ from support.studies import (
     quarters_by_hand,
     write_videos,
 )
-from support.videos import shown_by_ffmpeg, write_video
+from support.videos import backdrop, shown_by_ffmpeg, write_video
 
 import surg
 from surg.cache.entry import Draft
 from surg.errors import SurgError
 from surg.extract import frames
 from surg.extract.encoders import Encoder
+from surg.extract.models import Models
 from surg.extract.replay import extract_like
 from surg.video import Video
 
@@ -205,3 +207,23 @@ def test_new_videos_are_treated_as_the_study_was_or_refused(study, tmp_path):
         config.write(" ")
     with pytest.raises(SurgError, match="have changed"):
         extract_like(recipe, videos, tmp_path / "scratch")
+
+
+def test_one_scan_serves_both_samplers_and_outlives_the_frames(tmp_path, monkeypatch):
+    use_tiny_inception(tmp_path, monkeypatch)
+    scenes = np.random.default_rng(0)
+    cuts = np.array([backdrop(scenes) for _ in range(40)]).repeat([1] * 39 + [21], axis=0)
+    write_video(tmp_path / "videos/cuts.mp4", cuts)
+    surg.extract_features(tmp_path, [quarters()], ["uniform", "ca"], device="cpu")
+    cache = surg.open_cache(tmp_path / "cache")
+    chosen = cache.features("quarters", "ca").entries["cuts"].read("index")
+    assert chosen.tolist() == surg.keyframes(tmp_path / "videos/cuts.mp4").to_json()["selected"]
+    assert chosen.max() < 40  # the still ending has no key frame
+    assert cache.features("quarters", "uniform").entries["cuts"].read("index").max() == 59
+
+    before = cached_features(tmp_path, sampler="ca")["cuts"]
+    surg.collect_garbage(tmp_path / "cache", ["frames"], yes=True)
+    forbid(monkeypatch, Models, "scanner")
+    assert new(extract(tmp_path, sampler="ca")) == [0]
+    assert new(extract(tmp_path, quarters(gain=2.0), sampler="ca")) == [1]
+    np.testing.assert_array_equal(cached_features(tmp_path, sampler="ca")["cuts"], 2 * before)

@@ -50,8 +50,8 @@ def errors(study):
         RANGES,
         "My labels\n\nVideo;From;To;STEP;Tool;Note\nA.mp4;0,0;1,5;incision;Forceps;x\n"
         "a;1,5;2,5;wound-closure;Needle holder, forceps;\n\na;2,5;4;Wound closure;-;\n",
-        "video,start time,end time,step,tool\na,0:00,0:02,Incision,\na,0:00:02,0:00:04,Wound closure,\n"
-        "a,0,3,,forceps\na,2,3,,needle_holder\n",
+        "video,start time,end time,step,tool\na,0:00,0:02,Incision,\n"
+        "a,0:00:02,0:00:04,Wound closure,\na,0,3,,forceps\na,2,3,,needle_holder\n",
         "video,frame,step,forceps,needle holder\na,3,Wound closure,0,0\na,0,Incision,1,0\n"
         "a,1.0,Incision,x,\na,2,Wound closure,1,1\n",
         "video,start frame,end frame,step,tool\na,0,2,Incision,forceps\na,2,3,Wound closure,\n"

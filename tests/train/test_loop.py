@@ -134,6 +134,14 @@ def test_a_damaged_state_and_a_diverged_loss_are_named(tmp_path):
         fit(training(loss=lambda model, batch, epoch: model(batch[0]).sum() * math.nan), CPU)
 
 
+def test_a_full_gpu_gets_a_remedy():
+    def loss(model, batch, epoch):
+        raise torch.OutOfMemoryError
+
+    with pytest.raises(SurgError, match="--micro-batch than 4"):
+        fit(training(loss=loss), replace(CPU, micro_batch=4))
+
+
 def test_batches_hold_every_item_once():
     for count, size in np.random.default_rng(0).integers(1, 60, (30, 2)):
         batches = shuffled(np.arange(count), size, seed=3)(epoch=1)

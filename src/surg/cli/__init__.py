@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import surg
-from surg.cli import cache
+from surg.cli import cache, pretrain, reproduce
 from surg.cli.shell import (
     HERE,
     Backbone,
@@ -263,6 +263,20 @@ def keyframes(
 
 
 @app.command()
+def attention(
+    video: Annotated[str, Argument(help="The id of a cached video.")],
+    out: Annotated[Path, Argument(metavar="OUT.png")],
+    backbones: Backbones = None,
+    sampler: Sampler = None,
+    device: Device = "auto",
+    study: Study = HERE,
+) -> None:
+    """Draw where encoders look in a video's chosen frames."""
+    surg.attention_maps(study, video, backbones or (), out, sampler=sampler, device=device)
+    show(f"Wrote {out}, which shows real frames.")
+
+
+@app.command()
 def finetune(
     weights: Weights = None,
     epochs: Epochs = None,
@@ -295,9 +309,12 @@ def backbones(
     download: Annotated[
         list[str] | None, Option(metavar="NAME", help="Repeatable: fetch weights for offline use.")
     ] = None,
+    as_json: Json = False,
 ) -> None:
     """List the encoders, or download them ahead."""
-    show(surg.list_backbones(download or ()))
+    show(surg.list_backbones(download or ()), as_json)
 
 
+app.add_typer(pretrain.app)
+app.add_typer(reproduce.app)
 app.add_typer(cache.app, name="cache")

@@ -6,7 +6,7 @@ from pathlib import Path
 from surg.cache import Cache
 from surg.cache.entry import Json
 from surg.errors import Problem, SurgError
-from surg.extract.encoders import Encoder, find_encoder
+from surg.extract.encoders import Encoder, find_encoder, find_recorded
 from surg.extract.filling import Filler
 from surg.extract.job import Options, plan_job
 from surg.extract.texts import text_set
@@ -30,10 +30,8 @@ def extract_like(
     A `study` supplies its own encoders and weights; an `encoder` made from a module has no name to
     be found by, and is passed again.
     """
-    cache, weights = Cache(cache_dir, videos), recipe["weights"]
-    if weights and study and (study.root / weights).exists():
-        weights = str(study.root / weights)
-    encoder = encoder or find_encoder(recipe["backbone"], weights, study)
+    cache = Cache(cache_dir, videos)
+    encoder = encoder or find_recorded(recipe["backbone"], recipe["weights"], study)
     decoder = recipe["features"]["settings"]["decoding"]["decoder"]
     options = Options([recipe["sampler"]], decoder, recipe["exact"], device)
     cache.create()

@@ -136,6 +136,16 @@ def cosine(warm_up: float = 0.05) -> Schedule:
 
 def fit(training: Training, engine: Engine) -> State:
     """Train, or go on training. The result has the `history` and can `restore` kept weights."""
+    try:
+        return _fit(training, engine)
+    except torch.OutOfMemoryError:
+        raise SurgError(
+            f"{training.title}: the GPU is out of memory. Give a smaller --micro-batch than "
+            f"{engine.micro_batch or 'the batch'}, or set gradient_checkpointing in surg.toml."
+        ) from None
+
+
+def _fit(training: Training, engine: Engine) -> State:
     loop = _Loop(training, engine)
     history, leads = loop.state.history, engine.processes.leads
     left = (training.epochs - history.epoch) * loop.steps - history.step

@@ -43,7 +43,7 @@ class Timeline:
         return self.predictor.decide(self.logits)
 
     def spans(self, column: int) -> np.ndarray:
-        """The start and end, in seconds, of each stretch of a label. A gap in the frames ends it."""
+        """Each stretch of a label as its start and end in seconds. Missing frames end one."""
         times = self.times[self.shown[:, column]]
         apart = np.diff(times, prepend=-np.inf, append=np.inf) > 1.5 * self.step
         return np.column_stack([times[apart[:-1]], times[apart[1:]] + self.step]).round(3)

@@ -7,9 +7,12 @@ from pydantic import Field, ValidationError
 
 from surg.errors import SurgError
 from surg.study.settings.base import Section
+from surg.study.settings.baselines import BaselineRecipes
 from surg.study.settings.encoders import EncoderSettings
+from surg.study.settings.pretrain import PretrainRecipe
 from surg.study.settings.ratings import RatingsSettings, SplitSettings
 from surg.study.settings.skill_heads import PaperRecipe
+from surg.study.settings.temporal import TemporalRecipe
 from surg.study.settings.video import VideoSettings
 from surg.study.settings.workflow import WorkflowSettings
 from surg.study.settings.workflow_heads import FinetuneRecipe, GcnRecipe, LinearRecipe
@@ -29,7 +32,10 @@ class Settings(Section):
     paper: PaperRecipe = Field(default_factory=PaperRecipe)
     gcn: GcnRecipe = Field(default_factory=GcnRecipe)
     linear: LinearRecipe = Field(default_factory=LinearRecipe)
+    temporal: TemporalRecipe = Field(default_factory=TemporalRecipe)
     finetune: FinetuneRecipe = Field(default_factory=FinetuneRecipe)
+    baselines: BaselineRecipes = Field(default_factory=BaselineRecipes)
+    pretrain: PretrainRecipe = Field(default_factory=PretrainRecipe)
 
 
 def load_settings(folder: Path) -> Settings:

@@ -6,7 +6,6 @@ from typing import Any
 from surg.cache import Cache
 from surg.errors import some
 from surg.study.model import Fold, Labels
-from surg.study.workflow.reading import OWN
 
 FILE_NAME = "training.json"  # beside the weights; `extract` copies it into the features' settings
 # Under "train" and "val", the "surgeries" by name and the "videos" by the checksum of their files.
@@ -32,7 +31,7 @@ def leak(labels: Labels, cache: Cache, fold: Fold, seen: Exposure) -> str | None
     def surgeries(videos: Iterable[str]) -> set[str]:
         return {labels.videos[video].surgery for video in videos}
 
-    trained, chosen_on = (_known(labels, cache, seen, part) for part in ("train", "val"))
+    trained, chosen_on = (_known(labels, cache, seen.get(part, {})) for part in ("train", "val"))
     if tested := surgeries(fold.test) & (trained | chosen_on):
         return f"trained or validated on the test surgeries {some(sorted(tested))}"
     # The paper's own split has surgeries in both parts, which the split already reports.
@@ -41,18 +40,11 @@ def leak(labels: Labels, cache: Cache, fold: Fold, seen: Exposure) -> str | None
     return None
 
 
-def _known(labels: Labels, cache: Cache, seen: Exposure, part: str) -> set[str]:
-    """Checksums find a renamed video, and names find one that was encoded or labelled anew.
-
-    Two studies may each have a "case1", so own names count only in a study with shared footage.
-    """
-    contents = {video: cache.identities[video]["content"] for video in labels.videos}
-    files = {own: set(seen.get(own, {}).get("videos", ())) for own in ("train", "val")}
-    names = set(seen.get(part, {}).get("surgeries", ()))
-    same_study = not (files["train"] | files["val"]).isdisjoint(contents.values())
+def _known(labels: Labels, cache: Cache, seen: Exposure) -> set[str]:
+    """Checksums find a renamed video, and names find one that was encoded or labelled anew."""
+    names, contents = set(seen.get("surgeries", ())), set(seen.get("videos", ()))
     return {
         frames.surgery
         for video, frames in labels.videos.items()
-        if contents[video] in files[part]
-        or (frames.surgery in names and (same_study or frames.dataset != OWN))
+        if frames.surgery in names or cache.identities[video]["content"] in contents
     }

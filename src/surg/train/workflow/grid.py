@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from surg.cache import Cache
 from surg.check import study_problems
-from surg.errors import Problem, SurgError, raise_errors, unknown
+from surg.errors import Problem, SurgError, raise_errors, some, unknown
 from surg.files import digest, remove
 from surg.progress import log
 from surg.study.model import Fold, Study
@@ -114,7 +114,8 @@ class Grid:
                 message = (
                     f"'{given.backbone}' was left out of fold {fold.number} of the {self.split} "
                     f"split, because that encoder was {why}. Use the split and fold that it was "
-                    "trained on, or fine-tune one for this fold."
+                    "trained on, or fine-tune one for this fold. If those are other surgeries of "
+                    "the same name, rename them."
                 )
                 self.result.problems.append(Problem(message, notice))
             else:
@@ -165,6 +166,12 @@ class Grid:
         )  # fmt: skip
         if head.recipe and self._leads(head):
             log.info("Training %s", job.title)
+            others = set(job.unfinished.parent.glob(f"{job.model.head}-{'?' * len(key)}"))
+            if others and job.unfinished not in others:
+                log.warning(
+                    "Starting afresh, as the unfinished training in %s had other options, settings "
+                    "or data. Repeat its command to resume it, or delete it.", some(sorted(others)),
+                )  # fmt: skip
         finished = []
         for trained in resolve_name(head.train)(job):
             details = trained.details | _common_details(head, job, trained)

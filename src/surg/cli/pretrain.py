@@ -1,0 +1,5 @@
+"""`surg pretrain`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`surg reproduce`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,7 @@
+"""How the second paper's baselines are trained."""
+
+from surg.study.settings.base import Section
+
+
+class BaselineRecipes(Section):
+    pass

@@ -1,0 +1,7 @@
+"""How `surg pretrain` trains."""
+
+from surg.study.settings.base import Section
+
+
+class PretrainRecipe(Section):
+    pass

@@ -1,0 +1,7 @@
+"""How the temporal heads are trained."""
+
+from surg.study.settings.base import Section
+
+
+class TemporalRecipe(Section):
+    pass
