@@ -57,7 +57,7 @@ def predict_workflow(
                     f"The pictures' numbers put them {step:g} s apart. If they count the frames of "
                     "a video, set its frame rate as `fps` under [video] in surg.toml."
                 )
-            logits = predictor.logits(features[video.id])
+            logits = predictor.logits(features[video.id], times)
             timelines.append(
                 Timeline(
                     video.id,

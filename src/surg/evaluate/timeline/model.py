@@ -31,9 +31,10 @@ class Predictor:
     def model(self) -> Model:
         return self.runs[0].model
 
-    def logits(self, features: np.ndarray) -> np.ndarray:
+    def logits(self, features: np.ndarray, times: np.ndarray) -> np.ndarray:
         apply = resolve_name(str(HEADS[self.model.head].apply))
-        return np.mean([apply(weights, features) for weights in self.weights], axis=0)
+        inputs = (features, times) if "time_step" in self.runs[0].details else (features,)
+        return np.mean([apply(weights, *inputs) for weights in self.weights], axis=0)
 
     def decide(self, logits: np.ndarray) -> np.ndarray:
         """(frames, labels) bool: the top label of a one-of task, and others above threshold."""
@@ -65,13 +66,19 @@ def choose_predictor(
     for run in runs:
         models[run.model].append(run)
 
+    every_task = [task.name for task in study.labels.tasks]
+
     def merit(own: list[Run]) -> tuple[bool, int, int, float]:
         """Validation figures compare only within a split, and over the same tasks."""
-        model, tasks = own[0].model, len(own[0].details.get("tasks", study.labels.tasks))
-        figure = np.mean(
-            [value for run in own for value in run.details["validation_map"].values()] or 0
-        )
-        return bool(HEADS[model.head].recipe), tasks, -SPLITS.index(model.split), float(figure)
+        model, tasks = own[0].model, own[0].details.get("tasks", every_task)
+        figures = [
+            figure
+            for run in own
+            for task, figure in run.details["validation_map"].items()
+            if task in tasks
+        ]
+        is_trained = bool(HEADS[model.head].recipe)
+        return is_trained, len(tasks), -SPLITS.index(model.split), float(np.mean(figures or 0))
 
     chosen = max(models.values(), key=merit)
     if "encoder" in chosen[0].details:  # each run has its own, and one is slow enough

@@ -1,0 +1,163 @@
+"""Heads that read one-of tasks, such as phases, from a whole video's cached features."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from surg.errors import SurgError
+from surg.train.loop import Engine, Training, cosine, fit, shuffled
+from surg.train.workflow.frames import moments
+from surg.train.workflow.job import HELD_OUT, PARTS, Job, Trained
+from surg.train.workflow.learn import weight_groups
+from surg.train.workflow.registry import CHECKPOINTS
+from surg.train.workflow.temporal_network import Slots, TemporalNetwork
+from surg.train.workflow.validation import pooled_map
+from surg.video import LABELLED
+
+LEAST_EPOCHS, LEAST_STEPS = 15, 500
+LARGEST_JUMP = 4.0  # in log-probability; a true change of phase costs no more than this
+
+
+def causal(job: Job) -> Iterator[Trained]:
+    return _train(job, is_causal=True)
+
+
+def offline(job: Job) -> Iterator[Trained]:
+    return _train(job, is_causal=False)
+
+
+def _train(job: Job, is_causal: bool) -> Iterator[Trained]:
+    torch.manual_seed(job.seed)
+    lesson = _Lesson(job, is_causal)
+    training = lesson.training()
+    state = fit(training, Engine(job.meet(), "float32"))
+    details = {"tasks": [task.name for task in lesson.tasks], "time_step": lesson.step}
+    for checkpoint in job.checkpoints:
+        best = state.restore(checkpoint)
+        scores = {part: lesson.logits(part) for part in HELD_OUT}
+        kept = details | {"best_epoch": best.epoch}
+        yield Trained(
+            scores, lesson.export(), checkpoint, training.epochs, state.history.curves, kept
+        )
+
+
+class _Lesson:
+    """An item is a video. Frames that are labelled for other tasks alone still give context."""
+
+    def __init__(self, job: Job, is_causal: bool) -> None:
+        self.job, recipe, table = job, job.recipe, job.table
+        shown = job.given[job.rows["train"]].sum(0)
+        self.tasks = [t for t in job.labels.tasks if t.kind == "one-of" and shown[t.columns].any()]
+        if not self.tasks:
+            raise SurgError(
+                f"'{job.model.head}' needs a one-of task, such as phases, and the training videos "
+                "are labelled for none. Add Cholec80, or set phases_from_cholect50 = true under "
+                "[workflow] in surg.toml."
+            )
+        self.learned = np.isin(range(len(shown)), [c for t in self.tasks for c in t.columns])
+        self.labelled = table.observed[:, self.learned].any(1)
+        self.videos = {
+            part: [v for v in getattr(job.fold, part) if self.labelled[table.spans[v]].any()]
+            for part in PARTS
+        }
+        entries = job.cache.features(str(job.model.backbone), LABELLED).entries
+        times = {v: entries[v].read("times") for own in self.videos.values() for v in own}
+        self.step = usual_step([times[video] for video in self.videos["train"]])
+        self.slots = {video: Slots.at(own, self.step) for video, own in times.items()}
+        self.mean, self.spread = moments(job.source, table.rows(self.videos["train"]))
+        self.balance = np.concatenate([_balance(shown[task.columns]) for task in self.tasks])
+        self.shape = [recipe.stages, recipe.layers, recipe.channels, int(is_causal)]
+        sizes = [len(task.columns) for task in self.tasks]
+        self.network = TemporalNetwork(len(self.mean), sizes, *self.shape).to(job.meet().device)
+
+    def training(self) -> Training:
+        job, recipe, videos = self.job, self.job.recipe, len(self.videos["train"])
+        groups = weight_groups(self.network, recipe.weight_decay)
+        return Training(
+            job.title,
+            self.network,
+            torch.optim.AdamW(groups, recipe.learning_rate, fused=True),
+            recipe.epochs or max(LEAST_EPOCHS, math.ceil(LEAST_STEPS / videos)),
+            shuffled(np.arange(videos), 1, job.seed),
+            self._load,
+            self._loss,
+            job.seed,
+            schedule=cosine(),
+            clip_norm=1.0,
+            validate=self._validate,
+            keep={name: CHECKPOINTS[name] for name in job.checkpoints},
+        )
+
+    def logits(self, part: str) -> np.ndarray:
+        rows, spans = self.job.rows[part], self.job.table.spans
+        logits = np.zeros((len(rows), len(self.learned)), np.float32)
+        for video in self.videos[part]:
+            own = np.isin(rows, spans[video])
+            scores = self.network.score(self._features(rows[own]), self.slots[video])
+            logits[np.ix_(own, self.learned)] = scores
+        return logits
+
+    def export(self) -> dict[str, np.ndarray]:
+        """What `temporal_network.apply` reads."""
+        weights = {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
+        facts = {"mean": self.mean, "spread": self.spread, "learned": self.learned}
+        facts |= {"sizes": self.network.sizes, "shape": self.shape, "step": self.step}
+        return {name: np.array(value) for name, value in (weights | facts).items()}
+
+    def _features(self, rows: np.ndarray) -> np.ndarray:
+        return (self.job.source(rows) - self.mean) / self.spread
+
+    def _load(self, items: np.ndarray, epoch: int) -> list[Tensor]:
+        job, video = self.job, self.videos["train"][items[0]]
+        rng = np.random.default_rng([job.seed, epoch, items[0]])
+        slots, frames = self.slots[video].pick(rng.integers(self.slots[video].depth))
+        kept = _with_gaps(len(frames), rng)
+        rows = job.table.spans[video].start + frames[kept]
+        # Whole features are dropped: the convolutions would average out dropout by the frame.
+        used = (rng.random(len(self.mean), np.float32) >= job.recipe.dropout).astype(np.float32)
+        features = self._features(rows) * (used / (1 - job.recipe.dropout))
+        targets = job.given[rows][:, self.learned] * self.balance
+        return [
+            torch.from_numpy(own).to(job.meet().device) for own in (features, slots[kept], targets)
+        ]
+
+    def _loss(self, network: nn.Module, batch: list[Tensor], epoch: int) -> Tensor:
+        features, slots, targets = batch
+        likelihood = network(features, slots)
+        missed = -(likelihood.mean(0) * targets).sum() / targets.sum().clamp(1e-6)
+        jumps = (likelihood[:, 1:] - likelihood[:, :-1].detach()).abs().clamp(max=LARGEST_JUMP)
+        neighbours = (slots.diff() == 1)[:, None]
+        flicker = (jumps.square() * neighbours).sum() / likelihood.numel()
+        return missed + self.job.recipe.smoothing * flicker
+
+    def _validate(self, epoch: int) -> dict[str, float]:
+        job, at = self.job, np.ix_(self.job.rows["val"], self.learned)
+        logits = self.logits("val")[:, self.learned]
+        measures = {"map": pooled_map(job.table.positive[at], logits, job.table.observed[at])}
+        for name, positive in {"partial": job.table.positive, "single": job.single}.items():
+            losses = np.logaddexp(0, -logits[positive[at]])
+            measures[f"{name}-loss"] = float(losses.sum()) / max(1, len(losses))
+        return measures
+
+
+def usual_step(times: list[np.ndarray]) -> float:
+    """The lower quartile of the seconds between frames, so that few frames share a slot."""
+    gaps = np.concatenate([np.diff(own) for own in times])
+    return float(np.quantile(gaps[gaps > 0], 0.25, method="lower")) if gaps.any() else 1.0
+
+
+def _balance(frames: np.ndarray) -> np.ndarray:
+    """Median-frequency weights for one task's labels."""
+    return (np.median(frames[frames > 0]) / frames.clip(1)).astype(np.float32)
+
+
+def _with_gaps(frames: int, rng: np.random.Generator) -> np.ndarray:
+    """Which frames a step keeps. Now and then most are left out, or a stretch, as in new videos."""
+    kept = rng.random(frames) < (rng.uniform(0.05, 1) if rng.random() < 0.25 else 1)
+    if rng.random() < 0.25:
+        start = rng.integers(frames)
+        kept[start : start + rng.integers(frames // 4 + 1)] = False
+    return kept | ~kept.any()
