@@ -82,14 +82,18 @@ class Entry:
 
     def batches(self, name: str, rows: int) -> Iterator[np.ndarray]:
         """The array, checked at once and then read in order a few rows at a time."""
-        mapped = self.map(name)
-        return (
-            np.fromfile(
-                self._file(name), mapped.dtype, mapped[start : start + rows].size,
-                offset=start * mapped.strides[0],
-            ).reshape(-1, *mapped.shape[1:])
-            for start in range(0, len(mapped), rows)
-        )  # fmt: skip
+        count = len(self.map(name))
+        return (self.part(name, at, min(at + rows, count)) for at in range(0, count, rows))
+
+    def part(self, name: str, start: int, stop: int) -> np.ndarray:
+        """Some rows of an array that has been checked already. No file stays open or mapped."""
+        spec = self.attrs["arrays"][name]
+        rows = np.empty((stop - start, *spec["shape"][1:]), spec["dtype"])
+        with self._file(name).open("rb") as file:
+            file.seek(start * rows[:1].nbytes)
+            if file.readinto(rows.data) != rows.nbytes:
+                raise self._damaged(f"the data of its '{name}' is cut")
+        return rows
 
     def verify(self) -> None:
         for name, spec in self.attrs["arrays"].items():

@@ -32,7 +32,8 @@ def export_cache(path: str | Path, out: str | Path, *, pixels: bool = False) -> 
         identities = {video: {**identity, "stamp": None} for video, identity in cache.index.items()}
         file.attrs["surg"] = json.dumps({"format": FORMAT, "videos": identities})
         for record in cache.names.values():
-            if record["level"] == "frames" and not pixels:
+            # Clips serve pretraining alone, which needs the videos anyway.
+            if record["level"] == "clips" or (record["level"] == "frames" and not pixels):
                 continue
             source = EntrySet(cache.path / record["set"])
             names = [record["level"], record["label"], record["sampler"]]

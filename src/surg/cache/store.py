@@ -13,7 +13,7 @@ from surg.files import digest, digest_files, slug
 from surg.video import Video
 
 FORMAT = 1
-LEVELS = ("scans", "frames", "features", "motion", "texts")
+LEVELS = ("scans", "frames", "features", "motion", "texts", "clips")
 
 
 class Arrays(Mapping[str, np.ndarray]):
@@ -52,6 +52,7 @@ class Cache:
         self.path = path
         self.weights = Records(path / "weights")  # local weight files -> their checksum
         self.index = Records(path / "videos")  # video id -> what it was when last extracted
+        self.footage = Records(path / "footage")  # a video's path -> what pretraining found there
         self.names = Records(path / "names")  # "level/name/sampler" -> the set that it means now
         self._on_disk = list(videos)
         if (path / "zarr.json").exists() and (found := read_group(path).get("format", 0)) > FORMAT:
@@ -139,9 +140,9 @@ class Cache:
     def keys(self) -> dict[str, str]:
         return {video: identity["key"] for video, identity in sorted(self.identities.items())}
 
-    def identify(self, video: Video) -> Json:
+    def identify(self, video: Video, known: Json | None = None) -> Json:
         """What `video` is now. Its files are read only if they were touched since last time."""
-        files = identify_files(video.files, self.index.get(video.id, {}))
+        files = identify_files(video.files, known or self.index.get(video.id, {}))
         view = [video.fps, video.numbers, video.rate, video.crop, video.trim]
         return {
             **files,

@@ -65,7 +65,7 @@ def list_cache(path: str | Path) -> Listing:
 def verify_cache(path: str | Path) -> Outcome:
     """Check every stored byte. Damaged entries are set aside, for `extract` to rebuild."""
     cache = open_cache(path)
-    videos = {key: video for video, key in cache.keys.items()}
+    videos = _videos_by_key(cache)
     sets = {source: source.entries() for source in cache.sets()}
     total = sum(map(len, sets.values()))
     problems = []
@@ -89,8 +89,8 @@ def verify_cache(path: str | Path) -> Outcome:
 def collect_garbage(path: str | Path, names: Sequence[str] = (), *, yes: bool = False) -> Outcome:
     """List, and with `yes` remove, what killed commands left behind and what is named.
 
-    A name is a feature set's, `frames` for all pixels, a set as `list_cache` shows it, or
-    `unused` for what changed videos, weights and settings have superseded.
+    A name is a feature set's, `frames` for all pixels, `clips` for those of pretraining, a set as
+    `list_cache` shows it, or `unused` for what changed videos, weights and settings superseded.
     """
     cache = open_cache(path)
     sets = [source for name in names for source in _sets_named(cache, name)]
@@ -112,9 +112,15 @@ def collect_garbage(path: str | Path, names: Sequence[str] = (), *, yes: bool = 
 
 def abandoned(cache: Cache) -> list[Path]:
     """Unfinished writes whose process is gone."""
-    tops = [cache.path / name for name in (*LEVELS, "videos", "names", "weights")]
+    tops = [cache.path / name for name in (*LEVELS, "videos", "footage", "names", "weights")]
     folders = [cache.path, *tops, *(source.path for source in cache.sets())]
     return [leftover for folder in folders for leftover in leftovers(folder)]
+
+
+def _videos_by_key(cache: Cache) -> dict[str, str]:
+    """The study's videos by their ids, and other footage by its path."""
+    footage = {found["key"]: path for path, found in cache.footage.items()}
+    return footage | {key: video for video, key in cache.keys.items()}
 
 
 def _records(cache: Cache, source: EntrySet) -> dict[str, Json]:
@@ -129,6 +135,8 @@ def _remedy(cache: Cache, source: EntrySet, in_use: bool) -> str:
     records = list(_records(cache, source).values())
     if not records or not in_use:
         return f"Nothing uses it; `surg cache gc {UNUSED} --yes` removes it."
+    if source.level == "clips":
+        return "`surg pretrain` rebuilds it."
     record = records[0]
     options = {"--backbone": record.get("backbone"), "--weights": record.get("weights")}
     options["--name"] = (
@@ -141,12 +149,13 @@ def _remedy(cache: Cache, source: EntrySet, in_use: bool) -> str:
 
 
 def _sets_named(cache: Cache, name: str) -> list[EntrySet]:
-    known: dict[str, list[EntrySet]] = {UNUSED: [], "frames": []}
+    known: dict[str, list[EntrySet]] = {UNUSED: [], "frames": [], "clips": []}
     for source in cache.sets():
         labels = {record["label"] for record in _records(cache, source).values()} or {UNUSED}
         if source.level == "scans" and _builds_on(cache, source):
             labels = set()
-        for label in {*labels, source.id, *({"frames"} & {source.level})}:
+        kinds = {"frames": ["frames"], "clips": ["frames", "clips"]}.get(source.level, [])
+        for label in {*labels, source.id, *kinds}:
             known.setdefault(label, []).append(source)
     if name not in known:
         raise unknown("cache name", name, sorted(known))
@@ -161,7 +170,7 @@ def _builds_on(cache: Cache, scans: EntrySet) -> bool:
 
 def _superseded(cache: Cache) -> list[Path]:
     """Entries of no known video. A video that is absent is still known, through the index."""
-    keys = set(cache.keys.values())
+    keys = _videos_by_key(cache)
     return [
         path
         for source in cache.sets()

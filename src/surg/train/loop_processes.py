@@ -1,10 +1,12 @@
 """The processes that train one model together: one, or those that `torchrun` started."""
 
+import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 import psutil
 import torch
@@ -41,6 +43,16 @@ class Processes:
         if self.count > 1:
             dist.all_reduce(values)
         return values
+
+    def from_leader(self, work: Callable[[], Any]) -> Any:
+        """The result of `work`, which the leader alone does. It travels as JSON."""
+        text = bytearray(json.dumps(work() if self.leads else None).encode())
+        size = torch.tensor(len(text), device=self.device)
+        self.follow_leader([size])
+        data = torch.frombuffer(text.ljust(int(size))[: int(size)], dtype=torch.uint8)
+        data = data.to(self.device)
+        self.follow_leader([data])
+        return json.loads(data.cpu().numpy().tobytes())
 
     def follow_leader(self, tensors: Iterable[torch.Tensor]) -> None:
         if self.count > 1:

@@ -1,0 +1,132 @@
+"""Which videos pretraining learns from, and which it must leave out."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from surg.cache import Cache
+from surg.errors import Problem, SurgError, plain_os_error, raise_errors
+from surg.extract.decode import probe
+from surg.extract.job import Item
+from surg.extract.threads import cpu_threads
+from surg.progress import progress
+from surg.study.model import Study
+from surg.study.opening import absolute
+from surg.study.settings import Settings
+from surg.study.splits import BY_TRAINEE, TooSmall, skill_folds
+from surg.study.videos import find_files
+from surg.study.workflow.splits import workflow_folds
+from surg.video import Video
+
+Input = TypeVar("Input")
+Output = TypeVar("Output")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A video that opens."""
+
+    item: Item
+    content: str
+    frames: int  # by its packets, so nearly always right
+    fps: float
+    held_out: bool
+
+
+def find_sources(
+    study: Study, cache: Cache, folder: Path | None, problems: list[Problem]
+) -> list[Source]:
+    """The videos in `folder`, or else the study's. Copies count once."""
+    raise_errors(study.problems)  # a sheet that is misread would hide the test videos
+    own = [_whole(video) for video in study.videos.values()]
+    videos = _videos_in(absolute(folder), study, problems) if folder else own
+    if not videos:
+        raise SurgError(
+            f"There are no videos in {folder or study.root / 'videos'}. Put some there, or name "
+            "their folder with --videos DIR."
+        )
+    cache.create()
+    before = dict(cache.footage)
+    contents = {video: known["content"] for video, known in cache.index.items()}
+
+    def examine(video: Video) -> Source:
+        path = str(video.path)
+        known = before.get(path, {})
+        try:
+            found = cache.identify(video, known)
+        except OSError as error:
+            raise SurgError(plain_os_error(error)) from None
+        if video.id in study.videos and video.files == study.videos[video.id].files:
+            contents[video.id] = found["content"]
+        if found["key"] != known.get("key"):
+            header = probe(video, count=True)
+            known = {"frames": max(header.frames, 1), "fps": header.fps}
+        cache.footage.put(path, known | found)
+        item = Item(video, found["key"], found["stamp"])
+        return Source(item, found["content"], known["frames"], known["fps"], False)
+
+    if folder and (study.ratings or study.labels):  # for the checksums of its test videos
+        list(each(examine, own, "Opening the study's videos", []))
+    sources = {s.item.key: s for s in each(examine, videos, "Opening videos", problems)}
+    tested = {contents[video] for video in _test_videos(study, contents, problems)}
+    # In the order of their keys, so that renaming a video changes nothing.
+    return [replace(s, held_out=s.content in tested) for _, s in sorted(sources.items())]
+
+
+def each(
+    work: Callable[[Input], Output], inputs: Sequence[Input], title: str, problems: list[Problem]
+) -> Iterator[Output]:
+    """Work on several videos at once. One that cannot be read becomes a problem."""
+    pool = ThreadPoolExecutor(max(1, cpu_threads() // 2))
+    try:
+        with progress(title, len(inputs), "videos") as advance:
+            for future in [pool.submit(work, one) for one in inputs]:
+                try:
+                    yield future.result()
+                except SurgError as error:
+                    problems.append(Problem(str(error)))
+                advance(1)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _whole(video: Video) -> Video:
+    """Every frame of a file, not just those that have labels."""
+    return video if video.fps else replace(video, numbers=None, rate=None, ends_before=None)
+
+
+def _videos_in(folder: Path, study: Study, problems: list[Problem]) -> list[Video]:
+    if not folder.is_dir():
+        raise SurgError(f"{folder} is not a folder. Give --videos the folder that holds them.")
+    found = find_files(folder, Settings(data=[folder], video=study.settings.video))
+    problems += found.problems
+    return list(found.videos.values())
+
+
+def _test_videos(study: Study, contents: Mapping[str, str], problems: list[Problem]) -> set[str]:
+    """Those that every fold of the default split tests on, and the others of their trainees."""
+    trainees: Mapping[str, str] = {}
+    if study.labels:
+        name, folds, faults = workflow_folds(study, None, contents)
+        raise_errors(faults)
+    elif study.ratings and study.ratings.targets:
+        try:
+            name, folds = skill_folds(study, None, contents)
+        except TooSmall:
+            message = "The study is too small to split, so no video is left out of pretraining."
+            problems.append(Problem(message, notice=True))
+            return set()
+        trainees = study.ratings.trainees if name in BY_TRAINEE else {}
+    else:
+        return set()
+    tested = set.intersection(*(set(fold.test) for fold in folds))
+    if not tested:
+        message = (
+            f"The {name} split tests different videos in each fold, so none is left out of "
+            "pretraining. Results will say which of them the encoder saw."
+        )
+        problems.append(Problem(message, notice=True))
+    people = {trainees[video] for video in tested if video in trainees}
+    return {video for video in contents if video in tested or trainees.get(video) in people}
