@@ -11,7 +11,7 @@ from surg.evaluate.report.charts import BLUE, GREY, ORANGE, chart
 from surg.evaluate.report.parts import Block, Callout, Folded
 from surg.evaluate.skill.findings import Findings
 from surg.evaluate.skill.predictions import average_score, model_name, true_scores
-from surg.evaluate.skill.verdict import Standing
+from surg.evaluate.skill.verdict import Standing, exposures
 from surg.evaluate.tables import Cell, Table
 from surg.study.splits import UNSEEN
 
@@ -46,10 +46,13 @@ def verdict(findings: Findings) -> Iterator[Block]:
     blind = [s for s in found.standings if s.predictions.model.setting != "comments"]
     drawn = sorted((s for s in blind if "mean" in s.gains), key=lambda s: s.mse)
     drawn = [s for at, s in enumerate(drawn) if at < MOST_DRAWN or s.predictions.is_baseline]
+    caption = (
+        "Models that need no comments, on trainees that were held out. Right of the line is "
+        "better than guessing the average; bars are 95% intervals."
+    )
     yield chart(
         partial(_draw_gains, drawn),
-        "Models that need no comments, on trainees that they never saw. Right of the line is "
-        "better than guessing the average; bars are 95% intervals.",
+        " ".join([caption, *exposures(drawn)]),
         height=0.9 + 0.42 * len(drawn),
     )
     yield Folded(
@@ -88,9 +91,10 @@ def errors(findings: Findings) -> Iterator[Block]:
     truth = true_scores(ratings, videos)
     predicted = np.where(np.isnan(truth), np.nan, [*leading.by_video.values()])
     where = f"{leading.part} videos of the {leading.model.split} split"
+    if leading.model.split == UNSEEN:
+        where = "held-out trainees" if leading.encoder_saw else "trainees that it never saw"
     yield (
-        f"These are the scores of {model_name(leading.model)} for "
-        f"{'trainees that it never saw' if leading.model.split == UNSEEN else where}. "
+        f"These are the scores of {model_name(leading.model)} for {where}. "
         "A dot is a video; on the line, model and raters agree."
     )
     panels = [(name, truth[:, at], predicted[:, at]) for at, name in enumerate(ratings.dimensions)]

@@ -9,7 +9,7 @@ from surg.evaluate.formats import counted
 from surg.evaluate.intervals import MIN_GROUPS
 from surg.evaluate.rows import Row
 from surg.evaluate.skill.metrics import METRICS
-from surg.evaluate.skill.predictions import Layout, Predictions
+from surg.evaluate.skill.predictions import Layout, Predictions, exposure_note
 from surg.evaluate.skill.scoring import score
 from surg.evaluate.tables import Cell, Table
 from surg.study.model import Ratings
@@ -81,7 +81,8 @@ class Board:
             for row in self.rows
             for dimension, metrics in row.details["dimensions"].items()
         ]
-        return Table(f"{self.title}, by dimension", [*MODEL_HEADINGS, "Dimension", *HEADINGS], rows)
+        columns = [*MODEL_HEADINGS, "Dimension", *HEADINGS]
+        return Table(f"{self.title}, by dimension", columns, rows, " ".join(self.exposures()))
 
     def _total_score(self) -> Table:
         rows = [[*model_cells(r.model), *r.details["total_spearman"].values()] for r in self.rows]
@@ -90,6 +91,7 @@ class Board:
             "Pooling folds pulls the figure down: leaving good trainees out lowers what a model "
             "learns to expect, and then it is tested on them. Read it beside the mean baseline's."
         )
+        note = " ".join([note, *self.exposures()])
         return Table(f"{self.title}, Spearman on the total score", columns, rows, note)
 
     def _note(self) -> str:
@@ -105,7 +107,12 @@ class Board:
         within = " Kappa, AUROC and Spearman only rank a trainee's own videos." * (
             self.split == "louo"
         )
-        return f"{videos}; {folds}.{few}{within}"
+        return " ".join([f"{videos}; {folds}.{few}{within}", *self.exposures()])
+
+    def exposures(self) -> list[str]:
+        """A sentence for each encoder that was pretrained on videos that are scored here."""
+        seen = {row.model.backbone: row.details["encoder_saw"] for row in self.rows}
+        return [exposure_note(name, count, self.rows[0].n) for name, count in seen.items() if count]
 
 
 def score_boards(ratings: Ratings, every: Sequence[Predictions]) -> tuple[list[Row], list[Board]]:

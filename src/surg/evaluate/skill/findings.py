@@ -15,7 +15,7 @@ from surg.evaluate.skill.predictions import (
 )
 from surg.evaluate.skill.refits import Refits, refit
 from surg.evaluate.skill.scoring import spearman_on_total
-from surg.evaluate.skill.verdict import Verdict
+from surg.evaluate.skill.verdict import Verdict, exposures
 from surg.evaluate.tables import Cell, Table
 from surg.study.model import Ratings, Study
 
@@ -108,6 +108,7 @@ class Findings:
             "total score: averaged over folds, or with all folds pooled. Pooling pulls it down, "
             "as the mean baseline's figure shows."
         )
+        note = " ".join([note, *exposures(self.verdict.standings)])
         return Table("Every trainee held out in turn", columns, rows, note)
 
     def per_video(self) -> Table:

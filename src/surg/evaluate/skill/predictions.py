@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from surg.cache import Cache
 from surg.evaluate.intervals import mean_defined
 from surg.study.model import Ratings
 from surg.train.runs import Model, Run
@@ -34,6 +35,14 @@ class Predictions:
     model: Model
     part: str
     folds: tuple[FoldScores, ...]
+    # The study's videos that the encoder was pretrained on; None if it keeps no such record.
+    pretrained_on: frozenset[str] | None = None
+
+    @property
+    def encoder_saw(self) -> int | None:
+        """How many of the scored videos are among those."""
+        known = self.pretrained_on
+        return None if known is None else len(known.intersection(self.by_video))
 
     @property
     def is_baseline(self) -> bool:
@@ -72,7 +81,9 @@ class Predictions:
         return replace(self, folds=tuple(kept))
 
 
-def saved_predictions(ratings: Ratings, runs: Sequence[Run], runs_dir: Path) -> list[Predictions]:
+def saved_predictions(
+    ratings: Ratings, cache: Cache, runs: Sequence[Run], runs_dir: Path
+) -> list[Predictions]:
     """Baselines come first, then models by backbone."""
     folds = defaultdict(list)
     medians: dict[tuple[str, ...], np.ndarray] = {}
@@ -85,7 +96,24 @@ def saved_predictions(ratings: Ratings, runs: Sequence[Run], runs_dir: Path) -> 
                 scores = saved[f"{part}/scores"].astype(float)
                 fold = FoldScores(run.fold, videos, scores, medians[train], run)
                 folds[run.model, part].append(fold)
-    return [Predictions(model, part, tuple(own)) for (model, part), own in folds.items()]
+    seen = {name: _pretrained_on(cache, *name) for name in cache.listed()}
+    return [
+        Predictions(model, part, tuple(own), seen.get((model.backbone or "", model.sampler)))
+        for (model, part), own in folds.items()
+    ]
+
+
+def _pretrained_on(cache: Cache, backbone: str, sampler: str | None) -> frozenset[str] | None:
+    """By content, so that renaming a video hides nothing."""
+    seen = cache.find("features", backbone, sampler).settings.get("encoder", {}).get("training")
+    if seen is None:
+        return None
+    contents = {own for part in ("train", "val") for own in seen.get(part, {}).get("videos", ())}
+    return frozenset(video for video, own in cache.identities.items() if own["content"] in contents)
+
+
+def exposure_note(backbone: str | None, seen: int, scored: int) -> str:
+    return f"The encoder {backbone} saw {seen} of these {scored} videos in pretraining."
 
 
 def true_scores(ratings: Ratings, videos: Iterable[str]) -> np.ndarray:

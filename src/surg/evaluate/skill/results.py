@@ -30,7 +30,7 @@ from surg.train.runs import Run
 def score_skill(study: Study, cache: Cache, runs: Sequence[Run], names: Names) -> Scored:
     ratings = _ratings(study)
     every, problems = [], []
-    for own in saved_predictions(ratings, runs, study.runs_dir):
+    for own in saved_predictions(ratings, cache, runs, study.runs_dir):
         if _is_finite(ratings, own):
             every.append(own)
         else:
@@ -45,6 +45,7 @@ def score_skill(study: Study, cache: Cache, runs: Sequence[Run], names: Names) -
     verdict = judge(ratings, [o for o in every if (o.model.split, o.part) == (UNSEEN, "test")])
     # The verdict's split is tabled only when no other was trained.
     rows, boards = score_boards(ratings, [o for o in every if o.model.split != UNSEEN] or every)
+    problems += [_exposed(row) for row in rows if row.part == "test" and row.details["encoder_saw"]]
     findings = Findings(study, cache, ratings, names, every, boards, verdict)
     return _scored(findings, [_with_standing(row, verdict) for row in rows], problems)
 
@@ -75,6 +76,15 @@ def _scored(findings: Findings, rows: Sequence[Row], problems: Sequence[Problem]
     return Scored(rows, tables, sections, summary, problems, findings.per_video, more)
 
 
+def _exposed(row: Row) -> Problem:
+    message = (
+        f"The encoder {row.model.backbone} saw {row.details['encoder_saw']} of the {row.n} test "
+        f"videos of the {row.model.split} split in pretraining, so its results there may flatter "
+        "it. For a clean test, pretrain on other footage: `surg pretrain --videos DIR`."
+    )
+    return Problem(message, notice=True)
+
+
 def _ratings(study: Study) -> Ratings:
     if not study.ratings or not study.ratings.targets:
         raise SurgError(
@@ -100,5 +110,6 @@ def _with_standing(row: Row, verdict: Verdict) -> Row:
                 for baseline, g in own.gains.items()
             }
             unseen = {"mae": own.mae, "mse": own.mse, "against": against}
+            unseen["encoder_saw"] = own.predictions.encoder_saw
             return replace(row, details={**row.details, "unseen": unseen})
     return replace(row, details={**row.details, "unseen": None})

@@ -45,6 +45,7 @@ def score(ratings: Ratings, predictions: Predictions) -> Row:
         "fold_numbers": sorted(seeds),
         "resampled": "trainees" if ratings.trainees else "videos",
         "groups": group_count,
+        "encoder_saw": predictions.encoder_saw,
         "dimensions": {
             name: dict(zip(METRICS, values.tolist(), strict=True))
             for name, values in zip(ratings.dimensions, by_dimension, strict=True)

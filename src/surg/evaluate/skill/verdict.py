@@ -9,6 +9,7 @@ from surg.evaluate.comparison import LEVEL, constant_errors, gain, p_value, trai
 from surg.evaluate.intervals import MIN_GROUPS, mean_defined
 from surg.evaluate.skill.predictions import (
     Predictions,
+    exposure_note,
     model_name,
     trainee_groups,
     true_scores,
@@ -72,9 +73,26 @@ def judge(ratings: Ratings, unseen: Sequence[Predictions]) -> Verdict:
     models = [standing for standing in standings if not standing.predictions.is_baseline]
     # A new video has no comments yet, so models that need them answer only if there are no others.
     blind = [model for model in models if model.predictions.model.setting != "comments"]
-    best = min(blind or models, key=lambda m: ("mean" in m.unbeaten, bool(m.unbeaten), m.mse))
+    # The same goes for those whose encoder was pretrained on the videos that they are judged by.
+    clean = [model for model in blind or models if not model.predictions.encoder_saw]
+    best = min(
+        clean or blind or models, key=lambda m: ("mean" in m.unbeaten, bool(m.unbeaten), m.mse)
+    )
     answer, headline = _answer(best)
-    return Verdict(answer, headline, _reasons(best, trainees, len(models)), standings, best)
+    reasons = [_reasons(best, trainees, len(models)), *exposures(standings)]
+    if clean and len(reasons) > 1:
+        reasons.append("Models on such an encoder do not count towards this answer.")
+    return Verdict(answer, headline, " ".join(reasons), standings, best)
+
+
+def exposures(standings: Sequence[Standing]) -> list[str]:
+    """A sentence for each encoder to which these trainees were not new."""
+    notes = (
+        exposure_note(own.model.backbone, own.encoder_saw, len(own.by_video))
+        for own in (standing.predictions for standing in standings)
+        if own.encoder_saw
+    )
+    return list(dict.fromkeys(notes))
 
 
 def cannot_tell(reason: str) -> Verdict:
@@ -125,6 +143,11 @@ def _standings(ratings: Ratings, every: Sequence[Predictions], videos: list[str]
 
 
 def _answer(best: Standing) -> tuple[str, str]:
+    if best.predictions.encoder_saw and "mean" not in best.unbeaten:
+        return "cannot tell", (
+            "We cannot tell whether a model can score a new trainee: one beats the average score, "
+            "but its encoder was pretrained on videos that it was tested on."
+        )
     if not best.unbeaten:
         return "yes", "Yes: a model beats the baselines on trainees that it has never seen."
     if "mean" in best.unbeaten:
@@ -146,8 +169,9 @@ def _reasons(best: Standing, trainees: int, compared: int) -> str:
     result = f"By a stricter test{allowing}, that {sure} ({chance} against `{hardest}`)."
     if best.gains["mean"].value <= 0:
         result = "Do not rely on its scores for a new trainee."
+    unseen = "their ratings" if best.predictions.encoder_saw else "them"
     return (
-        f"Each of {trainees} trainees was scored by a model that never saw them. The best, "
+        f"Each of {trainees} trainees was scored by a model that never saw {unseen}. The best, "
         f"{model_name(best.predictions.model)}, is off by {best.mae:.2f} points on average. "
         f"Its squared error is {comparisons}. {result}"
     )
