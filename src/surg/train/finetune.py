@@ -10,7 +10,7 @@ from pathlib import Path
 from surg.cache import Cache
 from surg.check import load
 from surg.device import resolve_device
-from surg.errors import SurgError, raise_errors
+from surg.errors import Problem, SurgError, raise_errors
 from surg.extract.encoders import find_encoder
 from surg.extract.features import cache_frames
 from surg.files import digest_files, new_folder
@@ -18,6 +18,7 @@ from surg.study.model import Study
 from surg.train.loop_processes import Processes, join_processes
 from surg.train.workflow.frames import FrameTable, Source
 from surg.train.workflow.grid import Grid, Input, Request, WorkflowTraining, require_known
+from surg.train.workflow.job import Head
 from surg.train.workflow.registry import HEADS
 from surg.video import LABELLED
 
@@ -39,7 +40,7 @@ def finetune(
     micro_batch: int | None = None,
     device: str = "auto",
 ) -> WorkflowTraining:
-    """Train CLIP and the label graph end to end, or the end-to-end `heads` that are named.
+    """Train CLIP and the label graph end to end, or the `heads` that are named, such as baselines.
 
     The same call resumes after a kill, and keeps runs that are up to date. Under `torchrun`, the
     processes share each batch. The encoder becomes the backbone `finetuned`.
@@ -57,18 +58,34 @@ def finetune(
             "`surg finetune` needs a workflow study, with labels for frames. For a skill study, "
             "run `surg train-heads` or `surg pretrain`."
         )
+    encoders = {name: find_encoder(str(h.backbone), start, study) for name, h in chosen.items()}
+    if start and len({encoder.has_text for encoder in encoders.values()}) > 1:
+        raise SurgError(
+            "--weights cannot be both a CLIP and a ResNet. Train those heads apart, or give each "
+            "backbone its `weights` under [encoders.NAME] in surg.toml."
+        )
     with join_processes(resolve_device(device)) as processes:
         grid = Grid(study, cache, request, lambda: processes)
         pixels = once(partial(_pixels, study, grid.table, processes))
         for name, head in chosen.items():
-            assert head.backbone
-            encoder = find_encoder(head.backbone, start, study)
+            encoder = encoders[name]
+            grid.result.problems += _unheeded(name, head, request, study)
             facts = {"encoder": encoder.settings(), "weights": digest_files(encoder.files)}
             given = Input(head.backbone, pixels, facts["encoder"].get("training", {}), facts)
             runs = grid.update(name, given, grid.clean_folds(given))
             if runs and head.by_default and processes.leads:
                 _publish(study, grid.result, runs[0].details["encoder"])
     return grid.result if processes.leads else WorkflowTraining()
+
+
+def _unheeded(name: str, head: Head, request: Request, study: Study) -> list[Problem]:
+    """Options serve several heads at once, so one that a head lacks is only pointed out."""
+    assert head.recipe
+    own = head.recipe(study.settings).model_dump()
+    given = [key for key, value in request.overrides.items() if value is not None]
+    options = [key.replace("_", "-") for key in given if key not in own]
+    options += ["loss"] * (head.own_loss and bool(set(request.losses) - {head.loss}))
+    return [Problem(f"--{option} does not apply to '{name}'.", notice=True) for option in options]
 
 
 def _pixels(study: Study, table: FrameTable, processes: Processes) -> Source:

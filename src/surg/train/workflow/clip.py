@@ -1,6 +1,7 @@
 """The paper's model: both towers of CLIP, trained together with the label graph."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from surg.errors import SurgError
 from surg.extract.encoders import find_encoder
 from surg.extract.encoders.clip import Clip, load_clip
 from surg.files import new_folder, write_json
+from surg.study.settings.workflow_heads import GraphRecipe
 from surg.train.workflow import exposure
 from surg.train.workflow.graph import Classifier, Gcn, Readout, cosine_vectors
 from surg.train.workflow.job import Job, Trained
@@ -24,7 +26,7 @@ def starting_clip(job: Job) -> Clip:
     """The job's CLIP, with everything that its recipe keeps fixed frozen."""
     assert job.model.backbone
     clip = load_clip(find_encoder(job.model.backbone, job.weights, job.study))
-    model, last = clip.model, job.recipe.last_blocks
+    model, last = clip.model, getattr(job.recipe, "last_blocks", None)
     if not isinstance(model, open_clip.CLIP) or model.text_pool_type != "argmax":
         raise SurgError(
             f"{job.weights or job.model.backbone} has a text tower of another kind than CLIP's, "
@@ -56,46 +58,74 @@ def encode_prompts(model: Any, tokens: Tensor, embedded: Tensor | None = None) -
     return project(pooled) if isinstance(project, nn.Linear) else pooled @ project
 
 
+def context_tokens(clip: Clip, prompts: Sequence[str], count: int) -> Tensor:
+    """Each prompt with `count` placeholders instead of its "a photo of"."""
+    texts = (re.sub(r"^a photo of ", "", prompt, flags=re.IGNORECASE) for prompt in prompts)
+    return clip.tokenize(["x " * count + text for text in texts])
+
+
+def encode_in_context(model: Any, tokens: Tensor, context: Tensor) -> Tensor:
+    """Encode `context_tokens`, with `context` (prompts, count, token width) in the placeholders."""
+    embedded = model.token_embedding(tokens)
+    parts = embedded[:, :1], context.to(embedded.dtype), embedded[:, 1 + context.shape[1] :]
+    return encode_prompts(model, tokens, torch.cat(parts, 1))
+
+
 class ClipClassifier(Classifier):
+    """Logits are `scale` times a cosine. Without one, CLIP's own scale goes on learning."""
+
     tokens: Tensor
 
-    def __init__(self, clip: Clip, job: Job, *, graph: bool) -> None:
+    def __init__(
+        self,
+        clip: Clip,
+        prompts: Sequence[str],
+        scale: float | None = None,
+        graph: GraphRecipe | None = None,
+    ) -> None:
         super().__init__(Readout())
-        self.model, self.prepare, self.scale = clip.model, clip.prepare, job.recipe.scale
-        self.register_buffer("tokens", clip.tokenize(job.labels.prompts), persistent=False)
+        self.model, self.prepare, self.scale = clip.model, clip.prepare, scale
+        self.model.logit_scale.requires_grad_(scale is None)
+        self.register_buffer("tokens", clip.tokenize(prompts), persistent=False)
         self.gcn: nn.Module = nn.Identity()
         if graph:
             with torch.no_grad():
-                self.gcn = Gcn(encode_prompts(self.model, self.tokens), job.recipe)
+                self.gcn = Gcn(encode_prompts(self.model, self.tokens), graph)
 
     def embed(self, frames: Tensor) -> Tensor:
         return self.model.encode_image(self.prepare(frames))
 
+    def embed_labels(self) -> Tensor:
+        return encode_prompts(self.model, self.tokens)
+
     def label_vectors(self) -> Tensor:
-        return cosine_vectors(self.gcn(encode_prompts(self.model, self.tokens)), self.scale)
+        scale = self.scale or self.model.logit_scale.exp()
+        return cosine_vectors(self.gcn(self.embed_labels()), scale)
 
 
 def finetuned(job: Job) -> Iterator[Trained]:
-    return _finetune(job, graph=True)
+    return finetune_clip(job, job.recipe.scale, job.recipe)
 
 
 def finetuned_no_gcn(job: Job) -> Iterator[Trained]:
-    return _finetune(job, graph=False)
+    return finetune_clip(job, job.recipe.scale)
 
 
-def _finetune(job: Job, *, graph: bool) -> Iterator[Trained]:
+def finetune_clip(
+    job: Job, scale: float | None = None, graph: GraphRecipe | None = None
+) -> Iterator[Trained]:
     clip = starting_clip(job)
-    for trained in learn(job, lambda: ClipClassifier(clip, job, graph=graph)):
-        yield save_encoder(job, clip, trained)
+    for trained in learn(job, lambda: ClipClassifier(clip, job.labels.prompts, scale, graph)):
+        yield save_encoder(job, clip.save, trained)
 
 
-def save_encoder(job: Job, clip: Clip, trained: Trained) -> Trained:
-    """Keep the towers as they are now, as a backbone for `extract` and `predict`."""
+def save_encoder(job: Job, save: Callable[[Path], None], trained: Trained) -> Trained:
+    """Keep the encoder as it is now, as a backbone for `extract` and `predict`."""
     kept = f"epoch-{trained.details['best_epoch']}" + "-averaged" * trained.details["averaged"]
     folder = Path("encoders") / f"{job.model.head}-{job.key}-{kept}"
     if job.meet().leads:
         with new_folder(job.study.runs_dir / folder, replace=True) as draft:
-            clip.save(draft)
+            save(draft)
             seen = exposure.exposure(job.labels, job.cache, job.fold, job.seen)
             write_json(draft / exposure.FILE_NAME, seen)
     return replace(trained, details=trained.details | {"encoder": folder.as_posix()})

@@ -1,7 +1,7 @@
 """A study's labelled frames as one table, whose rows are served as features or as pixels."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from surg.cache import Arrays
 from surg.errors import SurgError
-from surg.study.model import Labels
+from surg.study.model import Labels, Task
 from surg.video import SIZE
 
 Source = Callable[[np.ndarray], np.ndarray]  # rows -> their features or pixels
@@ -40,6 +40,17 @@ class FrameTable:
         """(rows, labels) bool: is the label's task labelled on this frame?"""
         tasks = np.concatenate([frames.observed for frames in self.labels.videos.values()])
         return tasks.repeat([len(task.columns) for task in self.labels.tasks], axis=1)
+
+    def of_task(self, task: Task) -> "FrameTable":
+        """The same rows, with the columns of one task."""
+        labels, index = self.labels, self.labels.tasks.index(task)
+        own = slice(task.columns.start, task.columns.stop)
+        videos = {
+            video: replace(f, positives=f.positives[:, own], observed=f.observed[:, [index]])
+            for video, f in labels.videos.items()
+        }
+        alone = replace(task, columns=range(len(task.columns)))
+        return FrameTable(Labels((alone,), labels.names[own], labels.prompts[own], videos))
 
     def rows(self, videos: Iterable[str]) -> np.ndarray:
         spans = [self.spans[video] for video in videos]

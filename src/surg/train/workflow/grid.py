@@ -153,8 +153,8 @@ class Grid:
             return
         request = self.request
         losses = [head.loss] if head.own_loss or not request.losses else request.losses
-        checkpoints = dict.fromkeys(request.checkpoints or [*CHECKPOINTS][:1])
-        for loss, labels in dict.fromkeys(product(losses, request.labels or LABELS[:1])):
+        checkpoints = dict.fromkeys(request.checkpoints or [head.checkpoint])
+        for loss, labels in dict.fromkeys(product(losses, request.labels or [head.labels])):
             yield [replace(base, loss=loss, labels=labels, checkpoint=own) for own in checkpoints]
 
     def _train(self, head: Head, given: Input, fold: Fold, recipe: Any, due: list[Run]) -> None:

@@ -1,7 +1,7 @@
 """What a workflow head is given, what it gives back, and the record that registers it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from surg.cache import Cache
-from surg.study.model import Fold, Labels, Study
+from surg.study.model import Fold, Labels, Study, Task
 from surg.study.settings import Settings
 from surg.study.settings.base import Section
 from surg.train.runs import Model
@@ -30,9 +30,12 @@ class Head:
     recipe: Callable[[Settings], Section] | None = None  # None: nothing is trained
     loss: str | None = None  # the default
     own_loss: bool = False  # the loss is part of the method, and --loss leaves it alone
+    labels: str = "partial"  # a default, as is the checkpoint
+    checkpoint: str = "map"
     by_default: bool = False
     backbone: str | None = None  # the encoder that a head on pixels starts from
     # (saved weights, one surgery's features in time order) -> logits. None: it cannot predict.
+    # A head whose runs have a `time_step` among their details also gets the frames' times.
     apply: str | None = "surg.train.workflow.readout:apply"
 
 
@@ -53,6 +56,12 @@ class Job:
     key: str  # names all that decides the result
     weights: str | None  # `--weights`, for a head on pixels
     seen: Exposure  # by the encoder, before this job
+    task: Task | None = None  # see `for_task`
+
+    def for_task(self, task: Task) -> "Job":
+        """The same job for a model of one task, with that task's frames and labels alone."""
+        key = f"{self.key}-{self.labels.tasks.index(task) + 1}"
+        return replace(self, table=self.table.of_task(task), key=key, task=task)
 
     @property
     def labels(self) -> Labels:
@@ -61,16 +70,21 @@ class Job:
     @property
     def title(self) -> str:
         words = [self.model.head, self.model.backbone, self.model.loss, self.model.labels]
-        return f"{' '.join(filter(None, words))}, fold {self.fold.number}, seed {self.seed}"
+        task = f", {self.task.name}" if self.task else ""
+        return f"{' '.join(filter(None, words))}{task}, fold {self.fold.number}, seed {self.seed}"
 
     @property
     def unfinished(self) -> Path:
         """Where a long training keeps its state, until its runs are saved."""
-        return self.study.runs_dir / "unfinished" / f"{self.model.head}-{self.key}"
+        whole, _, task = self.key.partition("-")
+        return self.study.runs_dir / "unfinished" / f"{self.model.head}-{whole}" / task
 
     @cached_property
     def rows(self) -> dict[str, np.ndarray]:
-        return {part: self.table.rows(getattr(self.fold, part)) for part in PARTS}
+        rows = {part: self.table.rows(getattr(self.fold, part)) for part in PARTS}
+        if self.task:
+            return {part: own[self.table.observed[own, 0]] for part, own in rows.items()}
+        return rows
 
     @cached_property
     def single(self) -> np.ndarray:
@@ -80,6 +94,13 @@ class Job:
     def given(self) -> np.ndarray:
         """The positives that the model may learn from, for every row of the table."""
         return self.single if self.model.labels == "single" else self.table.positive
+
+    @property
+    def dropped_positives(self) -> float:
+        """The share of the training frames' positives that single-positive labels lose."""
+        rows = self.rows["train"]
+        positives = self.table.positive[rows].sum()
+        return float((positives - self.single[rows].sum()) / max(1, positives))
 
     def prompts(self) -> np.ndarray:
         assert self.model.backbone

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from surg.study.settings.workflow_heads import EndToEnd, Recipe
-from surg.train.loop import Engine, Training, cosine, fit, shuffled
+from surg.train.loop import Engine, Schedule, Training, cosine, fit, shuffled
 from surg.train.workflow.frames import CHUNK
 from surg.train.workflow.job import HELD_OUT, Job, Trained
 from surg.train.workflow.losses import Loss, Targets
@@ -20,6 +20,7 @@ from surg.train.workflow.validation import pooled_map
 PAPER_DECAY = 0.82 ** (1 / 641)
 LEAST_STEPS = 300
 READERS = 2
+NORMALISED_BATCH = 128  # frames a pass, where batch normalisation makes their number matter
 
 
 def learn(
@@ -32,17 +33,15 @@ def learn(
     `adapt` may replace the optimiser, the schedule, the batches or anything else. A network with
     an `export()` has that saved as the run's weights.
     """
-    torch.manual_seed(job.seed)
-    engine = _engine(job)
-    lesson = _Lesson(job, build().to(engine.device), engine)
-    training = adapt(lesson.training())
+    lesson = Lesson.of(job, build)
+    training, engine = adapt(lesson.training()), lesson.engine
     state = fit(training, engine)
-    rows = job.rows["train"]
-    details = {"steps": training.epochs * len(training.batches(0))}
+    details: dict[str, object] = {"steps": training.epochs * len(training.batches(0))}
     details |= {"precision": str(engine.dtype).removeprefix("torch.")}
+    if isinstance(job.recipe, EndToEnd):
+        details |= {"micro_batch": engine.micro_batch, "processes": engine.processes.count}
     if job.model.labels == "single":
-        dropped = 1 - job.single[rows].sum() / max(1, job.table.positive[rows].sum())
-        details["dropped_positives"] = float(dropped)
+        details["dropped_positives"] = job.dropped_positives
     for checkpoint in job.checkpoints:
         best = state.restore(checkpoint)
         lesson.network.eval()
@@ -75,22 +74,43 @@ def weight_groups(network: nn.Module, weight_decay: float) -> list[dict[str, obj
     ]
 
 
-def _engine(job: Job) -> Engine:
+def one_cycle(share: float = 1.0, warm_up: float = 0.2) -> Schedule:
+    """The first `share` of a cycle: half a cosine up from a 25th of the peak, and half one down."""
+
+    def factor(done: float) -> float:
+        if (done := done * share) < warm_up:
+            return 1 - (1 - 1 / 25) * cosine(0)(done / warm_up)
+        return cosine(warm_up)(done)
+
+    return factor
+
+
+def _engine(job: Job, network: nn.Module) -> Engine:
     engine, recipe = Engine(job.meet(), job.recipe.precision, CHUNK), job.recipe
     if not isinstance(recipe, EndToEnd):
         return engine
     micro_batch = 8
-    if engine.device.type == "cuda":  # ViT-L/14 holds 9 GB of state and 0.25 GB a frame
+    if any(isinstance(part, nn.BatchNorm2d) for part in network.modules()):
+        micro_batch = NORMALISED_BATCH
+    elif engine.device.type == "cuda":  # ViT-L/14 holds 9 GB of state and 0.25 GB a frame
         gigabytes = torch.cuda.get_device_properties(engine.device).total_memory / 1e9
         micro_batch = 2 ** int(math.log2(np.clip((gigabytes - 10) / 0.4, 4, 128)))
     return replace(engine, micro_batch=recipe.micro_batch or micro_batch, readers=READERS)
 
 
 @dataclass(frozen=True)
-class _Lesson:
+class Lesson:
+    """A job's network, and what the loop needs to train and score it."""
+
     job: Job
     network: nn.Module
     engine: Engine
+
+    @classmethod
+    def of(cls, job: Job, build: Callable[[], nn.Module]) -> "Lesson":
+        torch.manual_seed(job.seed)
+        engine = _engine(job, network := build())
+        return cls(job, network.to(engine.device), engine)
 
     def training(self) -> Training:
         job, recipe = self.job, self.job.recipe
@@ -107,11 +127,14 @@ class _Lesson:
             load=lambda rows, epoch: (self._frames(rows), self._targets(given, rows, epoch)),
             loss=lambda network, batch, _: loss(network(batch[0]).float(), batch[1]),
             seed=job.seed,
+            mean=LOSSES[str(job.model.loss)].mean,
             validate=self._validate,
             keep={name: CHECKPOINTS[name] for name in job.checkpoints},
         )
         if recipe.schedule == "cosine":
             training = replace(training, schedule=cosine())
+        elif recipe.schedule == "one-cycle":
+            training = replace(training, schedule=one_cycle(recipe.cycle_share))
         if recipe.averaging:  # over at most a fifth of training, or a short one's would not move
             decay = min(PAPER_DECAY, max(0, 1 - 5 / (epochs * len(batches(0)))))
             training = replace(training, average_decay=decay)
@@ -130,9 +153,18 @@ class _Lesson:
         measures = {"map": pooled_map(job.table.positive[rows], logits, counted)}
         scores = self._tensor(logits)
         for name, positive in {"partial": job.table.positive, "single": job.single}.items():
-            loss = self._loss()(scores, self._targets(positive, rows, epoch))
-            measures[f"{name}-loss"] = loss.item() / len(rows)
+            measures[f"{name}-loss"] = self._mean_loss(scores, self._targets(positive, rows, epoch))
         return measures
+
+    def _mean_loss(self, logits: Tensor, targets: Targets) -> float:
+        loss = self._loss()
+        if not LOSSES[str(self.job.model.loss)].mean:
+            return loss(logits, targets).item() / max(1, len(logits))
+        return sum(
+            loss(logits, replace(targets, tasks=(task,))).item()
+            / max(1, int(targets.observed[:, task.columns.start].sum()))
+            for task in targets.tasks
+        )
 
     def _loss(self) -> Loss:
         return resolve_name(LOSSES[str(self.job.model.loss)].function)

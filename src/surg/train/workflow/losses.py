@@ -1,7 +1,7 @@
 """Losses for frames whose labels are incomplete. Each is summed over frames and labels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -12,6 +12,8 @@ from surg.study.model import Task
 MARGIN = 1.0
 HILL_LAMBDA = 1.5
 SPLC_THRESHOLD = 0.6
+ASYMMETRIC_SHIFT = 0.05
+VLPL_THRESHOLD = 0.3
 
 
 @dataclass(frozen=True)
@@ -71,3 +73,36 @@ def cross_entropy(logits: Tensor, targets: Targets) -> Tensor:
             likelihood = logsigmoid(torch.where(positive, own, -own))
         total = total - (likelihood * targets.observed[:, columns]).sum()
     return total
+
+
+def mean_cross_entropy(logits: Tensor, targets: Targets) -> Tensor:
+    """As `cross_entropy`, with a several-of task's terms averaged over its labels."""
+    total = logits.new_zeros(())
+    for task in targets.tasks:
+        terms = 1 if task.kind == "one-of" else len(task.columns)
+        total = total + cross_entropy(logits, replace(targets, tasks=(task,))) / terms
+    return total
+
+
+def asymmetric(logits: Tensor, targets: Targets) -> Tensor:
+    """DualCoOp's. Negatives under p = 0.05 cost nothing, and no gradient flows through weights."""
+    p = logits.sigmoid()
+    shifted = (p - ASYMMETRIC_SHIFT).clamp(min=0)
+    positive = (1 - p).detach() * logsigmoid(logits)
+    negative = shifted.detach().square() * torch.log1p(-shifted)
+    return -torch.where(targets.positive, positive, negative).sum()
+
+
+def vlpl(logits: Tensor, targets: Targets) -> Tensor:
+    """Keeps unlabelled entries uncertain.
+
+    From the second epoch on, the likely ones are soft positives, and each frame's lowest tenth is
+    left out.
+    """
+    p, log_p, log_not_p = logits.sigmoid(), logsigmoid(logits), logsigmoid(-logits)
+    unlabelled = 0.2 * (p * log_p + (1 - p) * log_not_p)
+    if targets.epoch > 0:
+        pseudo = -0.7 * (0.9 * log_p + 0.1 * log_not_p)
+        lowest = logits.topk(logits.shape[1] // 10, largest=False).indices
+        unlabelled = torch.where(p > VLPL_THRESHOLD, pseudo, unlabelled).scatter(1, lowest, 0)
+    return torch.where(targets.positive, -log_p, unlabelled).sum()

@@ -16,3 +16,8 @@ def apply(weights: Mapping[str, np.ndarray], features: np.ndarray) -> np.ndarray
     """Logits (frames, labels) of features (frames, width)."""
     frames = unit((features - weights["mean"]) / weights["spread"])
     return frames @ weights["vectors"].T + weights["bias"]
+
+
+def linear(weights: Mapping[str, np.ndarray], features: np.ndarray) -> np.ndarray:
+    """As `apply`, for a head that takes the features as they are."""
+    return features @ weights["vectors"].T + weights["bias"]

@@ -6,6 +6,7 @@ from typing import Literal
 from surg.train.workflow.job import Head
 
 _HERE = "surg.train.workflow."
+_BASELINES = _HERE + "baselines."
 
 HEADS = {
     "prevalence": Head(_HERE + "untrained:prevalence", "nothing", by_default=True, apply=None),
@@ -18,6 +19,14 @@ HEADS = {
         _HERE + "frozen:gcn", "prompts", lambda settings: settings.gcn, "hill", by_default=True
     ),
     "no-gcn": Head(_HERE + "frozen:no_gcn", "prompts", lambda settings: settings.gcn, "hill"),
+    "temporal-causal": Head(
+        _HERE + "temporal:causal", "features", lambda settings: settings.temporal, "cross-entropy",
+        own_loss=True, apply=_HERE + "temporal_network:apply",
+    ),
+    "temporal-offline": Head(
+        _HERE + "temporal:offline", "features", lambda settings: settings.temporal, "cross-entropy",
+        own_loss=True, apply=_HERE + "temporal_network:apply",
+    ),
     "finetuned": Head(
         _HERE + "clip:finetuned", "pixels", lambda settings: settings.finetune, "hill",
         by_default=True, backbone="clip",
@@ -26,6 +35,34 @@ HEADS = {
         _HERE + "clip:finetuned_no_gcn", "pixels", lambda settings: settings.finetune, "hill",
         backbone="clip",
     ),
+    "resnet50-per-task": Head(
+        _BASELINES + "per_task:resnet", "pixels",
+        lambda settings: settings.baselines.resnet50_per_task, "mean-cross-entropy",
+        own_loss=True, backbone="resnet50-v1", apply=None,
+    ),
+    "clip-per-task": Head(
+        _BASELINES + "per_task:clip", "pixels",
+        lambda settings: settings.baselines.clip_per_task, "mean-cross-entropy",
+        own_loss=True, backbone="clip", apply=None,
+    ),
+    "resnet50-multitask": Head(
+        _BASELINES + "resnet:multitask", "pixels",
+        lambda settings: settings.baselines.resnet50_multitask, "mean-cross-entropy",
+        own_loss=True, checkpoint="partial-loss", backbone="resnet50-v1",
+        apply=_HERE + "readout:linear",
+    ),
+    "dualcoop": Head(
+        _BASELINES + "dualcoop:train", "pixels", lambda settings: settings.baselines.dualcoop,
+        "asymmetric", own_loss=True, labels="single", backbone="clip-rn50", apply=None,
+    ),
+    "vlpl": Head(
+        _HERE + "clip:finetuned_no_gcn", "pixels", lambda settings: settings.baselines.vlpl,
+        "vlpl", own_loss=True, labels="single", backbone="clip",
+    ),
+    "hspnet": Head(
+        _BASELINES + "hspnet:train", "pixels", lambda settings: settings.baselines.hspnet,
+        "splc", labels="single", backbone="clip-rn50",
+    ),
 }  # fmt: skip
 
 
@@ -33,6 +70,7 @@ HEADS = {
 class NamedLoss:
     function: str  # a `losses.Loss`
     masks: bool = False  # other tasks' labels are left out, in validation too
+    mean: bool = False  # a step descends the mean over frames, and validation adds the tasks' means
 
 
 LOSSES = {
@@ -41,9 +79,12 @@ LOSSES = {
     "wan": NamedLoss(_HERE + "losses:wan"),
     "masked": NamedLoss(_HERE + "losses:masked", masks=True),
     "cross-entropy": NamedLoss(_HERE + "losses:cross_entropy", masks=True),
+    "mean-cross-entropy": NamedLoss(_HERE + "losses:mean_cross_entropy", masks=True, mean=True),
+    "asymmetric": NamedLoss(_HERE + "losses:asymmetric"),
+    "vlpl": NamedLoss(_HERE + "losses:vlpl"),
 }
 
-LABELS = ("partial", "single")  # the first is the default, as is the first checkpoint
+LABELS = ("partial", "single")
 CHECKPOINTS: dict[str, Literal["highest", "lowest"]] = {
     "map": "highest",
     "partial-loss": "lowest",
