@@ -53,6 +53,11 @@ def choose_predictor(
     assert study.labels
     inputs = remembered(partial(fingerprints, study, cache))
     able = [name for name, own in HEADS.items() if own.apply]
+    if head in HEADS and head not in able:
+        raise SurgError(
+            f"'{head}' is a baseline for `surg evaluate`, and cannot draw timelines. "
+            "Name another head, or none."
+        )
     saved = [run for run in load_runs(study.runs_dir) if run.model.head in able]
     if not (runs := [run for run in saved if run.inputs == inputs(run.model)]):
         why = "Labels or features changed after training" if saved else "No model is trained yet"

@@ -117,6 +117,7 @@ class Result:
         details = {
             "other_metrics": {n: e.value for n, e in self.estimates.items() if n not in official},
             "variant": self.scorer.variant,
+            "model_variant": self.trials[0].details.get("variant"),
             "classes": self.scorer.classes(self.videos),
             "videos": len(self.videos),
             "surgeries": len(self.groups),

@@ -14,6 +14,7 @@ from surg.evaluate.tables import Cell, Estimate, Table
 from surg.evaluate.workflow.combine import Result
 from surg.study.model import Labels
 from surg.study.workflow.official import TEST_SETS
+from surg.train.workflow.registry import HEADS
 
 FROZEN = (
     "Rows marked 'frozen' are light heads on cached features. The published figures come from "
@@ -42,7 +43,7 @@ def result_tables(results: Sequence[Result], labels: Labels, part: str) -> list[
         ).items():
             title = TITLES.get(task, task) + " with a temporal head" * temporal
             tables.append(_task_table(title + suffix, rows, labels))
-        set_ups = [r for r in own if r.model.loss and r.model.labels and not is_temporal(r)]
+        set_ups = [r for r in own if r.model.loss and r.model.labels and not _has_own_loss(r)]
         if len({(r.model.loss, r.model.labels, r.model.checkpoint) for r in set_ups}) > 1 or any(
             r.model.labels == "single" for r in set_ups
         ):
@@ -96,15 +97,22 @@ def is_temporal(result: Result) -> bool:
     return result.model.head.startswith("temporal")
 
 
+def _has_own_loss(result: Result) -> bool:
+    """Such a head is a method of its own, and no set-up to compare."""
+    return result.model.head in HEADS and HEADS[result.model.head].own_loss
+
+
 def name_of(result: Result) -> str:
-    set_up = ", ".join(filter(None, [result.model.loss, result.model.labels]))
+    loss = None if _has_own_loss(result) else result.model.loss
+    set_up = ", ".join(filter(None, [loss, result.model.labels]))
     return _head(result) + f" ({set_up})" * bool(set_up)
 
 
 def encoder_of(result: Result) -> str:
     if result.frozen is None:
         return ""
-    return f"{result.model.backbone}, {'frozen' if result.frozen else 'fine-tuned'}"
+    usual = "frozen" if result.frozen else "fine-tuned"
+    return f"{result.model.backbone}, {result.trials[0].details.get('encoder_state', usual)}"
 
 
 def _head(result: Result) -> str:
