@@ -16,7 +16,7 @@ from surg.cache.entry import (
     read_group,
     write_group,
 )
-from surg.files import digest, new_folder, remove, slug
+from surg.files import digest, new_folder, remove, rename, slug
 
 DAMAGED = ".damaged"
 
@@ -91,7 +91,7 @@ class EntrySet:
         """Hide a damaged entry from readers, and mark it for rebuilding."""
         self.unmark(key)
         with suppress(FileNotFoundError):  # another process was quicker
-            entry.path.rename(self._mark(key))
+            rename(entry.path, self._mark(key))
         self._folders.pop(key, None)
 
     def unmark(self, key: str) -> None:
@@ -106,7 +106,7 @@ class EntrySet:
         return marks | {key: entry.path for key, entry in self.entries().items()}
 
     def damaged_keys(self) -> list[str]:
-        return sorted(path.stem for path in self.path.glob(f"*{DAMAGED}"))
+        return sorted(path.stem for path in self.path.glob(f"[!.]*{DAMAGED}"))
 
     def _entry_path(self, key: str, label: str) -> Path:
         return self.path / self._folders.get(key, f"{slug(label)}-{key}")

@@ -15,7 +15,7 @@ from surg.errors import Problem, SurgError, raise_errors, unknown
 from surg.extract.decode import Decoding
 from surg.extract.encoders import Encoder, find_encoder
 from surg.extract.encoders.checkpoint import read_json
-from surg.files import digest, digest_files, leftovers, new_folder, remove, write_json
+from surg.files import digest, digest_files, leftovers, new_folder, remove, rename, write_json
 from surg.progress import log
 from surg.study.model import Study
 from surg.study.settings.pretrain import PretrainRecipe
@@ -99,9 +99,9 @@ def pretrain(
     if not is_current:
         trained = {v["id"]: v["content"] for v in plan["videos"] if not v["held_out"]}
         record = {"key": digest(facts), **facts, "videos": trained, "curves": curves}
+        draw_rebuilt(lesson, out.with_suffix(".png"))
         lines += _publish(model, out, record, start)
         remove(unfinished)
-        draw_rebuilt(lesson, out.with_suffix(".png"))
     problems = [Problem(**problem) for problem in plan["problems"]]
     curves = read_json(out / RECORD)["curves"]
     lines += [
@@ -172,7 +172,7 @@ def _publish(model: Any, out: Path, record: Json, start: Encoder | None) -> list
         if out.exists():
             aside = out.parent / "superseded" / f"{NAME}-{digest(out.stat().st_mtime_ns)}"
             aside.parent.mkdir(exist_ok=True)
-            out.rename(aside)
+            rename(out, aside)
             lines.append(f"Moved the earlier encoder to {aside}")
     return lines
 
