@@ -41,7 +41,7 @@ def predict_workflow(
     seen = {video for run in predictor.runs for video in run.videos["train"] + run.videos["val"]}
     contents = {cache.identities[video]["content"] for video in seen}
     timelines = []
-    with TemporaryDirectory(prefix="surg-") as scratch:
+    with TemporaryDirectory(prefix="surg-", ignore_cleanup_errors=True) as scratch:
         made, failures = _encode(predictor, videos, Path(scratch), study, cache, device)
         features = made.features(made.listed()[0][0]) if made.listed() else {}
         for video in (video for video in videos if video.id in features):
