@@ -92,3 +92,13 @@ def test_it_cannot_tell_without_enough_trainees_folds_or_separation():
         verdict = judge(*study)
         assert verdict.answer == "cannot tell"
         assert reason in verdict.reasons
+
+
+def test_an_encoder_that_saw_the_videos_earns_no_yes():
+    ratings, (*baselines, good, noise) = simulate(np.random.default_rng(1), models=2, signal=0.95)
+    assert judge(ratings, [*baselines, good]).answer == "yes"
+    exposed = replace(good, pretrained_on=frozenset(["clip0000", "clip0001", "elsewhere"]))
+    alone, beside = (judge(ratings, [*baselines, exposed, *more]) for more in ([], [noise]))
+    assert alone.answer == "cannot tell" and "pretrained" in alone.headline
+    assert beside.best.predictions is noise
+    assert all("saw 2 of these 80 videos" in own.reasons for own in (alone, beside))

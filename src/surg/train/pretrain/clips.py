@@ -94,7 +94,7 @@ def _write(target: EntrySet, source: Source, decoding: Decoding, stop: threading
             if stop.is_set():
                 raise SurgError("Interrupted.")
             jpegs = [_jpeg(pixels) for pixels in window.pixels]
-            clip = {
+            clip: dict[str, np.ndarray] = {
                 "jpeg": np.frombuffer(b"".join(jpegs), np.uint8),
                 "offsets": np.cumsum([[stored, *map(len, jpegs)]], axis=1, dtype=np.int64),
                 "times": window.times[None],

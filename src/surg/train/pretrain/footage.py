@@ -14,7 +14,6 @@ from surg.extract.threads import cpu_threads
 from surg.progress import progress
 from surg.study.model import Study
 from surg.study.opening import absolute
-from surg.study.settings import Settings
 from surg.study.splits import BY_TRAINEE, TooSmall, skill_folds
 from surg.study.videos import find_files
 from surg.study.workflow.splits import workflow_folds
@@ -100,7 +99,7 @@ def _whole(video: Video) -> Video:
 def _videos_in(folder: Path, study: Study, problems: list[Problem]) -> list[Video]:
     if not folder.is_dir():
         raise SurgError(f"{folder} is not a folder. Give --videos the folder that holds them.")
-    found = find_files(folder, Settings(data=[folder], video=study.settings.video))
+    found = find_files(folder, study.settings.model_copy(update={"data": [folder]}))
     problems += found.problems
     return list(found.videos.values())
 

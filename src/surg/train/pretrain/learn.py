@@ -54,7 +54,7 @@ class ClipTable:
         return np.setdiff1d(np.flatnonzero(~np.repeat(self.left_out, self.counts)), self.held_out)
 
     def locate(self, row: int) -> tuple[Entry, int]:
-        video = self.ends.searchsorted(row, "right")
+        video = int(self.ends.searchsorted(row, "right"))
         return self.entries[video], row - self.ends[video] + self.counts[video]
 
 
@@ -74,7 +74,7 @@ class Lesson:
         recipe, weights = self.recipe, list(self.model.named_parameters())
         assert recipe.epochs and recipe.batch_size and recipe.learning_rate
         decayed = {name for name, w in weights if w.ndim > 1 and name != "mask_token"}
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [w for name, w in weights if name in decayed]},
             {"params": [w for name, w in weights if name not in decayed], "weight_decay": 0.0},
         ]

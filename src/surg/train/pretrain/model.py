@@ -98,7 +98,8 @@ def crop_box(rng: np.random.Generator) -> tuple[float, float, float, float]:
 def clip_pixels(
     frames: Sequence[Image.Image], size: int, box: tuple[float, float, float, float] | None
 ) -> np.ndarray:
-    return np.stack([f.resize((size, size), Image.Resampling.BILINEAR, box) for f in frames])
+    resized = (frame.resize((size, size), Image.Resampling.BILINEAR, box) for frame in frames)
+    return np.stack([np.asarray(frame) for frame in resized])
 
 
 def tubelets(pixels: Tensor, config: Any) -> Tensor:
