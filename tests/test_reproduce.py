@@ -43,7 +43,7 @@ def stamps(folder):
     return {path: path.stat().st_mtime_ns for path in folder.glob("runs/*/fold-*/run.json")}
 
 
-def rated_study(folder, videos=6):
+def rated_study(folder, videos=4):
     rows = [[f"v{n}", 1 + n % 5, f"Synthetic remark {n}"] for n in range(videos)]
     write_sheet(folder / "ratings.csv", [["video", "Flow", "comment"], *rows])
     return folder
@@ -53,7 +53,7 @@ def test_the_skill_grid_goes_on_past_a_missing_backbone_and_then_adds_it(tmp_pat
     use_tiny_inception(tmp_path, monkeypatch)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     (folder := tmp_path / "study").mkdir()
-    for number in range(6):
+    for number in range(4):
         write_video(folder / "videos" / f"v{number}.mp4", count=16, seed=number)
     (rated_study(folder) / "surg.toml").write_text(
         f"[paper]\nwidth = 8\nregressor_width = 4\n[split]\nfolds = 2\n"
@@ -85,11 +85,13 @@ def test_the_workflow_grid_gives_the_papers_tables(tmp_path):
     folder = write_study(tmp_path, "c80", "t50", "endoscapes")
     checkpoints.clip(clip := tmp_path / "clip", image_size=8, patch_size=8, layers=1, width=8)
     weights = {"clip": clip, "clip-rn50": clip, "resnet50-v1": checkpoints.checkpoint("resnet50")}
-    options = {"weights": weights, "epochs": 1, "device": "cpu"}
-    surg.reproduce("workflow", folder, only=["finetuned-no-gcn"], seeds=2, **options)
+    options = {"epochs": 1, "device": "cpu"}
+    surg.finetune(
+        folder, heads=["finetuned-no-gcn"], labels=["single"], weights=clip, seeds=2, **options
+    )
     done = stamps(folder)
-    result = surg.reproduce("workflow", folder, seeds=1, **options)
-    assert not messages(result) and done.items() < stamps(folder).items()
+    result = surg.reproduce("workflow", folder, weights=weights, seeds=1, **options)
+    assert not messages(result) and len(done) == 2 and done.items() < stamps(folder).items()
     for task, title in {"phase": "phases", "cvs": "critical", "triplet": "action"}.items():
         rows = [r.model for r in result.evaluation.rows if (r.task, r.part) == (task, "test")]
         assert {m.head for m in rows} == {"finetuned", "finetuned-no-gcn", "prevalence", *BASELINES}
@@ -111,7 +113,7 @@ def test_the_workflow_grid_gives_the_papers_tables(tmp_path):
 )
 def test_the_listed_commands_make_the_calls_that_a_run_makes(words, tmp_path, monkeypatch):
     if words[0] == "skill":
-        touch_videos(rated_study(tmp_path), *(f"v{n}" for n in range(6)))
+        touch_videos(rated_study(tmp_path), *(f"v{n}" for n in range(4)))
     else:
         labelled_study(tmp_path, seconds=2)
     calls = []

@@ -7,8 +7,11 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.special import expit
 from support import checkpoints
 from support.datasets import PHASES, picture, write_cholect50, write_film, write_study
+from support.videos import write_pictures
+from support.workflow_heads import runs_of, scores_of
 
 from surg.errors import SurgError
 from surg.evaluate.prediction import predict
@@ -78,10 +81,26 @@ def test_a_training_video_is_flagged_and_a_broken_one_costs_itself_alone(folder,
     assert ["broken.mp4" in str(problem) for problem in result.problems] == [True]
 
 
+def test_a_temporal_head_draws_its_own_tasks_and_warns_of_sparse_frames(folder, tmp_path):
+    study = shutil.copytree(folder, tmp_path / "study")
+    write_study(study, folder.parent / "t50", extra=SETTINGS + "[temporal]\nlayers = 2")
+    train_heads(study, heads=["temporal-causal"], epochs=2, device="cpu")
+    write_pictures(tmp_path / "sparse", [picture(1, 0)] * 3, numbers=[10, 20, 30])
+    paths = [folder.parent / "t50" / "videos" / "VID06", tmp_path / "sparse"]
+    even, sparse = predict(paths, study, head="temporal-causal", device="cpu").to_json()
+    (run,) = runs_of(study, "temporal-causal")
+    assert list(even["tasks"]) == ["phase"] and not even["warnings"]
+    scores = list(even["tasks"]["phase"]["scores"].values())
+    np.testing.assert_allclose(scores, expit(scores_of(study, run)[:, :7].T), atol=1e-3)
+    assert "1 s apart, and these are 10 s apart" in sparse["warnings"][-1]
+
+
 def test_an_absent_or_outdated_model_is_refused(folder, tmp_path):
     video = folder.parent / "t50" / "videos" / "VID06"
     with pytest.raises(SurgError, match="Choose from: linear, zero-shot"):
         predict(video, folder, head="gcn")
+    with pytest.raises(SurgError, match="cannot draw timelines"):
+        predict(video, folder, head="prevalence")
     study = write_study(shutil.copytree(folder, tmp_path / "study"), folder.parent / "t50")
     with pytest.raises(SurgError, match="changed after training"):
         predict(video, study)

@@ -1,6 +1,6 @@
 """`surg predict` in a workflow study: what happens when, in a new surgery."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +17,8 @@ from surg.extract.job import Options
 from surg.extract.replay import extract_like
 from surg.study.model import Study
 from surg.video import LABELLED, Video
+
+SPARSEST = 5  # times a temporal head's own step; far beyond it, the head mostly reads empty slots
 
 
 def predict_workflow(
@@ -43,21 +45,17 @@ def predict_workflow(
     timelines = []
     with TemporaryDirectory(prefix="surg-", ignore_cleanup_errors=True) as scratch:
         made, failures = _encode(predictor, videos, Path(scratch), study, cache, device)
-        features = made.features(made.listed()[0][0]) if made.listed() else {}
-        for video in (video for video in videos if video.id in features):
-            times = features.entries[video.id].read("index") / (video.fps or rate)
+        entries = made.features(made.listed()[0][0]).entries if made.listed() else {}
+        for video in (video for video in videos if video.id in entries):
+            times = entries[video.id].read("index") / (video.fps or rate)
             step = float(np.median(np.diff(times))) if len(times) > 1 else 1 / rate
             known = made.identities[video.id]["content"] in contents or any(
                 video.path.resolve() == study.videos[own].path.resolve()
                 for own in seen & study.videos.keys()
             )
             warnings = ["The model has learned from this video, so this is no test of it."] * known
-            if step > 2 / rate:
-                warnings.append(
-                    f"The pictures' numbers put them {step:g} s apart. If they count the frames of "
-                    "a video, set its frame rate as `fps` under [video] in surg.toml."
-                )
-            logits = predictor.logits(features[video.id], times)
+            warnings += _too_sparse(step, rate, predictor)
+            logits = predictor.logits(entries[video.id].read("features"), times)
             timelines.append(
                 Timeline(
                     video.id,
@@ -72,6 +70,19 @@ def predict_workflow(
             )
     written = [path for timeline in timelines for path in timeline.save(folder)]
     return Timelines(timelines, written, failures)
+
+
+def _too_sparse(step: float, rate: float, predictor: Predictor) -> Iterator[str]:
+    if step > 2 / rate:
+        yield (
+            f"The pictures' numbers put them {step:g} s apart. If they count the frames of "
+            "a video, set its frame rate as `fps` under [video] in surg.toml."
+        )
+    if predictor.time_step and step > SPARSEST * predictor.time_step:
+        yield (
+            f"'{predictor.model.head}' learned from frames {predictor.time_step:g} s apart, and "
+            f"these are {step:g} s apart. A per-frame head, such as `linear`, may do better."
+        )
 
 
 def _sampled(video: Video, rate: float) -> Video:

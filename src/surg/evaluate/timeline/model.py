@@ -31,9 +31,14 @@ class Predictor:
     def model(self) -> Model:
         return self.runs[0].model
 
+    @property
+    def time_step(self) -> float | None:
+        """The seconds between the frames that a temporal head learned from."""
+        return self.runs[0].details.get("time_step")
+
     def logits(self, features: np.ndarray, times: np.ndarray) -> np.ndarray:
         apply = resolve_name(str(HEADS[self.model.head].apply))
-        inputs = (features, times) if "time_step" in self.runs[0].details else (features,)
+        inputs = (features, times) if self.time_step else (features,)
         return np.mean([apply(weights, *inputs) for weights in self.weights], axis=0)
 
     def decide(self, logits: np.ndarray) -> np.ndarray:

@@ -89,6 +89,7 @@ def _read_arrays(path: Path, scorers: Sequence[Scorer]) -> _Rows:
             f"{path} cannot be read ({error}). Write it with numpy.savez, with the arrays `video` "
             "(of strings, not objects), `frame` and one per task."
         ) from None
+    shapes: dict[str, tuple[tuple[int, ...], tuple[int, ...]]]
     shapes = {"frame": (frames.shape, (videos.size,)), "video": (videos.shape, (videos.size,))}
     shapes |= {s.task.name: (own.shape, (videos.size, len(s.names))) for s, own in scores.items()}
     for name, (shape, expected) in shapes.items():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -58,9 +59,9 @@ class _Lesson:
                 "[workflow] in surg.toml."
             )
         self.learned = np.isin(range(len(shown)), [c for t in self.tasks for c in t.columns])
-        self.labelled = table.observed[:, self.learned].any(1)
+        labelled = table.observed[:, self.learned]
         self.videos = {
-            part: [v for v in getattr(job.fold, part) if self.labelled[table.spans[v]].any()]
+            part: [v for v in getattr(job.fold, part) if labelled[table.spans[v]].any()]
             for part in PARTS
         }
         entries = job.cache.features(str(job.model.backbone), LABELLED).entries
@@ -103,7 +104,7 @@ class _Lesson:
     def export(self) -> dict[str, np.ndarray]:
         """What `temporal_network.apply` reads."""
         weights = {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
-        facts = {"mean": self.mean, "spread": self.spread, "learned": self.learned}
+        facts: dict[str, Any] = {"mean": self.mean, "spread": self.spread, "learned": self.learned}
         facts |= {"sizes": self.network.sizes, "shape": self.shape, "step": self.step}
         return {name: np.array(value) for name, value in (weights | facts).items()}
 
@@ -113,7 +114,7 @@ class _Lesson:
     def _load(self, items: np.ndarray, epoch: int) -> list[Tensor]:
         job, video = self.job, self.videos["train"][items[0]]
         rng = np.random.default_rng([job.seed, epoch, items[0]])
-        slots, frames = self.slots[video].pick(rng.integers(self.slots[video].depth))
+        slots, frames = self.slots[video].pick(int(rng.integers(self.slots[video].depth)))
         kept = _with_gaps(len(frames), rng)
         rows = job.table.spans[video].start + frames[kept]
         # Whole features are dropped: the convolutions would average out dropout by the frame.

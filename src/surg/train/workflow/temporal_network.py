@@ -27,7 +27,7 @@ class Slots:
     def depth(self) -> int:
         return int(np.bincount(self.of_frames).max())
 
-    def pick(self, rank: int | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def pick(self, rank: int) -> tuple[np.ndarray, np.ndarray]:
         """The slots that hold frames, and each one's frame of that rank, counting round."""
         slots, first, count = np.unique(self.of_frames, return_index=True, return_counts=True)
         return slots, first + rank % count
@@ -84,7 +84,7 @@ class TemporalNetwork(nn.Module):
     @torch.no_grad()
     def score(self, features: np.ndarray, slots: Slots) -> np.ndarray:
         """The log-odds of every frame. Frames that share slots take turns, a pass for each."""
-        device = self.entries[0].weight.device
+        device = next(self.parameters()).device
         odds = np.empty((len(features), sum(self.sizes)), np.float32)
         for rank in reversed(range(slots.depth)):  # so that a frame's own turn is written last
             filled, frames = slots.pick(rank)
