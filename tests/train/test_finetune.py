@@ -173,7 +173,19 @@ def test_streamed_frames_are_the_cached_ones(untrained):
 
 @pytest.mark.cuda
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_learns_on_a_gpu_in_mixed_precision(untrained, weights):
-    change_settings(untrained, RECIPE.replace("float32", "auto"))
+@pytest.mark.parametrize("precision", ["auto", "float16"])
+def test_learns_on_a_gpu_in_mixed_precision(untrained, weights, precision):
+    checkpointing = f"gradient_checkpointing = {str(precision == 'float16').lower()}"
+    change_settings(untrained, RECIPE.replace("float32", precision) + checkpointing)
     finetune(untrained, weights=weights, epochs=15, batch_size=8, device="cuda")
     assert min(held_out_map(untrained, outcome(untrained)[0]).values()) > 0.8
+
+
+@pytest.mark.cuda
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_matches_the_cpu(short, untrained, weights):
+    finetune(untrained, weights=weights, epochs=2, device="cuda")
+    (on_cpu, expected, _), (on_gpu, scores, _) = outcome(short), outcome(untrained)
+    # Convolutions there round to TF32 by default.
+    np.testing.assert_allclose(on_gpu.curves["train_loss"], on_cpu.curves["train_loss"], rtol=0.02)
+    assert np.corrcoef(scores.ravel(), expected.ravel())[0, 1] > 0.99

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from surg.cache import Cache
 from surg.check import study_problems
 from surg.errors import Problem, SurgError, raise_errors, some, unknown
-from surg.files import digest, remove
+from surg.files import digest, remove, rename
 from surg.progress import log
 from surg.study.model import Fold, Study
 from surg.study.settings.base import Section
@@ -213,7 +213,7 @@ class Grid:
             aside = self.study.runs_dir / "superseded" / f"{run.model.head}-{digest(asdict(run))}"
             aside.parent.mkdir(exist_ok=True)
             remove(aside)
-            path.rename(aside)
+            rename(path, aside)
             log.info("An earlier result with other settings was moved to %s", aside)
 
     def _report(self, model: Model, trained: int, kept: int) -> None:
