@@ -181,7 +181,7 @@ def test_every_setting_is_documented():
     texts = sections()
     for table, text in texts.items():
         if "|" not in text:  # its table stands on another page
-            texts[table] = "".join(read(DOCS / name) for name, _ in LINK.findall(text))
+            texts[table] += "".join(read(DOCS / name) for name, _ in LINK.findall(text))
 
     def is_documented(table, key):
         nearest = (".".join(table[:depth]) for depth in range(len(table), 0, -1))
