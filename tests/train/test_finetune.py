@@ -147,7 +147,9 @@ def test_new_settings_lose_no_finished_training(short, tmp_path, weights):
     first = outcome(folder)[0].details["encoder"]
     again = finetune(folder, weights=weights, epochs=2, micro_batch=2, device="cpu")
     assert "1 up to date" in str(again)
+    (abandoned := folder / "runs/unfinished/finetuned-0123456789").mkdir()
     finetune(folder, weights=weights, epochs=1, device="cpu")
+    assert abandoned.exists()
     assert outcome(folder)[0].details["encoder"] != first
     assert (folder / "runs" / first / "open_clip_model.safetensors").exists()
     assert len(list(folder.glob("runs/superseded/*/predictions.safetensors"))) == 1
@@ -167,7 +169,7 @@ def test_streamed_frames_are_the_cached_ones(untrained):
     rows = np.random.default_rng(0).permutation(len(everything))
     np.testing.assert_array_equal(read(rows), everything[rows])
     os.truncate(cached.entries["VID01"].map("pixels").filename, 1000)
-    with pytest.raises(SurgError, match="cut short"):
+    with pytest.raises(SurgError, match="is cut"):
         read(rows)
 
 

@@ -70,8 +70,9 @@ def finetune(
         for name, head in chosen.items():
             encoder = encoders[name]
             grid.result.problems += _unheeded(name, head, request, study)
-            facts = {"encoder": encoder.settings(), "weights": digest_files(encoder.files)}
-            given = Input(head.backbone, pixels, facts["encoder"].get("training", {}), facts)
+            settings = encoder.settings()
+            facts = {"encoder": settings, "weights": digest_files(encoder.files)}
+            given = Input(head.backbone, pixels, settings.get("training", {}), facts)
             runs = grid.update(name, given, grid.clean_folds(given))
             if runs and head.by_default and processes.leads:
                 _publish(study, grid.result, runs[0].details["encoder"])

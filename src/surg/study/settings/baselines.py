@@ -10,18 +10,22 @@ from surg.study.settings.workflow_heads import EndToEnd, GraphRecipe, NonNegativ
 
 
 class Towers(Section):
-    last_blocks: int | None = Field(None, ge=0)  # None: train CLIP's towers whole
+    last_blocks: int | None = Field(default=None, ge=0)  # None: train CLIP's towers whole
 
 
 class OneCycle(Recipe, EndToEnd):
     schedule: Literal["one-cycle", "constant", "cosine"] = "one-cycle"  # type: ignore[assignment]
-    cycle_share: float = Field(1.0, gt=0, le=1)  # how much of the cycle training gets through
+    cycle_share: float = Field(
+        default=1.0, gt=0, le=1
+    )  # how much of the cycle training gets through
 
 
 class PerTaskRecipe(OneCycle):
     batch_size: PositiveInt | None = 64
     learning_rate: Positive = 2e-5
-    cycle_share: float = Field(15 / 80, gt=0, le=1)  # as published, it never leaves the warm-up
+    cycle_share: float = Field(
+        default=15 / 80, gt=0, le=1
+    )  # as published, it never leaves the warm-up
 
 
 class ClipPerTaskRecipe(PerTaskRecipe, Towers):
@@ -43,7 +47,7 @@ class DualCoOpRecipe(Recipe, EndToEnd):
     weight_decay: NonNegative = 5e-4
     schedule: Literal["constant", "cosine"] = "cosine"
     averaging: bool = False
-    context_tokens: int = Field(16, ge=1, le=32)
+    context_tokens: int = Field(default=16, ge=1, le=32)
 
 
 class VlplRecipe(Recipe, EndToEnd, Towers):
@@ -53,7 +57,7 @@ class VlplRecipe(Recipe, EndToEnd, Towers):
 class HspnetRecipe(OneCycle, GraphRecipe, Towers):
     learning_rate: Positive = 1e-4
     gcn_learning_rate: Positive = 5e-4
-    context_tokens: int = Field(4, ge=1, le=32)
+    context_tokens: int = Field(default=4, ge=1, le=32)
     groups: dict[str, Text] = Field(default_factory=dict)  # a task's wording, by its name
 
 

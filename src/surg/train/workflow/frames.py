@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -71,17 +70,16 @@ class FrameTable:
         Plain reads keep no file open and no page mapped, so any amount of footage streams.
         """
         self.require(cached, "pixels")
-        files = [Path(cached.entries[video].map("pixels").filename) for video in self.spans]
+        entries = [cached.entries[video] for video in self.spans]
+        for entry in entries:
+            entry.map("pixels")  # checks them
         starts = np.array([span.start for span in self.spans.values()])
 
         def read(rows: np.ndarray) -> np.ndarray:
             pixels = np.empty((len(rows), SIZE, SIZE, 3), np.uint8)
             videos = starts.searchsorted(rows, "right") - 1
             for frame, video, at in zip(pixels, videos, rows - starts[videos], strict=True):
-                with files[video].open("rb") as file:
-                    file.seek(at * frame.nbytes)
-                    if file.readinto(frame.data) != frame.nbytes:
-                        raise SurgError(f"{files[video]} was cut short. Run `surg cache verify`.")
+                frame[:] = entries[video].part("pixels", at, at + 1)[0]
             return pixels
 
         return read

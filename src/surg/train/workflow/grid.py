@@ -170,8 +170,9 @@ class Grid:
             if others and job.unfinished not in others:
                 log.warning(
                     "Starting afresh, as the unfinished training in %s had other options, settings "
-                    "or data. Repeat its command to resume it, or delete it.", some(sorted(others)),
-                )  # fmt: skip
+                    "or data. Repeat its command to resume it, or delete it.",
+                    some(sorted(map(str, others))),
+                )
         finished = []
         for trained in resolve_name(head.train)(job):
             details = trained.details | _common_details(head, job, trained)

@@ -46,7 +46,7 @@ def learn(
         best = state.restore(checkpoint)
         lesson.network.eval()
         scores = {part: lesson.logits(part) for part in HELD_OUT}
-        exported = getattr(lesson.network, "export", dict)()
+        exported: dict[str, Tensor] = getattr(lesson.network, "export", dict)()
         weights = {name: tensor.detach().cpu().numpy().copy() for name, tensor in exported.items()}
         kept = {"best_epoch": best.epoch, "averaged": best.averaged}
         yield Trained(

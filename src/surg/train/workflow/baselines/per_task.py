@@ -24,7 +24,9 @@ def per_task(job: Job, train: Callable[[Job], Iterable[Trained]]) -> Iterator[Tr
     for index, checkpoint in enumerate(job.checkpoints):
         width = len(job.labels.names)
         scores = {part: np.zeros((len(job.rows[part]), width), np.float32) for part in HELD_OUT}
-        weights, curves, models = {}, {}, {}
+        weights: dict[str, np.ndarray] = {}
+        curves: dict[str, list[float]] = {}
+        models = {}
         for task, each in results.items():
             trained = each[index]
             for part, table in scores.items():
