@@ -110,7 +110,9 @@ class Lesson:
     def of(cls, job: Job, build: Callable[[], nn.Module]) -> "Lesson":
         torch.manual_seed(job.seed)
         engine = _engine(job, network := build())
-        return cls(job, network.to(engine.device), engine)
+        # Frames arrive with their channels last, and so do the gradients of convolutions.
+        network.to(engine.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return cls(job, network, engine)
 
     def training(self) -> Training:
         job, recipe = self.job, self.job.recipe
