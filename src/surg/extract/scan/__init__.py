@@ -8,14 +8,15 @@ import numpy as np
 
 from surg.extract.decode import Frames
 from surg.extract.hub import INCEPTION
-from surg.extract.scan.search import STRIDE, THRESHOLD, WINDOW, Embed, Scan, search
+from surg.extract.scan.search import ROUGHNESS, STRIDE, THRESHOLD, WINDOW, Embed, Scan, search
 from surg.progress import log
 from surg.video import CLIP_FRAMES
 
 VERSION = 1  # rises whenever the same frames and settings would give another pool
 WEIGHTS = "model.safetensors"
 SHORT = 300  # frames; so few cannot give a steady pool, and are quick to scan exactly
-QUICK, CAREFUL = 0.2, 1.5  # how wide a berth a search gives the threshold
+QUICK, CAREFUL = 0.1, 1.5  # how wide a berth a search gives the threshold
+INT8_NOISE = 0.001  # about what int8's rounding adds to a distance
 MAX_SWAY = 0.008  # of the clip's length
 
 
@@ -24,6 +25,8 @@ def scan_settings(exact: bool) -> dict[str, Any]:
         "window": WINDOW,
         "stride": STRIDE,
         "caution": [QUICK, CAREFUL],
+        "roughness": ROUGHNESS,
+        "int8 noise": INT8_NOISE,
         "short": SHORT,
         "sway": MAX_SWAY,
         "calibration": "batch-norm statistics",
@@ -65,7 +68,8 @@ class Scanner:
         """Scan the `expected` frames or so that `read` gives. `keep` is handed the key frames."""
 
         def run(precision: str, caution: float | None) -> Scan:
-            return Scan(*search(read(), self._network(precision), caution, keep), precision)
+            noise = INT8_NOISE if precision == "int8" else 0
+            return Scan(*search(read(), self._network(precision), caution, noise, keep), precision)
 
         if self._exact or expected <= SHORT:
             return run("float32", None)

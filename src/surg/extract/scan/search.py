@@ -14,6 +14,7 @@ from surg.video import CLIP_FRAMES
 THRESHOLD = 0.05  # cosine distance from the last key frame that makes the next one
 WINDOW = 128  # frames held and searched at a time
 STRIDE = 8  # a search embeds at least one frame in so many
+ROUGHNESS = 0.15  # of real footage, where a random walk has 0 and pure noise 0.5
 
 Embed = Callable[[np.ndarray], np.ndarray]  # uint8 (n, 224, 224, 3) -> float32 (n, 2048)
 
@@ -54,10 +55,17 @@ class Scan:
 
 
 def search(
-    batches: Iterable[Frames], embed: Embed, caution: float | None, keep: Callable[[Frames], None]
+    batches: Iterable[Frames],
+    embed: Embed,
+    caution: float | None,
+    noise: float,
+    keep: Callable[[Frames], None],
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each frame's index, time and distance. With no `caution`, every frame is embedded."""
-    walk = _Walk(embed, caution)
+    """Each frame's index, time and distance, less the `noise` that rounding adds to distances.
+
+    With no `caution`, every frame is embedded.
+    """
+    walk = _Walk(embed, caution, noise)
     rows = []
 
     def scan(window: Frames) -> None:
@@ -93,8 +101,8 @@ def _windows(batches: Iterable[Frames]) -> Iterator[Frames]:
 class _Walk:
     """Embeds a coarse grid of frames, then halves each gap that may hide a key frame."""
 
-    def __init__(self, embed: Embed, caution: float | None) -> None:
-        self._embed, self._caution = embed, caution
+    def __init__(self, embed: Embed, caution: float | None, noise: float) -> None:
+        self._embed, self._caution, self._noise = embed, caution, noise
         # The last key frame's features, and the features and thumbnail of the last frame.
         self._state: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
 
@@ -115,22 +123,31 @@ class _Walk:
             distance = np.full(len(pixels), np.nan, np.float32)
             wanted, key = [], reference
             for a, b in pairwise(sorted(features)):
-                distance[b] = 1 - features[b] @ key
-                if b > a + 1 and (self._near(key, features[a], features[b]) or eventful(a, b)):
+                distance[b] = self._distance(key, features[b])
+                if b > a + 1 and (
+                    self._near(key, features[a], features[b], b - a) or eventful(a, b)
+                ):
                     wanted.append((a + b) // 2)
                 if distance[b] > THRESHOLD:
                     key = features[b]
         self._state = key, features[last], thumbnails[last]
         return distance
 
-    def _near(self, key: np.ndarray, a: np.ndarray, b: np.ndarray) -> bool:
-        """Whether a frame between `a` and `b` may be past the threshold.
+    def _distance(self, key: np.ndarray, features: np.ndarray) -> np.ndarray:
+        return np.maximum(1 - features @ key - self._noise, 0)
 
-        Distance is a squared length, so a detour adds to it with the root of the gap's own size.
+    def _near(self, key: np.ndarray, a: np.ndarray, b: np.ndarray, steps: int) -> bool:
+        """Whether a frame between `a` and `b`, which are `steps` apart, may be past the threshold.
+
+        Frames stray from the straight line, most of all midway. Distance is a squared length, so
+        straying adds a part that is as good as certain, and one that grows with its root.
         """
         assert self._caution is not None
-        detour = self._caution * np.sqrt(max(1 - a @ b, 0) * THRESHOLD)
-        return 1 - min(a @ key, b @ key) + detour > THRESHOLD
+        way = np.arange(1, steps) / steps
+        straight = (1 - way) * self._distance(key, a) + way * self._distance(key, b)
+        stray = 4 * way * (1 - way) * max(1 - a @ b, 0)
+        farthest = straight + ROUGHNESS * stray + self._caution * np.sqrt(stray * THRESHOLD)
+        return farthest.max() > THRESHOLD
 
     def _features(self, pixels: np.ndarray) -> np.ndarray:
         features = self._embed(pixels)
