@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import socket
+import sys
 import time
 import uuid
 from collections.abc import Iterable, Iterator
@@ -39,11 +40,24 @@ def slug(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_]+", "-", text)[:48].strip("-") or "x"
 
 
+def rename(source: Path, target: Path) -> None:
+    """On Windows, a virus scanner that is reading a new file blocks this for a moment."""
+    for pause in (0.05, 0.2, 1, 3, 6) if sys.platform == "win32" else ():
+        try:
+            source.replace(target)
+            return
+        except PermissionError:
+            if target.is_dir():  # another process has published it
+                raise
+            time.sleep(pause)
+    source.replace(target)
+
+
 def remove(path: Path) -> None:
     """Delete a file or folder so that it is never seen half gone."""
     doomed = _aside(path)
     try:
-        path.rename(doomed)
+        rename(path, doomed)
     except FileNotFoundError:  # another process was quicker
         return
     _delete(doomed)
@@ -56,7 +70,7 @@ def new_file(path: Path, *, beside: Path | None = None) -> Iterator[Path]:
     draft = _aside(beside or path).with_suffix(path.suffix)
     try:
         yield draft
-        draft.replace(path)
+        rename(draft, path)
     finally:
         _delete(draft)
 
@@ -74,7 +88,7 @@ def new_folder(path: Path, *, replace: bool = False) -> Iterator[Path]:
         if replace:
             remove(path)
         try:
-            draft.rename(path)
+            rename(draft, path)
         except OSError:
             if not path.exists():
                 raise

@@ -31,7 +31,7 @@ def progress(title: str, total: float | None, unit: str) -> Iterator[Callable[[f
         layout = "{desc}: {n:.0f}/{total_fmt} [{elapsed}, {remaining} left, {rate_fmt}]"
         bar = tqdm(
             desc=title, total=total, unit=unit, file=_Lines(), bar_format=layout, smoothing=0,
-            delay=5, mininterval=20, maxinterval=float("inf"), miniters=1,
+            delay=5, mininterval=20, maxinterval=float("inf"), miniters=1, leave=False,
         )  # fmt: skip
     with bar:
         yield bar.update

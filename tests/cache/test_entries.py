@@ -38,7 +38,7 @@ def test_zarr_alone_finds_a_video(tmp_path):
     fill_cache(tmp_path, FEATURES)
     root = zarr.open(tmp_path / "cache", mode="r")
     keys = {group.attrs["name"]: group.attrs["key"] for _, group in root["videos"].groups()}
-    ((_, name),) = root["names"].groups()
+    (name,) = (group for _, group in root["names"].groups() if group.attrs["label"] == "dinov2")
     entries = dict(root[name.attrs["set"]].groups())
     (entry,) = (group for folder, group in entries.items() if folder.endswith(keys["a"]))
     np.testing.assert_array_equal(entry["features"][:], FEATURES["a"])

@@ -104,7 +104,7 @@ def test_a_masked_autoencoder_is_not_run_with_random_masks(tmp_path):
     lines = 'library = "transformers"\nweights = "mae"\nnormalisation = "half"\n'
     with pytest.raises(SurgError, match='architecture = "ViTModel"'):
         encode(described(tmp_path, lines))
-    model.config.mask_ratio = 0
+    model.config.mask_ratio = 0.0
     expected = model.vit(normalised(FRAMES, HALF)).last_hidden_state[:, 0]
     assert_close(encode(described(tmp_path, f'{lines}architecture = "ViTModel"')), expected)
 
@@ -125,12 +125,17 @@ def test_a_transformers_class_with_options_needs_no_config(tmp_path):
     [
         'architecture = "videomae"',
         'library = "transformers"\narchitecture = "VideoMAEModel"\nnormalisation = "imagenet"',
-        'library = "transformers"\nnormalisation = "imagenet"',
     ],
 )
 def test_a_video_architecture_keeps_its_adapter(tmp_path, lines):
     encoder = described(tmp_path, f"{lines}\nweights = '{checkpoint('videomae')}'")
     assert_close(encode(encoder), encode(with_weights("videomae", checkpoint("videomae"))), 1e-6)
+
+
+def test_a_video_checkpoint_taken_for_an_image_model_says_what_to_set(tmp_path):
+    lines = 'library = "transformers"\nnormalisation = "imagenet"'
+    with pytest.raises(SurgError, match='architecture = "videomae"'):
+        encode(described(tmp_path, f"{lines}\nweights = '{checkpoint('videomae')}'"))
 
 
 def test_an_open_clip_architecture_reads_a_trainers_file_with_the_right_activation(tmp_path):

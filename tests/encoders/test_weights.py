@@ -50,7 +50,7 @@ def test_a_reshaped_or_missing_weight_is_named(name, key, tmp_path):
 
 
 def test_layers_that_the_config_leaves_out_are_an_error(dinov2):
-    edit_config(dinov2, num_hidden_layers=1)
+    edit_config(dinov2, num_hidden_layers=1, out_features=None, out_indices=None)
     with pytest.raises(SurgError, match=r"left over: encoder\.layer\.1"):
         load("dinov2", dinov2)
 

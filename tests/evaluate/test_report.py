@@ -103,7 +103,7 @@ def test_refits_show_a_model_that_only_recognises_people(tmp_path):
     surg.train_heads(tmp_path, heads=["auto"], split="unseen")
     study, cache = load(tmp_path)
     runs = [run for run in load_runs(study.runs_dir) if run.model.head == "auto"]
-    found = refit(study, cache, saved_predictions(study.ratings, runs, study.runs_dir)[0])
+    found = refit(study, cache, saved_predictions(study.ratings, cache, runs, study.runs_dir)[0])
     assert found.sizes == [8, 16, 28, 36]  # 2, 4, 7 and 9 of the other nine trainees
     assert min(np.mean(found.errors, axis=1)) > 0.9  # scores of 2 and 4 have variance 1
     assert found.seen.mean() < 0.5
@@ -175,8 +175,9 @@ def test_sorting_and_filters(page):
 
     for descending in (False, True):
         table.get_by_role("button", name="Spearman").click()
-        *figures, last = column(8)
-        assert last == UNDEFINED
+        cells = column(8)
+        figures = [cell for cell in cells if cell != UNDEFINED]
+        assert cells[-1] == UNDEFINED and cells[: len(figures)] == figures and len(figures) > 1
         assert figures == sorted(figures, key=float, reverse=descending)
     table.get_by_role("button", name="Head").click()
     assert column(1) == ["auto", "duration", "mean", "paper"]

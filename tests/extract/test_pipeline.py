@@ -213,7 +213,7 @@ def test_one_scan_serves_both_samplers_and_outlives_the_frames(tmp_path, monkeyp
     use_tiny_inception(tmp_path, monkeypatch)
     scenes = np.random.default_rng(0)
     cuts = np.array([backdrop(scenes) for _ in range(40)]).repeat([1] * 39 + [21], axis=0)
-    write_video(tmp_path / "videos/cuts.mp4", cuts)
+    write_video(tmp_path / "videos/cuts.mp4", cuts, options={"crf": "0"})
     surg.extract_features(tmp_path, [quarters()], ["uniform", "ca"], device="cpu")
     cache = surg.open_cache(tmp_path / "cache")
     chosen = cache.features("quarters", "ca").entries["cuts"].read("index")

@@ -1,5 +1,7 @@
 """The `surg` command: options in, one call of the public API, result out."""
 
+import io
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -45,6 +47,9 @@ app = typer.Typer(
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):  # Windows redirects in a code page of few letters
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     app(prog_name="surg")
 
 
@@ -295,7 +300,7 @@ def finetune(
     device: Device = "auto",
     study: Study = HERE,
 ) -> None:
-    """Train CLIP and the label graph end to end."""
+    """Train CLIP and the label graph end to end, or a baseline with --head."""
     result = surg.finetune(
         study, weights=weights, epochs=epochs, heads=heads or (), split=split, folds=folds or (),
         losses=losses or (), labels=labels or (), checkpoints=checkpoints or (), seeds=seeds,

@@ -28,7 +28,7 @@ def verify(study: Study = HERE) -> None:
 def gc(
     names: Annotated[
         list[str] | None,
-        Argument(help="Also a backbone's name, `frames` (all pixels) or `unused` (superseded)."),
+        Argument(help="A backbone, `frames` or `clips` (pixels), or `unused` (superseded sets)."),
     ] = None,
     yes: Annotated[bool, Option("--yes", help="Remove what is listed.")] = False,
     study: Study = HERE,

@@ -112,7 +112,7 @@ def _current_runs(study: Study, cache: Cache) -> tuple[list[Run], list[Problem]]
     splits = sorted({run.model.split for run in stale} - {UNSEEN})
     steps = [] if changed == {"labels"} else ["extract"]
     steps += [f"train-heads --split {split}" for split in splits] or ["train-heads"]
-    steps += ["finetune"] * any(run.model.head == "finetuned" for run in stale)
+    steps += ["finetune"] * any(not run.details.get("frozen", True) for run in stale)
     message = (
         f"{len(stale)} of {len(runs)} runs are out of date and left out ({some(sorted(models))}): "
         f"the {' and '.join(sorted(changed))} changed after they were trained. "

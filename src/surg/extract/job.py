@@ -47,7 +47,7 @@ class Item:
         if stamp != self.stamp:
             raise SurgError(
                 f"{self.video.path} changed while it was being read. "
-                "Let any copying finish, then run `surg extract` again."
+                "Let any copying finish, then run the command again."
             )
 
 

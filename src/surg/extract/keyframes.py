@@ -39,9 +39,9 @@ class Keyframes:
             f"{self.sampled.duration:.1f} s",
             f"{len(facts['pool']):,} in the pool",
         ]
-        parts += [f"{key} {list(v)}" for key in ("crop", "trim") if (v := getattr(self.video, key))]
         if facts["fallback"]:
             parts.append(f"which is under {CLIP_FRAMES}, so the frames are spaced evenly")
+        parts += [f"{key} {list(v)}" for key in ("crop", "trim") if (v := getattr(self.video, key))]
         return f"{clean_name(self.video.path.name)}: {', '.join(parts)}"
 
     def __str__(self) -> str:

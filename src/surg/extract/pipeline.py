@@ -128,10 +128,15 @@ def _read_ahead(read: Callable[[threading.Event], Generator[_Piece]]) -> Generat
         except BaseException as error:
             pieces.put(error)
 
+    def take() -> _Piece | BaseException | None:
+        while True:  # on Windows, Ctrl-C cannot end a wait that has no timeout
+            with suppress(queue.Empty):
+                return pieces.get(timeout=0.2)
+
     thread = threading.Thread(target=fill, daemon=True)
     thread.start()
     try:
-        while (piece := pieces.get()) is not None:
+        while (piece := take()) is not None:
             if isinstance(piece, BaseException):
                 raise piece
             yield piece

@@ -77,7 +77,7 @@ def predict(
     trained_on = _training_contents(chosen, study, cache)
 
     scored = []
-    with TemporaryDirectory(prefix="surg-") as scratch:
+    with TemporaryDirectory(prefix="surg-", ignore_cleanup_errors=True) as scratch:
         made, failures = _extract(chosen, found, said, Path(scratch), study, weights, device)
         done = made.features(chosen.backbone, chosen.sampler) if made.listed() else ()
         readable = [video for video in found if video.id in done]

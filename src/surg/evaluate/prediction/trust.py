@@ -49,6 +49,11 @@ def model_warnings(model: SavedModel, setting: str) -> Iterator[str]:
             f"The {count} training videos name fewer than two trainees, so the model was never "
             "tested on a new person, for whom the intervals may be too narrow."
         )
+    if "training" in model.features["features"]["settings"].get("encoder", {}):
+        yield (
+            "The encoder may have been pretrained on the videos that the intervals come from, "
+            "so they may be too narrow."
+        )
     for dimension, scores in zip(model.dimensions, model.truth.T, strict=True):
         if np.isnan(scores).all():
             yield f"No training video was rated on '{dimension}', so that score says nothing."

@@ -63,6 +63,8 @@ def _listed(runs: Sequence[Run], fact: str) -> str:
 def _described(settings: Mapping[str, Any], names: Names) -> str:
     def facts(own: Mapping[str, Any], prefix: str) -> Iterator[str]:
         for key, value in own.items():
+            if key == "training":  # the names and checksums of all that an encoder has seen
+                continue
             if isinstance(value, Mapping):
                 yield from facts(value, f"{prefix}{key}.")
             elif value is not None and not (names.anonymous and key == "weights"):  # may be a path

@@ -16,7 +16,7 @@ class DecordFrames:
             import decord
         except ImportError:
             raise SurgError(
-                "decord is not installed. Run `pip install 'surg[decord]'`, or use --decoder pyav."
+                "decord is not installed. Run `pip install decord`, or use --decoder pyav."
             ) from None
         self._refusal = SurgError(f"decord cannot read {path}. Use --decoder pyav.")
         self._faults = (RuntimeError, StopIteration, decord.DECORDError)

@@ -4,7 +4,6 @@ import json
 import os
 import queue
 import signal
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -68,9 +67,9 @@ def send_frames(frames: Iterator[tuple[int, float, np.ndarray]], replies: Replie
         replies.send({"index": index, "times": times}, np.stack(pixels).tobytes())
 
 
-def listen(requests: "queue.SimpleQueue[bytes]") -> None:
+def listen(pipe: BinaryIO, requests: "queue.SimpleQueue[bytes]") -> None:
     """Runs beside the decoding, so that even a stuck decoder ends when its parent does."""
-    for line in sys.stdin.buffer:
+    for line in pipe:
         requests.put(line)
     os._exit(0)
 
@@ -80,7 +79,9 @@ def main() -> None:
     replies = Replies(os.fdopen(os.dup(1), "wb"))
     os.dup2(2, 1)  # whatever a library prints must not land among the pixels
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=listen, args=(requests,), daemon=True).start()
+    pipe = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # on Windows, imports hang while stdin is read
+    threading.Thread(target=listen, args=(pipe, requests), daemon=True).start()
     while True:
         request = json.loads(requests.get())
         fields = request["video"]

@@ -74,16 +74,23 @@ def module_identity(module: nn.Module) -> dict[str, Any]:
     for name, tensor in [*module.named_parameters(), *module.named_buffers()]:
         weights.update(f"{name} {tuple(tensor.shape)} {tensor.dtype}".encode())
         weights.update(tensor.detach().contiguous().flatten().view(torch.uint8).numpy().data)
-    plain = bool | int | float | str | None
     settings = [
         [name, type(part).__qualname__, part.extra_repr()]
-        + [item for item in vars(part).items() if isinstance(item[1], plain)]
+        + [item for item in vars(part).items() if _is_plain(item[1])]
         for name, part in module.named_modules()
     ]
     code = ""
     with suppress(OSError, TypeError):  # typed at a prompt, it has no source
         code = inspect.getsource(type(module).forward)
     return {"weights": weights.hexdigest(), "structure": digest([settings, code])}
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, dict):
+        return _is_plain(list(value.items())) and all(isinstance(key, str) for key in value)
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return isinstance(value, bool | int | float | str | None)
 
 
 def require_shape(encoder: Encoder, output: object, count: int) -> Tensor:

@@ -26,7 +26,7 @@ def _transformers(name: str, kind: Any, source: Repo, pooling: str, **rest: Any)
     return Encoder(name, kind, "transformers", source=source, pooling=pooling, **defaults | rest)
 
 
-# `safe_in` comes from `benchmarks/backbones.py --errors`; docs/encoders.md has the figures.
+# `safe_in` comes from `benchmarks/backbones.py --errors`; docs/speed.md has the figures.
 _RECORDS = [
     Record(
         _transformers(
@@ -60,6 +60,23 @@ _RECORDS = [
             OVER_SPACE, family="resnet", safe_in=("float16",),
         ),
         102, "Apache-2.0",
+    ),
+    # These two are what the second paper's baselines start from.
+    Record(
+        Encoder(
+            "resnet50-v1", "image", "timm", "resnet50",
+            Repo("timm/resnet50.tv_in1k", "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa"),
+            OVER_SPACE, family="resnet",
+        ),
+        102, "BSD-3-Clause",
+    ),
+    Record(
+        Encoder(
+            "clip-rn50", "image", "open_clip", None,
+            Repo("timm/resnet50_clip.openai", "ec3d92cf63a5f9d591f0d611b736895966c73076"),
+            "projection, not normalised", family="clip",
+        ),
+        408, "MIT",
     ),
     Record(
         _transformers("videomae", "video", Repo("MCG-NJU/videomae-base"), OVER_SPACE),

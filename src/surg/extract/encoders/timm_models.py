@@ -35,6 +35,7 @@ def load_network(encoder: Encoder, checkpoint: Checkpoint) -> Network:
     load_strictly(
         model, {n: t for n, t in tensors.items() if not n.startswith(classifier)}, checkpoint
     )
-    native = about["input_size"][1:] if about.get("fixed_input_size") else SIZE
+    is_fixed = about.get("fixed_input_size") and not getattr(model, "dynamic_img_size", False)
+    native = about["input_size"][1:] if is_fixed else SIZE
     normalisation = encoder.normalisation or Normalisation(mean=about["mean"], std=about["std"])
     return Network(model, Prepare(normalisation, arguments.get("img_size", native)))

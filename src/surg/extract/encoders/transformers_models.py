@@ -31,14 +31,14 @@ def load_network(encoder: Encoder, checkpoint: Checkpoint) -> Network:
 
 def _videomae(encoder: Encoder, checkpoint: Checkpoint) -> Network:
     # Positions are a formula of the token's number, so any clip length continues them.
-    model = _load(encoder, checkpoint, num_frames=CLIP_FRAMES)
+    model = load_model(encoder, checkpoint, num_frames=CLIP_FRAMES)
     steps = CLIP_FRAMES // model.config.tubelet_size
     prepare = Prepare(encoder.normalisation, model.config.image_size)
     return Network(model, prepare, lambda x: _over_space(model(x).last_hidden_state, steps))
 
 
 def _vivit(encoder: Encoder, checkpoint: Checkpoint) -> Network:
-    model = _load(encoder, checkpoint)
+    model = load_model(encoder, checkpoint)
     tubelet, native = model.config.tubelet_size[0], model.config.num_frames
     steps = CLIP_FRAMES // tubelet
     if native != CLIP_FRAMES:
@@ -53,7 +53,7 @@ def _vivit(encoder: Encoder, checkpoint: Checkpoint) -> Network:
 
 def _vjepa2(encoder: Encoder, checkpoint: Checkpoint) -> Network:
     # Rotary positions follow `crop_size` and not the input: any other value scrambles them.
-    whole = _load(encoder, checkpoint, used=("encoder.",), crop_size=SIZE)
+    whole = load_model(encoder, checkpoint, used=("encoder.",), crop_size=SIZE)
     model, steps = whole.encoder, CLIP_FRAMES // whole.config.tubelet_size
     for layer in model.layer:  # the rotary angles are worked out in the type of these
         for rotated in (layer.attention.query, layer.attention.key):
@@ -64,7 +64,7 @@ def _vjepa2(encoder: Encoder, checkpoint: Checkpoint) -> Network:
 
 def _xclip(encoder: Encoder, checkpoint: Checkpoint) -> Network:
     parts = ("vision_model", "visual_projection", "mit")
-    whole = _load(encoder, checkpoint, used=tuple(f"{part}." for part in parts))
+    whole = load_model(encoder, checkpoint, used=tuple(f"{part}." for part in parts))
     model: Any = nn.ModuleDict({part: getattr(whole, part) for part in parts})
     config = whole.config.vision_config
     frames = spread(config.num_frames)
@@ -85,13 +85,18 @@ def _xclip(encoder: Encoder, checkpoint: Checkpoint) -> Network:
 
 def _dino(encoder: Encoder, checkpoint: Checkpoint) -> Network:
     """Both generations fit their positions to the input themselves."""
-    model = _load(encoder, checkpoint)
+    model = load_model(encoder, checkpoint)
     return Network(model, Prepare(encoder.normalisation), lambda x: model(x).pooler_output)
 
 
 def _image_model(encoder: Encoder, checkpoint: Checkpoint) -> Network:
-    model = _load(encoder, checkpoint)
-    if hasattr(model.config, "mask_ratio"):
+    model = load_model(encoder, checkpoint)
+    if (stated := model.config.model_type) in ("videomae", "vivit", "vjepa2", "xclip"):
+        raise SurgError(
+            f"{checkpoint.title} is a video model. Under [encoders.{encoder.name}], set "
+            f'architecture = "{stated}".'
+        )
+    if stated == "vit_mae":
         raise SurgError(
             f"{checkpoint.title} masks and shuffles patches at random. Under "
             f'[encoders.{encoder.name}], set architecture = "ViTModel" and prefix = "vit".'
@@ -127,7 +132,7 @@ def load_text(
     encoder: Encoder, checkpoint: Checkpoint
 ) -> tuple[nn.Module, Callable[[Sequence[str], str], Tensor]]:
     """GPT-2. Under causal attention, padding on the right changes no real token."""
-    model = _load(encoder, checkpoint, use_cache=False)
+    model = load_model(encoder, checkpoint, use_cache=False)
     tokenizer = Tokenizer.from_file(str(checkpoint.others[0]))
     tokenizer.no_padding()
     tokenizer.no_truncation()
@@ -152,7 +157,7 @@ def _over_space(tokens: Tensor, steps: int) -> Tensor:
     return tokens.float().unflatten(1, (steps, -1)).mean(2)
 
 
-def _load(
+def load_model(
     encoder: Encoder, checkpoint: Checkpoint, used: tuple[str, ...] = ("",), **changes: Any
 ) -> Any:
     """The bare model in float32. Every weight whose name starts as in `used` must be there."""

@@ -1,5 +1,6 @@
 """Reads tensors without running pickled code, and loads them with none missing or left over."""
 
+import argparse
 import pickle
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -86,7 +87,9 @@ def _read(path: Path) -> Iterable[tuple[str, Tensor]]:
             is_safetensors = file.read(9)[8:] == b"{"  # a hub cache's own files have no suffix
         if is_safetensors:
             return load_file(path).items()
-        return list(_flattened(torch.load(path, map_location="cpu", weights_only=True)))
+        # The MAE and DINO trainers save their options beside the weights, as plain data.
+        with torch.serialization.safe_globals([argparse.Namespace]):
+            return list(_flattened(torch.load(path, map_location="cpu", weights_only=True)))
     except pickle.UnpicklingError:
         raise SurgError(
             f"{path} is not a file of plain tensors, and surg runs no pickled code. If the "

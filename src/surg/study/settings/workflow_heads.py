@@ -26,8 +26,8 @@ class Recipe(Section):
 class GraphRecipe(Recipe):
     """With the paper's label graph and logits."""
 
-    neighbours: float = Field(0.75, ge=0, le=1)
-    self_weight: float = Field(0.8, ge=0, le=1)
+    neighbours: float = Field(default=0.75, ge=0, le=1)
+    self_weight: float = Field(default=0.8, ge=0, le=1)
     residual: Literal["gated", "sum"] = "gated"
     scale: Positive = 10.0
 
@@ -70,4 +70,4 @@ class EndToEnd(Section):
 
 
 class FinetuneRecipe(GraphRecipe, EndToEnd):
-    last_blocks: int | None = Field(None, ge=0)  # None: train both towers whole
+    last_blocks: int | None = Field(default=None, ge=0)  # None: train both towers whole

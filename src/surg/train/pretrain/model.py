@@ -12,7 +12,7 @@ from transformers import VideoMAEConfig, VideoMAEForPreTraining
 
 from surg.errors import SurgError
 from surg.extract.encoders import Encoder
-from surg.extract.encoders.transformers_models import _load as load_model
+from surg.extract.encoders.transformers_models import load_model
 from surg.extract.encoders.weights import read_tensors
 from surg.progress import log
 from surg.video import CLIP_FRAMES, SIZE
