@@ -173,6 +173,7 @@ def test_a_folder_alone_gives_a_checkpoint_for_plain_transformers(tmp_path):
 
 def test_a_study_too_small_to_split_uses_every_video(study, weights):
     (study / "ratings.csv").write_text("video,trainee,Flow\nv0,A,1\nv1,B,2")
+    (study / "surg.toml").write_text(RECIPE + "gradient_checkpointing = true")
     result = pretrain(study, weights)
     assert seen(study) == checksums(study / "videos")
     assert "too small to split" in result.problems[0].message and not errors(result)

@@ -166,6 +166,8 @@ def _write(
 def save_tensors(
     path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None
 ) -> None:
+    path.touch()
+    mode = path.stat().st_mode  # safetensors would let only the owner read it
     try:
         save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, path, metadata)
     except SafetensorError as error:  # how it reports a full disk
@@ -173,3 +175,4 @@ def save_tensors(
             f"Weights cannot be written in {path.parent}: {error}. "
             "Mend that, then run the command again to resume."
         ) from None
+    path.chmod(mode)

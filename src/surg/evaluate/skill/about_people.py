@@ -100,11 +100,11 @@ def comments(findings: Findings) -> Iterator[Block]:
             )
     written = sum(map(len, ratings.comments.values()))
     telling: list[list[Cell]] = []
-    for row in ratings.rows:
-        if row.comment and (words := stated_score(row.comment, ratings.scale)):
-            rater = names("rater", row.rater) if row.rater else ""
-            quoted = [] if names.anonymous else [row.comment[:300]]  # free text may name people
-            telling.append([names("video", row.video), rater, words, *quoted])
+    for rating in ratings.rows:
+        if rating.comment and (words := stated_score(rating.comment, ratings.scale)):
+            rater = names("rater", rating.rater) if rating.rater else ""
+            quoted = [] if names.anonymous else [rating.comment[:300]]  # free text may name people
+            telling.append([names("video", rating.video), rater, words, *quoted])
     if not telling:
         yield f"None of the {written} comments seems to state a score."
         return

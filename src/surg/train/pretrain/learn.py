@@ -67,7 +67,7 @@ class Lesson:
         self.prepare = Prepare(IMAGENET, model.config.image_size).to(processes.device)
         model.to(processes.device)
         if recipe.gradient_checkpointing:
-            model.gradient_checkpointing_enable({"use_reentrant": False})
+            model.activation_checkpointing_enable()
 
     def learn(self, folder: Path) -> dict[str, list[float]]:
         """Train, or go on training, and return the curves. The last epoch's weights are kept."""
