@@ -1,5 +1,6 @@
 """What scoring a skill study found, and the tables that span its boards."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -68,12 +69,13 @@ class Findings:
 
     def ranking(self) -> list[str]:
         """A sentence on how the verdict's model ranks videos, in the terms of JIGSAWS papers."""
-        if not self.verdict.best:
+        best = self.verdict.best
+        if not best or math.isnan(spearman_on_total(self.ratings, best.predictions)["pooled"]):
             return []
         mean = next(s for s in self.verdict.standings if s.predictions.model.head == "mean")
         (within, pooled), (_, trivial) = (
             [shown(value, 2) for value in spearman_on_total(self.ratings, own.predictions).values()]
-            for own in (self.verdict.best, mean)
+            for own in (best, mean)
         )
         return [
             f"On the total score, the best model's Spearman is {within} averaged over folds, and "
