@@ -5,9 +5,11 @@ import re
 import subprocess
 import sys
 import time
+import timeit
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 SURG = [sys.executable, "-m", "surg"]
@@ -21,6 +23,12 @@ def cpu_model() -> str:
     flags = {"avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_int8"}
     found = sorted(flags & set(fields.get("flags", "").split()))
     return f"{fields.get('model name')} (family {fields.get('cpu family')}; {', '.join(found)})"
+
+
+def matmul_rate() -> float:
+    """The arithmetic limit: operations a second in a large float32 product, on all cores."""
+    square = np.ones((3000, 3000), np.float32)
+    return 2 * 3000**3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=4))
 
 
 def measure(*command: object) -> tuple[float, float]:

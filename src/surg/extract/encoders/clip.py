@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import open_clip
+from open_clip.layers import QuickGELU
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
@@ -68,7 +69,15 @@ def load_clip(encoder: Encoder, revision: str | None = None) -> Clip:
 
 def load_network(encoder: Encoder, checkpoint: Checkpoint) -> Network:
     clip = _load(encoder, checkpoint)
+    for layer in clip.model.visual.modules():
+        if isinstance(layer, QuickGELU):
+            layer.forward = _quick_gelu_in_place
     return Network(clip.model.visual, clip.prepare)
+
+
+def _quick_gelu_in_place(x: Tensor) -> Tensor:
+    """x * sigmoid(1.702 x), without three new copies of the network's widest tensor."""
+    return nn.functional.silu(x.mul_(1.702), inplace=True).div_(1.702)
 
 
 def load_text(

@@ -1,6 +1,5 @@
 """Quicker CPU kernels for a frozen model of any library, swapped in as torch calls are made."""
 
-import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -17,9 +16,10 @@ SCORES_AT_ONCE = 2**19  # attention scores that stay within a core's cache
 class CpuKernels(TorchFunctionMode):
     """Runs linear layers in oneDNN on weights packed once, and attention as two products.
 
-    torch sends float32 products to MKL, which reaches half of an AMD processor's speed. A `dtype`
-    that the processor lacks is rounded to and then multiplied in float32, so that a laptop can
-    add to features begun on a GPU at its usual speed.
+    torch sends float32 products to MKL, which leaves an AMD processor's AVX-512 unused; without
+    AVX-512 it is the quicker of the two, and stays. A `dtype` that the processor lacks is rounded
+    to and then multiplied in float32, so that a laptop can add to features begun on a GPU at its
+    usual speed.
     """
 
     def __init__(self, model: nn.Module, dtype: torch.dtype) -> None:
@@ -27,8 +27,8 @@ class CpuKernels(TorchFunctionMode):
         self._dtype = dtype
         is_native = dtype == torch.bfloat16 and fast_bfloat16("cpu")
         self._compute = dtype if is_native else torch.float32
-        is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-        self._is_packing = is_x86 and torch.backends.mkldnn.is_available()
+        is_wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
+        self._is_packing = is_wide and torch.backends.mkldnn.is_available()
         self._constants = {weight.untyped_storage().data_ptr() for weight in model.parameters()}
         self._packed: dict[tuple[Any, ...], Tensor] = {}
         self._kernels: dict[Any, Callable[..., Tensor]] = {functional.linear: self._linear}

@@ -35,7 +35,10 @@ def load_network(encoder: Encoder, checkpoint: Checkpoint) -> Network:
     load_strictly(
         model, {n: t for n, t in tensors.items() if not n.startswith(classifier)}, checkpoint
     )
-    is_fixed = about.get("fixed_input_size") and not getattr(model, "dynamic_img_size", False)
-    native = about["input_size"][1:] if is_fixed else SIZE
+    size = arguments.get(
+        "img_size", about["input_size"][1:] if about.get("fixed_input_size") else SIZE
+    )
+    if getattr(model, "dynamic_img_size", False):  # it fits its positions to the input itself
+        size = encoder.options.get("img_size", SIZE)
     normalisation = encoder.normalisation or Normalisation(mean=about["mean"], std=about["std"])
-    return Network(model, Prepare(normalisation, arguments.get("img_size", native)))
+    return Network(model, Prepare(normalisation, size))
