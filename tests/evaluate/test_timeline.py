@@ -72,6 +72,14 @@ def test_a_frame_folder_is_sampled_once_a_second_and_gaps_stay_empty(folder, tmp
     assert (study / "timelines" / "case.timeline.png").exists()
 
 
+def test_uneven_frames_show_one_phase_at_a_time(folder, tmp_path):
+    frames = frames_of(folder, "VID01")[:12:2]
+    write_pictures(tmp_path / "case", frames, numbers=[0, 10, 12, 22, 32, 60])
+    (told,) = predict(tmp_path / "case", folder, out=tmp_path, device="cpu").to_json()
+    spans = [(own["start"], own["end"]) for own in told["tasks"]["phase"]["segments"]]
+    assert spans == [(0, 10), (10, 12), (12, 22), (22, 32), (32, 42), (60, 70)]
+
+
 def test_a_training_video_is_flagged_and_a_broken_one_costs_itself_alone(folder, tmp_path):
     (broken := tmp_path / "broken.mp4").write_bytes(b"not a video")
     paths = [broken, folder.parent / "t50" / "videos" / "VID02"]

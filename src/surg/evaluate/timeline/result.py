@@ -44,9 +44,10 @@ class Timeline:
 
     def spans(self, column: int) -> np.ndarray:
         """Each stretch of a label as its start and end in seconds. Missing frames end one."""
-        times = self.times[self.shown[:, column]]
-        apart = np.diff(times, prepend=-np.inf, append=np.inf) > 1.5 * self.step
-        return np.column_stack([times[apart[:-1]], times[apart[1:]] + self.step]).round(3)
+        following = np.append(self.times[1:], np.inf)
+        ends = np.where(following - self.times > 1.5 * self.step, self.times + self.step, following)
+        starts, ends = self.times[self.shown[:, column]], ends[self.shown[:, column]]
+        return np.column_stack([np.setdiff1d(starts, ends), np.setdiff1d(ends, starts)]).round(3)
 
     def segments(self, task: Task) -> list[tuple[float, float, str]]:
         return sorted(

@@ -69,12 +69,13 @@ def ap_by_frequency(
     ax.plot(shares, chance, "_", color=GREY, label="A constant score")
     ax.plot(shares, precision, "o", color=BLUE, markersize=4, label="The model", clip_on=False)
     for label, share, value in zip(_short(labels[:3]), shares, precision, strict=False):
+        on_right = share < 20  # rarer classes crowd the left, and frequent ones reach the edge
         ax.annotate(
             label,
             (share, value),
-            (-5, 0),
+            (5 if on_right else -5, 0),
             textcoords="offset points",
-            ha="right",
+            ha="left" if on_right else "right",
             va="center",
             size=8,
         )
