@@ -19,9 +19,9 @@ from scipy.stats import ttest_rel
 
 from surg.check import load
 from surg.evaluate.comparison import trainee_errors
-from surg.evaluate.skill.predictions import trainee_groups, true_scores
+from surg.evaluate.skill.predictions import true_scores
 from surg.evaluate.skill.verdict import judge
-from surg.train.skill.examples import load_examples
+from surg.train.skill.examples import load_examples, trainee_groups
 from surg.train.skill.head import Job, Lesson
 from surg.train.skill.registry import HEADS
 

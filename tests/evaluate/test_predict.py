@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from rich.console import Console
 from safetensors import safe_open
 from safetensors.numpy import save_file
 from support.auto import DIMENSIONS, exercise, planted_study, write_ratings
@@ -15,8 +14,10 @@ from support.videos import ffmpeg, write_video
 
 import surg
 from surg.check import load
+from surg.cli.shell import show
 from surg.errors import SurgError
 from surg.evaluate.prediction.choice import choose_model
+from surg.evaluate.prediction.scores import Score, Scored
 from surg.evaluate.prediction.trust import margins, model_warnings
 from surg.train.skill.auto.inputs import video_blocks
 from surg.train.skill.auto.model import load_model, saved_models
@@ -136,9 +137,20 @@ def test_the_table_and_the_terminal_show_the_scores(result, new):
     flow = by_video(result)["good"]["scores"]["Flow"]
     assert float(good["Flow low"]) == round(flow["low"], 2)
     assert poor["scored video"] == "'=poor"
-    console = Console(record=True, width=200)
-    console.print(result)
-    assert f"Flow {flow['value']:.1f} {flow['low']:.1f}" in " ".join(console.export_text().split())
+    assert f"Flow {flow['value']:.1f} {flow['low']:.1f}" in " ".join(str(result).split())
+    assert str(result).endswith(f"Wrote {new / 'scores.csv'}")
+
+
+def test_the_terminal_keeps_brackets_and_says_a_shared_warning_once(result, capsys):
+    scores = {"Flow [overall]": Score(3, 2, 4)}
+    videos = [
+        Scored(name, "", "video", scores, ["Unproven.", *own])
+        for name, own in {"[/b] one": [], "two": ["Blank."]}.items()
+    ]
+    show(replace(result, videos=videos, problems=[]))
+    shown = capsys.readouterr().out
+    counts = [shown.count(text) for text in ("[/b] one", "Flow [overall]", "Unproven.", "Blank.")]
+    assert counts == [1, 2, 1, 1]
 
 
 def test_comments_are_used_and_named(result, study, new):
@@ -228,10 +240,18 @@ def test_an_unproven_model_says_so(tmp_path, options, expected):
 
 
 def test_margins_by_hand_and_with_too_few_scores(study):
-    truth = np.zeros((9, 3))
+    truth = np.arange(27.0).reshape(9, 3)
     truth[3:, 2] = np.nan
     errors = np.tile([1.0, 2.0, 1.0], (9, 1))
-    assert margins(truth, errors) == pytest.approx([1, 2, np.inf])
+    assert margins(truth, truth + errors) == pytest.approx([1, 2, np.inf])
     (model,) = saved_models(study / "runs")
-    unrated = replace(model, truth=model.truth * [1, np.nan, 1])
-    assert "rated on 'Flow'" in " ".join(model_warnings(unrated, "video"))
+    odd = " ".join(model_warnings(replace(model, truth=model.truth * [1, np.nan, 0]), "video"))
+    assert "rated on 'Flow'" in odd
+    assert "rated alike on 'Overall'" in odd
+
+
+def test_a_constant_dimension_narrows_no_other_interval():
+    truth, errors = np.random.default_rng(0).normal(size=(2, 500, 1))
+    both = np.c_[truth, np.full(500, 5.0)]
+    found = margins(both, both + np.c_[errors, np.zeros(500)])
+    assert found == pytest.approx([np.quantile(abs(errors), 0.8), 0], abs=0.02)

@@ -1,6 +1,7 @@
 """The report of a trained study whose names and comments are hostile, also in a real browser."""
 
 import base64
+import csv
 import html
 import re
 import shutil
@@ -11,15 +12,17 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 from support.checkpoints import checkpoint
-from support.scored import planted_features, planted_ratings, write_study
+from support.scored import planted_features, planted_ratings, save_run, write_study
 from support.studies import write_videos
 
 import surg
 from surg.check import load
 from surg.evaluate.formats import UNDEFINED
+from surg.evaluate.names import Names
 from surg.evaluate.skill.predictions import saved_predictions
 from surg.evaluate.skill.refits import refit
-from surg.train.runs import load_runs
+from surg.evaluate.skill.results import score_skill
+from surg.train.runs import Model, load_runs
 
 TRAINEE = "<b>$\\frac$ Zoë"
 RATER = "</td><script>alert('Quill')</script>"
@@ -109,6 +112,22 @@ def test_refits_show_a_model_that_only_recognises_people(tmp_path):
     assert found.seen.mean() < 0.5
 
 
+def test_seen_and_unseen_trainees_are_compared_on_the_same_videos(tmp_path):
+    ratings, _ = planted_ratings(np.random.default_rng(0), 5, 2, dimensions=1)
+    write_study(tmp_path, ratings, {("net", "ca"): np.eye(10)})
+    ids, truth = list(ratings.targets), np.array([*ratings.targets.values()])
+    for model in (Model("skill", "mean", "unseen"), Model("skill", "paper", "unseen", "net", "ca")):
+        for fold, at in enumerate(range(0, 10, 2), 1):  # the first trainee is missed by 1
+            test = ids[at : at + 2]
+            train = [video for video in ids if video not in test]
+            save_run(tmp_path, model, fold, train, test, truth[at : at + 2] + fold)
+    save_run(tmp_path, replace(model, split="video"), 1, ids[1:], ids[:1], truth[:1] + 0.5)
+    study, cache = load(tmp_path)
+    sections = score_skill(study, cache, load_runs(study.runs_dir), Names()).sections()
+    [gap] = [own.blocks[-1] for own in sections if own.title == "Seen and unseen trainees"]
+    assert gap.rows == [["paper (net, ca)", "video", 1, 0.25, 1, 0.75]]
+
+
 def test_anonymised_results_hold_no_name_and_the_key_does(study):
     outputs = {"per_video": study / "scores.csv", "tables": study / "tables"}
     evaluation = surg.evaluate_runs(study, report=True, anonymise=True, **outputs)
@@ -120,9 +139,17 @@ def test_anonymised_results_hold_no_name_and_the_key_does(study):
         assert name in key
         assert name not in shared + str(evaluation.to_json())
     assert "Hospital" not in shared
-    people = re.findall(r"T\d,trainee,Person (\d+)", key)
+    people = re.findall(r"anon-T\d,trainee,Person (\d+)", key)
     assert len(people) == 7
     assert people != sorted(people)
+    # Folds are made in the trainees' alphabetical order; shown, they must follow the codes.
+    rows = csv.DictReader((study / "scores.csv").read_text("utf-8-sig").splitlines())
+    firsts = {}
+    for row in rows:
+        if (row["model"], row["split"]) == ("mean", "unseen"):
+            firsts.setdefault(int(row["fold"]), row["video"])
+    assert list(firsts) == [*range(1, 9)]
+    assert [*firsts.values()] == sorted(firsts.values())
 
 
 def test_frames_and_attention_maps_come_on_request(tmp_path):

@@ -100,6 +100,18 @@ def test_runs_from_changed_features_are_left_out_with_the_remedy(study):
     assert "`surg train-heads --split video`" in notice.message
 
 
+def test_other_settings_and_unequal_training_are_pointed_out(study):
+    recipe = {"learning_rate": 0.01, "epochs": 2}
+    for fold, train, test in [(1, "bdef", "ac"), (2, "acef", "bd")]:
+        save_run(study, OTHER, fold, [*train], [*test], [[2], [4]], epochs=2, recipe=recipe)
+    evaluation = surg.evaluate_runs(study)
+    (notice,) = evaluation.problems
+    assert notice.message.startswith("paper was trained with learning_rate = 0.01, which is now")
+    assert "from 2 to 7 epochs" in evaluation.tables[0].note
+    (study / "surg.toml").write_text("[paper]\nlearning_rate = 0.01")
+    assert not surg.evaluate_runs(study).problems
+
+
 def test_changed_labels_leave_nothing_to_show(study):
     sheet = study / "ratings.csv"
     sheet.write_bytes(sheet.read_bytes().replace(b",5", b",4"))

@@ -71,6 +71,14 @@ def test_a_model_that_reads_the_comments_does_not_answer_for_new_videos():
     reader = replace(perfect, model=replace(perfect.model, setting="comments"))
     assert judge(ratings, [*every, perfect]).answer == "yes"
     assert judge(ratings, [*every, reader]).answer == "no"
+    assert judge(ratings, [*every[:2], reader]).answer == "cannot tell"
+
+
+def test_a_yes_says_if_it_is_not_for_the_head_that_predicts():
+    ratings, (*baselines, model) = simulate(np.random.default_rng(1), signal=0.95)
+    auto = replace(model, model=replace(model.model, head="auto"))
+    assert "`surg predict` uses `auto`" in judge(ratings, [*baselines, model]).reasons
+    assert "surg predict" not in judge(ratings, [*baselines, model, auto]).reasons
 
 
 def test_it_cannot_tell_without_enough_trainees_folds_or_separation():
@@ -79,7 +87,7 @@ def test_it_cannot_tell_without_enough_trainees_folds_or_separation():
     first, *rest = model.folds
     leaky = Run(model.model, 1, 0, {"train": [], "val": [first.videos[0]]}, {})
     cases = [
-        ("there are 4", *simulate(rng, trainees=4)),
+        ("this study has 4", *simulate(rng, trainees=4)),
         ("names no trainees", replace(ratings, trainees={}), []),
         ("every trainee", ratings, [*baselines, replace(model, folds=rest)]),
         (

@@ -33,7 +33,10 @@ class Names:
 
 
 def coded_names(study: Study, videos: Iterable[str]) -> Names:
-    """Codes such as T07, which stay the same while the study's `videos` and labels do."""
+    """Codes such as anon-T07, which stay the same while the study's `videos` and labels do.
+
+    A bare T07 would be taken for the trainee whom the sheet calls so.
+    """
     known: dict[Kind, set[str]] = {
         "video": {*videos, *(study.labels.videos if study.labels else ())}
     }
@@ -45,5 +48,5 @@ def coded_names(study: Study, videos: Iterable[str]) -> Names:
     codes = {}
     for kind, names in known.items():
         for number, name in enumerate(sorted(names, key=lambda name: digest([secret, name])), 1):
-            codes[kind, name] = f"{kind[0].upper()}{number:0{len(str(len(names)))}}"
+            codes[kind, name] = f"anon-{kind[0].upper()}{number:0{len(str(len(names)))}}"
     return Names(codes)

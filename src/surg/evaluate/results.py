@@ -116,7 +116,8 @@ def _current_runs(study: Study, cache: Cache) -> tuple[list[Run], list[Problem]]
     message = (
         f"{len(stale)} of {len(runs)} runs are out of date and left out ({some(sorted(models))}): "
         f"the {' and '.join(sorted(changed))} changed after they were trained. "
-        f"Run {', then '.join(f'`surg {step}`' for step in steps)}."
+        f"Run {', then '.join(f'`surg {step}`' for step in steps)}. "
+        "If a model is no longer wanted, delete its folder in runs/."
     )
     if not current:
         raise SurgError(message)

@@ -50,16 +50,16 @@ def train_heads(
     if study.kind == "workflow":
         from surg.train.workflow import train_workflow
 
-        _refuse(study.kind, sampler=samplers, setting=settings)
+        refuse_options("a workflow study", sampler=samplers, setting=settings)
         return train_workflow(
             study, cache, losses=losses, labels=labels, checkpoints=checkpoints, **asked
         )
     from surg.train.skill.training import train_skill
 
-    _refuse(study.kind, loss=losses, labels=labels, checkpoint=checkpoints)
+    refuse_options("a skill study", loss=losses, labels=labels, checkpoint=checkpoints)
     return train_skill(study, cache, samplers=samplers, settings=settings, **asked)
 
 
-def _refuse(kind: str, **options: Sequence[str]) -> None:
-    if given := [f"--{option}" for option, values in options.items() if values]:
-        raise SurgError(f"This is a {kind} study. Leave out {' and '.join(given)}.")
+def refuse_options(what: str, **options: object) -> None:
+    if given := [f"--{option}" for option, value in options.items() if value]:
+        raise SurgError(f"Leave out {' and '.join(given)}, which cannot be used with {what}.")

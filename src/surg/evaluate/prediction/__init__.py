@@ -17,6 +17,7 @@ from surg.evaluate.prediction.videos import find_videos
 from surg.extract.encoders import Encoder
 from surg.extract.replay import extract_like
 from surg.study.model import Study
+from surg.train.heads import refuse_options
 from surg.train.skill.auto.inputs import comment_block, take, video_blocks
 from surg.train.skill.auto.model import SavedModel, load_model
 from surg.train.skill.examples import TEXT_ENCODER
@@ -53,7 +54,9 @@ def predict(
     if study.kind == "workflow" and not model:
         from surg.evaluate.timeline import predict_workflow
 
-        _refuse("a workflow study", comment=comments, sampler=sampler, weights=weights, table=table)
+        refuse_options(
+            "a workflow study", comment=comments, sampler=sampler, weights=weights, table=table
+        )
         found, problems = find_videos(
             paths, study, study.settings.video.model_dump() | {"trim": None}
         )
@@ -64,11 +67,11 @@ def predict(
         timelines.problems.extend(problems)
         return timelines
 
-    _refuse("a skill model", head=head not in (None, "auto"), split=split, out=out)
+    refuse_options("a skill model", head=head not in (None, "auto"), split=split, out=out)
     if table:
         check_table_path(Path(table))
     if model:
-        _refuse("--model", backbone=backbone, sampler=sampler)
+        refuse_options("--model", backbone=backbone, sampler=sampler)
         chosen, warnings = load_model(Path(model)), list[str]()
     else:
         chosen, warnings = choose_model(study, cache, backbone, sampler)
@@ -86,15 +89,11 @@ def predict(
                 own.warnings.append("The model was trained on this video, so this is no test.")
             own.warnings.extend(warnings)
             scored.append(own)
-    result = Prediction(chosen.backbone, chosen.sampler, scored, [*problems, *failures])
-    if table and scored:
-        result.save_table(Path(table))
+    written = Path(table) if table and scored else None
+    result = Prediction(chosen.backbone, chosen.sampler, scored, [*problems, *failures], written)
+    if written:
+        result.save_table(written)
     return result
-
-
-def _refuse(what: str, **options: object) -> None:
-    if given := [f"--{name}" for name, value in options.items() if value]:
-        raise SurgError(f"{' and '.join(given)} cannot be used with {what}.")
 
 
 def _extract(

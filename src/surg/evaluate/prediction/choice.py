@@ -40,7 +40,7 @@ def choose_model(
         path = model_path(study.runs_dir, named[0].backbone, named[0].sampler)
         raise SurgError(
             "The ratings, videos or features have changed since the model was trained. Run "
-            f"`surg train-heads` again, or use the old model all the same with --model {path}"
+            f"`surg run` again, or use the old model all the same with --model {path}"
         )
     best = min(current, key=_error)
     unchecked = "The study's ratings or cache cannot be read, so the model may be out of date."

@@ -4,16 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rich.console import Group
-from rich.text import Text
-
 from surg.errors import Problem, SurgError
-from surg.evaluate.formats import for_terminal, printable
+from surg.evaluate.formats import for_terminal, wrapped
 from surg.evaluate.prediction.trust import COVERAGE
 from surg.evaluate.tables import Table
 from surg.study.tables import write_csv
 
 FIRST_HEADING = "scored video"
+WIDTH = 80
 
 
 class Score(NamedTuple):
@@ -37,6 +35,7 @@ class Prediction:
     sampler: str
     videos: list[Scored]
     problems: list[Problem]
+    table: Path | None = None  # where they were written
 
     def to_json(self) -> list[dict[str, Any]]:
         model = {"head": "auto", "backbone": self.backbone, "sampler": self.sampler}
@@ -59,19 +58,26 @@ class Prediction:
         ]
         write_csv(path, [FIRST_HEADING, *header, "used comments", "warnings", "file"], rows)
 
-    def __rich__(self) -> Group:
-        parts: list[Group | Text] = []
+    def __str__(self) -> str:
+        if not self.videos:
+            return "No video was scored."
+        # What holds for every video is said once, at the end.
+        shared = [w for w in self.videos[0].warnings if all(w in v.warnings for v in self.videos)]
+        paragraphs = []
         for own in self.videos:
             rows = [(dimension, *score) for dimension, score in own.scores.items()]
             table = Table(own.video, ("Dimension", "Score", "Low", "High"), rows, digits=1)
-            parts.append(for_terminal(table, 80))
-            parts += [Text(f"Warning: {printable(text)}", "yellow") for text in own.warnings]
-            parts.append(Text())
+            warnings = [wrapped(f"Warning: {w}", WIDTH) for w in own.warnings if w not in shared]
+            paragraphs.append([for_terminal(table, WIDTH), *warnings])
+        lead = "Warning" if len(self.videos) == 1 else "Warning for every video"
+        paragraphs.append([wrapped(f"{lead}: {warning}", WIDTH) for warning in shared])
         note = (
             f"Low to high is an {COVERAGE:.0%} interval, from errors on held-out training videos. "
-            f"Model: auto on {printable(self.backbone)} ({self.sampler})."
+            f"Model: auto on {self.backbone} ({self.sampler})."
         )
-        return Group(*parts, Text(note if parts else "No video was scored.", "dim"))
+        ending = f"Wrote {self.table}" if self.table else "For Excel, add --table scores.csv"
+        paragraphs.append([wrapped(note, WIDTH), ending])
+        return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
 
 def check_table_path(path: Path) -> None:

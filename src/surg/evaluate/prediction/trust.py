@@ -19,14 +19,20 @@ def margins(truth: np.ndarray, held_out: np.ndarray) -> np.ndarray:
     """Half the width of each dimension's interval; infinite where too few scores say.
 
     Each dimension has its own typical error. They share the multiple of it that covers the
-    held-out errors, because a small study has too few of them for a quantile apiece.
+    held-out errors, because a small study has too few of them for a quantile apiece. A dimension
+    whose scores are all equal has no errors, and would narrow the others' intervals.
     """
     errors = np.abs(held_out - truth)
     typical = np.sqrt(mean_defined(errors**2, axis=0)) + 1e-9
     counts = np.isfinite(errors).sum(axis=0)
     level = COVERAGE * (1 + 1 / len(errors))  # as in conformal prediction
-    multiple = np.nanquantile(errors / typical, min(level, 1))
+    varied = ~_all_equal(truth) & (counts > 0)
+    multiple = np.nanquantile((errors / typical)[:, varied], min(level, 1)) if varied.any() else 0
     return np.where(counts >= round(COVERAGE / (1 - COVERAGE)), multiple * typical, np.inf)
+
+
+def _all_equal(truth: np.ndarray) -> np.ndarray:
+    return np.isclose(np.fmin.reduce(truth), np.fmax.reduce(truth))
 
 
 def model_warnings(model: SavedModel, setting: str) -> Iterator[str]:
@@ -57,6 +63,8 @@ def model_warnings(model: SavedModel, setting: str) -> Iterator[str]:
     for dimension, scores in zip(model.dimensions, model.truth.T, strict=True):
         if np.isnan(scores).all():
             yield f"No training video was rated on '{dimension}', so that score says nothing."
+        elif _all_equal(scores):
+            yield f"All training videos were rated alike on '{dimension}', so every video will be."
     if setting == "comments":
         yield (
             "This score used the comments. They often give the rating away, so it is not "

@@ -9,10 +9,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from surg.evaluate.comparison import gain
+from surg.evaluate.intervals import mean_defined
 from surg.evaluate.report.charts import BLUE, COLOURS, chart
 from surg.evaluate.report.parts import Block
 from surg.evaluate.skill.findings import Findings
-from surg.evaluate.skill.predictions import Predictions, model_name
+from surg.evaluate.skill.predictions import Predictions, model_name, true_scores
 from surg.evaluate.skill.refits import SHARES, Refits
 from surg.evaluate.skill.verdict import in_words
 from surg.evaluate.tables import Cell, Table
@@ -28,17 +29,25 @@ def seen_gap(findings: Findings) -> Iterator[Block]:
         "A wide gap suggests that a model recognises people rather than skill. Only the error on "
         "unseen trainees holds for a new one."
     )
-    unseen = {own.predictions.model: own.mse for own in findings.verdict.standings}
-    mixed = {row.model: row for board in findings.main_boards for row in board.rows}
+    unseen = {own.predictions.model: own.predictions for own in findings.verdict.standings}
     rows: list[list[Cell]] = []
-    for model, row in mixed.items():
-        new, known = unseen.get(replace(model, split=UNSEEN)), row.metrics["mse"].value
-        if model.split in ("loso", "video") and new is not None:
-            rows.append([model_name(model), model.split, known, new, new - known])
+    for own in findings.predictions:
+        twin = unseen.get(replace(own.model, split=UNSEEN))
+        if twin and own.part == "test" and own.model.split in ("loso", "video"):
+            videos = [video for fold in own.folds for video in fold.videos]
+            truth = true_scores(findings.ratings, videos)
+            known, new = (
+                float(mean_defined((np.vstack(scores) - truth) ** 2))
+                for scores in ([f.scores for f in own.folds], [twin.by_video[v] for v in videos])
+            )
+            rows.append(
+                [model_name(own.model), own.model.split, len(own.by_video), known, new, new - known]
+            )
     if rows:
         yield meaning
-        columns = ["Model", "Split that mixes trainees", "MSE there", "MSE, unseen", "Gap"]
-        yield Table("The same models on seen and unseen trainees", columns, rows)
+        columns = ["Model", "Split", "Videos", "MSE, seen", "MSE, unseen", "Gap"]
+        note = "Each of that split's test videos, scored with and without its trainee in training."
+        yield Table("The same videos, with their trainee seen and unseen", columns, rows, note)
     elif (refits := findings.refits) and refits.seen is not None:
         yield (
             f"Refitted for this comparison, {model_name(refits.model)} has an MSE of "

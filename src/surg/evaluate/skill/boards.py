@@ -13,12 +13,17 @@ from surg.evaluate.skill.predictions import Layout, Predictions, exposure_note
 from surg.evaluate.skill.scoring import score
 from surg.evaluate.tables import Cell, Table
 from surg.study.model import Ratings
+from surg.study.splits import BY_TRAINEE, UNSEEN
 from surg.train.runs import Model
 
 HEADINGS = ("MAE", "MSE", "Kappa", "AUROC", "Spearman")
 MODEL_HEADINGS = ("Head", "Backbone", "Sampler")
 SETTINGS = {"video": "Video only", "comments": "With comments", None: "Outside predictions"}
-_TRAINEES = {"trainee": "unseen trainee", "louo": "unseen trainee", "loso": "seen trainee"}
+POOLING = (
+    "Pooling folds can pull Spearman down, as the mean baseline's figure shows: leaving good "
+    "trainees out lowers what a model learns to expect, and then it is tested on them."
+)
+_TRAINEES = dict.fromkeys(BY_TRAINEE, "unseen trainee") | {"loso": "seen trainee"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,11 +92,7 @@ class Board:
     def _total_score(self) -> Table:
         rows = [[*model_cells(r.model), *r.details["total_spearman"].values()] for r in self.rows]
         columns = [*MODEL_HEADINGS, "Mean of folds", "Folds pooled"]
-        note = (
-            "Pooling folds pulls the figure down: leaving good trainees out lowers what a model "
-            "learns to expect, and then it is tested on them. Read it beside the mean baseline's."
-        )
-        note = " ".join([note, *self.exposures()])
+        note = " ".join([POOLING, *self.exposures()])
         return Table(f"{self.title}, Spearman on the total score", columns, rows, note)
 
     def _note(self) -> str:
@@ -101,13 +102,14 @@ class Board:
         if len(numbers) > 1:
             folds = f"mean ± sd over folds {_listed(numbers)}"
         videos = counted(first.n, "video")
+        notes = ["Too few for intervals."] if groups < MIN_GROUPS else []
         if first.details["resampled"] == "trainees":
             videos += f" of {counted(groups, _TRAINEES.get(self.split, 'trainee'))}"
-        few = " Too few for intervals." if groups < MIN_GROUPS else ""
-        within = " Kappa, AUROC and Spearman only rank a trainee's own videos." * (
-            self.split == "louo"
-        )
-        return " ".join([f"{videos}; {folds}.{few}{within}", *self.exposures()])
+            if groups == 1 or (self.split in ("louo", UNSEEN) and groups == len(numbers)):
+                notes.append("Kappa, AUROC and Spearman only rank a trainee's own videos.")
+        if len(epochs := {row.epochs for row in self.rows if row.epochs}) > 1:
+            notes.append(f"Not trained alike: from {min(epochs)} to {max(epochs)} epochs.")
+        return " ".join([f"{videos}; {folds}.", *notes, *self.exposures()])
 
     def exposures(self) -> list[str]:
         """A sentence for each encoder that was pretrained on videos that are scored here."""

@@ -1,19 +1,15 @@
 """What scoring a skill study found, and the tables that span its boards."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from surg.cache import Cache
 from surg.evaluate.formats import shown
 from surg.evaluate.names import Names
-from surg.evaluate.skill.boards import MODEL_HEADINGS, Board, model_cells
-from surg.evaluate.skill.predictions import (
-    BASELINES,
-    Predictions,
-    model_name,
-)
+from surg.evaluate.skill.boards import MODEL_HEADINGS, POOLING, Board, model_cells
+from surg.evaluate.skill.predictions import BASELINES, Predictions, model_name
 from surg.evaluate.skill.refits import Refits, refit
 from surg.evaluate.skill.scoring import spearman_on_total
 from surg.evaluate.skill.verdict import Verdict, exposures
@@ -70,17 +66,18 @@ class Findings:
     def ranking(self) -> list[str]:
         """A sentence on how the verdict's model ranks videos, in the terms of JIGSAWS papers."""
         best = self.verdict.best
-        if not best or math.isnan(spearman_on_total(self.ratings, best.predictions)["pooled"]):
+        if not best:
             return []
         mean = next(s for s in self.verdict.standings if s.predictions.model.head == "mean")
-        (within, pooled), (_, trivial) = (
-            [shown(value, 2) for value in spearman_on_total(self.ratings, own.predictions).values()]
-            for own in (best, mean)
-        )
-        return [
-            f"On the total score, the best model's Spearman is {within} averaged over folds, and "
-            f"{pooled} with the folds pooled (where the mean baseline gets {trivial})."
-        ]
+        within, pooled = spearman_on_total(self.ratings, best.predictions).values()
+        trivial = spearman_on_total(self.ratings, mean.predictions)["pooled"]
+        if math.isnan(pooled):
+            return []
+        text = "On the total score, the best model's Spearman is "
+        text += "" if math.isnan(within) else f"{shown(within, 2)} averaged over folds, and "
+        text += f"{shown(pooled, 2)} with the folds pooled"
+        text += "" if math.isnan(trivial) else f" (where the mean baseline gets {trivial:z.2f})"
+        return [f"{text}."]
 
     def unseen_table(self) -> Table:
         rivals = list(dict.fromkeys(b for own in self.verdict.standings for b in own.gains))
@@ -107,10 +104,9 @@ class Findings:
         columns += ["Shown to beat", "Spearman in folds", "Spearman pooled"]
         note = (
             "Every trainee counts equally. '% below' compares squared errors. Spearman is on the "
-            "total score: averaged over folds, or with all folds pooled. Pooling pulls it down, "
-            "as the mean baseline's figure shows."
+            "total score."
         )
-        note = " ".join([note, *exposures(self.verdict.standings)])
+        note = " ".join([note, POOLING, *exposures(self.verdict.standings)])
         return Table("Every trainee held out in turn", columns, rows, note)
 
     def per_video(self) -> Table:
@@ -118,16 +114,24 @@ class Findings:
         ratings, names = self.ratings, self.names
         rows: list[list[Cell]] = []
         for own in self.predictions:
-            for number, videos in own.layout if own.part == "test" else ():
+            folds = dict(own.layout) if own.part == "test" else {}
+            for number, label in self._fold_labels(folds).items():
                 fold = replace(own, folds=tuple(f for f in own.folds if f.fold == number))
-                for video in sorted(videos, key=lambda video: names("video", video)):
+                for video in sorted(folds[number], key=lambda video: names("video", video)):
                     rows.append(
                         [
                             *(names("video", video), self.trainee(video)),
-                            *(model_name(own.model), own.model.split, number),
+                            *(model_name(own.model), own.model.split, label),
                             *fold.by_video[video].round(4).tolist(),
                             *ratings.targets[video].round(4).tolist(),
                         ]
                     )
         columns = ["video", "trainee", "model", "split", "fold", *ratings.dimensions]
         return Table("Predictions", [*columns, *(f"{d} (rated)" for d in ratings.dimensions)], rows)
+
+    def _fold_labels(self, folds: Mapping[int, Sequence[str]]) -> dict[int, int]:
+        """Folds follow the trainees' alphabetical order, so under codes they are numbered anew."""
+        order = list(folds)
+        if self.names.anonymous:
+            order.sort(key=lambda fold: min(self.names("video", video) for video in folds[fold]))
+        return dict(zip(order, folds, strict=True))

@@ -129,13 +129,6 @@ def average_score(scores: np.ndarray) -> float:
     return float(mean_defined(scores))
 
 
-def trainee_groups(ratings: Ratings, videos: Iterable[str]) -> np.ndarray:
-    """Each video's trainee, numbered from 0. A video that names none is a group of its own."""
-    numbers: dict[object, int] = {}
-    keys = (ratings.trainees.get(video) or (video,) for video in videos)
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-
-
 def model_name(model: Model) -> str:
     """For a sentence or a legend, as in `auto (dinov2, ca)`."""
     words = [model.backbone, model.sampler]

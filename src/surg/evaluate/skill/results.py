@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from surg.cache import Cache
-from surg.errors import Problem, SurgError, raise_errors, some
+from surg.errors import Problem, raise_errors, some
 from surg.evaluate.names import Names
 from surg.evaluate.report.parts import Section
 from surg.evaluate.rows import Row, Scored
@@ -25,10 +25,12 @@ from surg.study.model import Ratings, Study
 from surg.study.names import VideoNames
 from surg.study.splits import UNSEEN
 from surg.train.runs import Run
+from surg.train.skill.examples import require_ratings
+from surg.train.skill.registry import HEADS
 
 
 def score_skill(study: Study, cache: Cache, runs: Sequence[Run], names: Names) -> Scored:
-    ratings = _ratings(study)
+    ratings = require_ratings(study)
     every, problems = [], []
     for own in saved_predictions(ratings, cache, runs, study.runs_dir):
         if _is_finite(ratings, own):
@@ -42,6 +44,7 @@ def score_skill(study: Study, cache: Cache, runs: Sequence[Run], names: Names) -
     if left_out := sorted({video for own in every for video in own.left_out}):
         message = f"These rated videos have no features and are in no result: {some(left_out)}."
         problems.append(Problem(message, notice=True))
+    problems += _older_recipes(study, runs)
     verdict = judge(ratings, [o for o in every if (o.model.split, o.part) == (UNSEEN, "test")])
     # The verdict's split is tabled only when no other was trained.
     rows, boards = score_boards(ratings, [o for o in every if o.model.split != UNSEEN] or every)
@@ -51,7 +54,7 @@ def score_skill(study: Study, cache: Cache, runs: Sequence[Run], names: Names) -
 
 
 def score_outside(study: Study, cache: Cache, path: Path, names: Names) -> Scored:
-    ratings = _ratings(study)
+    ratings = require_ratings(study)
     every, notices = read_predictions(path, ratings, VideoNames(study.videos, cache.index))
     rows, boards = score_boards(ratings, every)
     verdict = cannot_tell(
@@ -76,6 +79,19 @@ def _scored(findings: Findings, rows: Sequence[Row], problems: Sequence[Problem]
     return Scored(rows, tables, sections, summary, problems, findings.per_video, more)
 
 
+def _older_recipes(study: Study, runs: Sequence[Run]) -> list[Problem]:
+    """Such runs are still true results, of other settings. `--epochs` may rightly differ."""
+    today = {name: head.recipe(study.settings) for name, head in HEADS.items()}
+    changes = {
+        f"{run.model.head} was trained with {key} = {run.recipe[key]}, which is now {value}"
+        for run in runs
+        for key, value in today.get(run.model.head, {}).items()
+        if key != "epochs" and run.recipe.get(key, value) != value
+    }
+    remedy = "The results are those of the earlier settings, until you run `surg train-heads`."
+    return [Problem(f"{'; '.join(sorted(changes))}. {remedy}", notice=True)] if changes else []
+
+
 def _exposed(row: Row) -> Problem:
     message = (
         f"The encoder {row.model.backbone} saw {row.details['encoder_saw']} of the {row.n} test "
@@ -83,15 +99,6 @@ def _exposed(row: Row) -> Problem:
         "it. For a clean test, pretrain on other footage: `surg pretrain --videos DIR`."
     )
     return Problem(message, notice=True)
-
-
-def _ratings(study: Study) -> Ratings:
-    if not study.ratings or not study.ratings.targets:
-        raise SurgError(
-            f"{study.root} has no scores to compare with. Fill in its rating sheet; "
-            "`surg init` writes a blank one."
-        )
-    return study.ratings
 
 
 def _is_finite(ratings: Ratings, predictions: Predictions) -> bool:

@@ -7,16 +7,12 @@ import numpy as np
 
 from surg.evaluate.comparison import LEVEL, constant_errors, gain, p_value, trainee_errors
 from surg.evaluate.intervals import MIN_GROUPS, mean_defined
-from surg.evaluate.skill.predictions import (
-    Predictions,
-    exposure_note,
-    model_name,
-    trainee_groups,
-    true_scores,
-)
+from surg.evaluate.skill.predictions import Predictions, exposure_note, model_name, true_scores
 from surg.evaluate.tables import Estimate
 from surg.study.model import Ratings
+from surg.train.skill.examples import trainee_groups
 
+_CANNOT_TELL = "We cannot tell whether a model can score a new trainee"
 _GUESSES = {
     "mean": "always guessing the average score",
     "duration": "a guess from the video's length alone",
@@ -51,13 +47,15 @@ class Verdict:
 
 def judge(ratings: Ratings, unseen: Sequence[Predictions]) -> Verdict:
     """`unseen` holds each model's test predictions for the split that leaves out every trainee."""
-    named = {ratings.trainees[video] for video in ratings.targets if video in ratings.trainees}
-    if not named:
+    if not ratings.trainees:
         return cannot_tell("The sheet names no trainees. Add a `trainee` column and train again.")
-    if len(named) < MIN_GROUPS:
-        return cannot_tell(f"It takes at least five rated trainees, and there are {len(named)}.")
     left_out = {video for own in unseen for video in own.left_out}
     videos = [v for v in ratings.targets if v in ratings.trainees and v not in left_out]
+    trainees = len({ratings.trainees[video] for video in videos})
+    if trainees < MIN_GROUPS:
+        return cannot_tell(
+            f"It takes rated videos of at least five trainees, and this study has {trainees}."
+        )
     complete = [
         own for own in unseen if own.by_video.keys() >= set(videos) and _honest(ratings, own)
     ]
@@ -66,12 +64,9 @@ def judge(ratings: Ratings, unseen: Sequence[Predictions]) -> Verdict:
             "No model has up-to-date predictions for every trainee. "
             "Run `surg train-heads` without --fold."
         )
-    trainees = len({ratings.trainees[video] for video in videos})
-    if trainees < MIN_GROUPS:
-        return cannot_tell(f"It takes five trainees with usable videos, and there are {trainees}.")
     standings = _standings(ratings, complete, videos)
     models = [standing for standing in standings if not standing.predictions.is_baseline]
-    # A new video has no comments yet, so models that need them answer only if there are no others.
+    # A new video has no comments yet, so models that need them are shown only if no others are.
     blind = [model for model in models if model.predictions.model.setting != "comments"]
     # The same goes for those whose encoder was pretrained on the videos that they are judged by.
     clean = [model for model in blind or models if not model.predictions.encoder_saw]
@@ -79,9 +74,13 @@ def judge(ratings: Ratings, unseen: Sequence[Predictions]) -> Verdict:
         clean or blind or models, key=lambda m: ("mean" in m.unbeaten, bool(m.unbeaten), m.mse)
     )
     answer, headline = _answer(best)
-    reasons = [_reasons(best, trainees, len(models)), *exposures(standings)]
+    mean = next(own for own in standings if own.predictions.model.head == "mean")
+    reasons = [_reasons(best, mean, trainees, len(models)), *exposures(standings)]
     if clean and len(reasons) > 1:
         reasons.append("Models on such an encoder do not count towards this answer.")
+    winners = {m.predictions.model.head for m in clean if "mean" not in m.unbeaten}
+    if answer in ("yes", "partly") and "auto" not in winners:
+        reasons.append("But `surg predict` uses `auto`, which is not shown to beat the average.")
     return Verdict(answer, headline, " ".join(reasons), standings, best)
 
 
@@ -96,7 +95,7 @@ def exposures(standings: Sequence[Standing]) -> list[str]:
 
 
 def cannot_tell(reason: str) -> Verdict:
-    return Verdict("cannot tell", "We cannot tell whether a model can score a new trainee.", reason)
+    return Verdict("cannot tell", f"{_CANNOT_TELL}.", reason)
 
 
 def compared_with(standing: Standing, baseline: str) -> str:
@@ -143,36 +142,41 @@ def _standings(ratings: Ratings, every: Sequence[Predictions], videos: list[str]
 
 
 def _answer(best: Standing) -> tuple[str, str]:
-    if best.predictions.encoder_saw and "mean" not in best.unbeaten:
-        return "cannot tell", (
-            "We cannot tell whether a model can score a new trainee: one beats the average score, "
-            "but its encoder was pretrained on videos that it was tested on."
-        )
+    if "mean" in best.unbeaten:
+        if best.gains["mean"].value > 0:
+            return "no", "Not proven: the best model's lead on unseen trainees could be chance."
+        return "no", "No: on unseen trainees, the best model does not beat the average score."
+    one = f"{_CANNOT_TELL}: one beats the average score, but"
+    if best.predictions.encoder_saw:
+        return "cannot tell", f"{one} its encoder was pretrained on videos that it was tested on."
+    if best.predictions.model.setting == "comments":
+        return "cannot tell", f"{one} it needs the raters' comments."
     if not best.unbeaten:
         return "yes", "Yes: a model beats the baselines on trainees that it has never seen."
-    if "mean" in best.unbeaten:
-        lead = "Not proven" if best.gains["mean"].value > 0 else "No"
-        return "no", f"{lead}: no model is shown to beat the average score on unseen trainees."
     return "partly", (
         "Partly: on unseen trainees a model beats the average score, "
         f"but is not shown to beat {_GUESSES[best.unbeaten[0]]}."
     )
 
 
-def _reasons(best: Standing, trainees: int, compared: int) -> str:
+def _reasons(best: Standing, mean: Standing, trainees: int, compared: int) -> str:
     comparisons = ", and ".join(compared_with(best, baseline) for baseline in best.gains)
     hardest = (best.unbeaten or sorted(best.p_values, key=lambda b: -best.p_values[b]))[0]
     p = best.p_values[hardest]
     chance = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
     allowing = f", which allows for the {compared} models tried" * (compared > 1)
     sure = "could be chance" if best.unbeaten else "is unlikely to be chance"
-    result = f"By a stricter test{allowing}, that {sure} ({chance} against `{hardest}`)."
+    lead = f"its lead over {_GUESSES[hardest]}"
+    result = f"By a stricter test{allowing}, {lead} {sure} ({chance})."
     if best.gains["mean"].value <= 0:
         result = "Do not rely on its scores for a new trainee."
+    elif best.gains[hardest].value <= 0:
+        result = f"So it is no better than {_GUESSES[hardest]}."
     unseen = "their ratings" if best.predictions.encoder_saw else "them"
     return (
         f"Each of {trainees} trainees was scored by a model that never saw {unseen}. The best, "
-        f"{model_name(best.predictions.model)}, is off by {best.mae:.2f} points on average. "
+        f"{model_name(best.predictions.model)}, is off by {best.mae:.2f} points on average, "
+        f"against {mean.mae:.2f} for always guessing the average. "
         f"Its squared error is {comparisons}. {result}"
     )
 

@@ -1,5 +1,6 @@
 """What a skill head learns from: the rated videos, row by row."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -30,10 +31,7 @@ class Examples:
 
     @cached_property
     def trainees(self) -> np.ndarray:
-        """A number for each trainee. A video without one counts as a trainee of its own."""
-        named = self.ratings.trainees
-        names = [f"trainee {named[v]}" if v in named else f"video {v}" for v in self.ids]
-        return np.unique(names, return_inverse=True)[1]
+        return trainee_groups(self.ratings, self.ids)
 
     @cached_property
     def tokens(self) -> np.ndarray:
@@ -70,22 +68,31 @@ class Examples:
         return replace(self, backbone=backbone, sampler=sampler)
 
 
+def trainee_groups(ratings: Ratings, videos: Iterable[str]) -> np.ndarray:
+    """Each video's trainee, numbered from 0. Where none are named, each video stands alone."""
+    return np.unique([ratings.trainees.get(v, v) for v in videos], return_inverse=True)[1]
+
+
+def require_ratings(study: Study) -> Ratings:
+    if not study.ratings or not study.ratings.targets:
+        raise SurgError(
+            f"{study.root} has no scores. Fill in its rating sheet; `surg init` writes a blank one."
+        )
+    return study.ratings
+
+
 def load_examples(
     study: Study, cache: Cache, backbone: str | None = None, sampler: str | None = None
 ) -> Examples:
     """The rated videos that any feature set holds, so that all models see the same ones."""
-    if not study.ratings or not study.ratings.targets:
-        raise SurgError(
-            f"{study.root} has no scores to learn from. Fill in its rating sheet; "
-            "`surg init` writes a blank one."
-        )
+    ratings = require_ratings(study)
     durations: dict[str, float] = {}
     for name in cache.listed():
         entries = cache.features(*name).entries
-        for video in (entries.keys() & study.ratings.targets) - durations.keys():
+        for video in (entries.keys() & ratings.targets) - durations.keys():
             durations[video] = entries[video].attrs["duration"]
     if not durations:
         raise SurgError(f"No rated video has features in {cache.path}. Run `surg extract` first.")
     ids = tuple(sorted(durations))
-    examples = Examples(ids, study.ratings, cache, np.array([durations[video] for video in ids]))
+    examples = Examples(ids, ratings, cache, np.array([durations[video] for video in ids]))
     return examples.using(backbone, sampler) if backbone else examples

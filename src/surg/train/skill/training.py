@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from surg.cache import Cache
 from surg.check import study_problems
@@ -10,7 +11,7 @@ from surg.errors import Problem, SurgError, raise_errors, some, unknown
 from surg.study.model import Fold, Study
 from surg.study.splits import UNSEEN, skill_folds
 from surg.train.runs import Model, load_runs
-from surg.train.skill.examples import Examples, load_examples
+from surg.train.skill.examples import Examples, load_examples, require_ratings
 from surg.train.skill.head import SETTINGS, Head, Lesson
 from surg.train.skill.ledger import Ledger, Tally, title
 from surg.train.skill.registry import HEADS
@@ -21,12 +22,18 @@ VERDICT_TRAINEES = 5  # with fewer, the report says that it cannot tell
 
 @dataclass
 class SkillTraining:
+    folder: Path
     tallies: dict[Model, Tally] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
 
     def __str__(self) -> str:
-        lines = [f"{title(model)}, {model.split} split: {n}" for model, n in self.tallies.items()]
-        return "\n".join([*lines, "Next: surg evaluate --report"] if lines else [])
+        lines = []
+        for split in dict.fromkeys(model.split for model in self.tallies):
+            purpose = ", which holds out every trainee for the verdict" * (split == UNSEEN)
+            lines.append(f"Runs on the {split} split{purpose}:")
+            lines += [f"  {title(m)}: {n}" for m, n in self.tallies.items() if m.split == split]
+        ending = [f"They are in {self.folder}", "Next: surg evaluate --report"]
+        return "\n".join([*lines, *ending] if lines else [])
 
     @contextmanager
     def going_on(self) -> Iterator[None]:
@@ -61,7 +68,7 @@ def train_skill(
     if not examples.ratings.comments and ("comments" in settings or "text-only" in heads):
         raise SurgError("The rating sheet has no comments. Add a `comment` column to train on.")
 
-    result = SkillTraining()
+    result = SkillTraining(study.runs_dir)
     left_out = sorted(examples.ratings.targets.keys() - set(examples.ids))
     if left_out:
         result.problems.append(Problem(_left_out(left_out, len(examples.ratings.targets))))
@@ -129,8 +136,8 @@ def _splits(
     study: Study, cache: Cache, asked: str | None, numbers: Sequence[int], result: SkillTraining
 ) -> list[tuple[str, list[Fold], set[int]]]:
     """Each split's name, its folds, and the numbers of those to train."""
-    assert study.ratings
-    rated, trainees = study.ratings.targets, study.ratings.trainees
+    ratings = require_ratings(study)
+    rated, trainees = ratings.targets, ratings.trainees
     contents = {video: cache.identities[video]["content"] for video in rated}
     name, folds = skill_folds(study, asked, contents)
     known = {fold.number for fold in folds}
