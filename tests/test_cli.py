@@ -92,3 +92,11 @@ def test_a_mistake_gets_a_message(study, words, message):
 def test_an_unknown_setting_is_refused(study):
     (study / "surg.toml").write_text("[video]\ncorp = [0, 0, 1, 1]")
     assert "video.corp: no such setting" in surg("check", status=1).stderr
+
+
+def test_ctrl_c_says_how_to_go_on(study, monkeypatch):
+    def interrupted(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("surg.extract_features", interrupted)
+    assert "run the command again" in surg("extract", status=130).stderr

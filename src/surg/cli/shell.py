@@ -80,6 +80,11 @@ class Commands(TyperGroup):
             return super().invoke(ctx)
         except SurgError as error:
             message = str(error)
+        except KeyboardInterrupt:
+            typer.echo(
+                "\nStopped. Finished work is kept: run the command again to go on.", err=True
+            )
+            raise typer.Exit(130) from None
         except BrokenPipeError:  # as under `| head`, which typer handles
             raise
         except OSError as error:
