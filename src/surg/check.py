@@ -66,8 +66,7 @@ class Check:
 def check_study(folder: str | Path = ".") -> Check:
     """Read a study as every command would, and list all its problems at once. Loads no model."""
     study, cache = load(folder)
-    labelled = study.labels.videos if study.labels else _rated(study)
-    videos = study.videos.keys() | (labelled.keys() & cache.index.keys())
+    videos = study.videos.keys() | (cache.index.keys() & study.labelled)
     problems = study_problems(study, cache)
     if not videos and study.kind == "skill":
         remedy = "Put them there, or point the study at them with `surg init --data PATH`."

@@ -261,3 +261,9 @@ def test_aixsuture(read, name):
     assert targets(study) == {"007": [2] * 8, "clip b": [4] * 8}
     assert study.ratings.trainees == {"007": "XYZ123", "clip b": "XYZ123"}
     assert study.ratings.attempts == {"007": 1, "clip b": 2}
+
+
+def test_a_row_that_is_yet_to_be_rated_leaves_models_current(read, tmp_path):
+    before = read([HEADER, *ROWS]).ratings.fingerprint
+    touch_videos(tmp_path, "next")
+    assert read([HEADER, *ROWS, ["next", "Cy", "", "", "", ""]]).ratings.fingerprint == before

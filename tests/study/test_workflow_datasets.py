@@ -223,6 +223,7 @@ def test_stray_and_duplicate_files_change_nothing(tmp_path, three):
     assert (after.videos, after.labels.fingerprint) == (before.videos, before.labels.fingerprint)
     assert not errors(after)
     assert "000001 (1).png" in notices(after) and "._" not in notices(after)
+    assert "without a label are left out: 1 of VID01" in notices(after)
 
 
 def test_a_subset_of_the_videos_makes_a_study(tmp_path):

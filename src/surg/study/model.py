@@ -1,9 +1,10 @@
 """A study as the rest of surg sees it, whatever files it came from."""
 
+from collections.abc import Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,6 +13,12 @@ from surg.files import digest
 from surg.study.settings import Settings
 from surg.video import Video
 
+PARTS = ("train", "val", "test")
+PART_NAMES = {  # as a sheet's split column may spell them
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 NO_COMMENT = "No comment."  # stands in for the comments of a video that has none
 
 
@@ -72,7 +79,9 @@ class Ratings:
     @cached_property
     def fingerprint(self) -> str:
         targets = {video: scores.round(9).tolist() for video, scores in self.targets.items()}
-        facts = [self.comments, self.trainees, self.attempts, self.parts]
+        # Rows of videos that are yet to be rated have no bearing on a model.
+        known: list[dict[str, Any]] = [self.comments, self.trainees, self.attempts, self.parts]
+        facts = [{video: own[video] for video in targets if video in own} for own in known]
         return digest([self.dimensions, self.scale, targets, *facts])
 
 
@@ -130,6 +139,13 @@ class Study:
     ratings: Ratings | None = None
     labels: Labels | None = None
     problems: tuple[Problem, ...] = ()
+
+    @property
+    def labelled(self) -> Set[str]:
+        """The ids of the videos that have a score or a labelled frame, on disk or not."""
+        if self.labels:
+            return self.labels.videos.keys()
+        return self.ratings.targets.keys() if self.ratings else set()
 
     @property
     def cache_dir(self) -> Path:

@@ -60,6 +60,6 @@ def _with_views(study: Study, cached: Mapping[str, Any]) -> Study:
     videos = {}
     for name, video in study.videos.items():
         view = views.get(name, default)
-        trim = (view.trim or default.trim) if study.kind == "skill" else None
+        trim = view.trim or default.trim
         videos[name] = replace(video, crop=view.crop or default.crop, trim=trim)
     return replace(study, videos=videos, problems=tuple(problems))

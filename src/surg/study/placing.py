@@ -4,7 +4,6 @@ from collections import Counter
 
 from surg.files import digest
 
-PARTS = ("train", "val", "test")
 VALIDATION_SHARE = 0.2  # of the training side, where the folds do not rotate validation
 
 Group = tuple[str, ...]  # videos that stay together

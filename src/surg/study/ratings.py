@@ -11,18 +11,13 @@ from typing import Any
 
 from surg.errors import Problem, SurgError, some
 from surg.study.columns import BLANKS, SETTINGS, TOTALS, Columns, find_columns, find_roles
-from surg.study.model import Rating, Ratings
+from surg.study.model import PART_NAMES, Rating, Ratings
 from surg.study.names import MissingVideo, VideoNames, folded, without_zeros
 from surg.study.settings.ratings import RatingsSettings
 from surg.study.tables import Row, Table, plain, to_number
 
 MAX_COMMENT = 10_000  # characters
 _SUMMARY = re.compile(rf"(?i)((grand|overall|class) )?({'|'.join(TOTALS)})( scores?)?:?")
-PART_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 
 
 def read_ratings(

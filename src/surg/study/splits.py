@@ -10,8 +10,8 @@ from surg.errors import SurgError, some, unknown
 from surg.files import write_json
 from surg.progress import log
 from surg.study import placing
-from surg.study.model import Fold, Ratings, Study
-from surg.study.placing import PARTS, Group, Placement
+from surg.study.model import PARTS, Fold, Ratings, Study
+from surg.study.placing import Group, Placement
 
 FORMAT = 1
 NAMES = ("trainee", "video", "louo", "loso", "own")

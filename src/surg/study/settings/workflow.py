@@ -26,7 +26,5 @@ class WorkflowSettings(Section):
     tasks: dict[Text, TaskSettings] = Field(default_factory=dict)
     sheet: Path | None = None
     worksheet: str | None = None
-    every: int = Field(
-        1, ge=1
-    )  # of a sheet's frames, take those whose number is a multiple of this
+    every: int = Field(1, ge=1)  # take the frames whose number is a multiple of this
     rate: float = Field(1.0, gt=0, le=1000)  # frames taken per second of a labelled time range

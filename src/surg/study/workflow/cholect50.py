@@ -75,6 +75,8 @@ def _add(
 ) -> None:
     surgery, part = cholec_surgery(number), paper_part(DATASET, number)
     recording = Recording(f"VID{number:02d}", DATASET, surgery, part, numbers, marks, step=1)
+    if spare := len(pictures.keys() - set(numbers.tolist())):
+        reading.notice("Pictures without a label are left out", f"{spare} of {recording.id}")
     reading.add_pictures(recording, pictures, 1.0, lambda frame: f"{frame:06d}")
 
 

@@ -1,5 +1,6 @@
 """Endoscapes2023: the Critical View of Safety, rated on one picture every five seconds."""
 
+import os
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -7,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from surg.errors import Problem, SurgError
-from surg.study.workflow.official import ENDOSCAPES_AS_CHOLEC, PARTS, cholec_surgery
+from surg.study.model import PARTS
+from surg.study.workflow.official import ENDOSCAPES_AS_CHOLEC, cholec_surgery
 from surg.study.workflow.reading import (
     PICTURE,
     REPLACE,
@@ -27,7 +29,8 @@ FRAME_FILE = rf"(\d+)_(\d+){PICTURE}"
 
 
 def is_endoscapes(root: Path) -> bool:
-    return any((root / part / RATINGS).is_file() for part in PARTS)
+    # Unlike Path.is_file, this passes over a closed folder, such as the lost+found of a drive.
+    return any(os.path.isfile(root / part / RATINGS) for part in PARTS)  # noqa: PTH113
 
 
 def read_endoscapes(root: Path, reading: Reading) -> None:

@@ -3,8 +3,6 @@
 Cholec80 and CholecT50 number their surgeries alike; Endoscapes2023 has numbers of its own.
 """
 
-PARTS = ("train", "val", "test")
-
 CHOLECT50_FOLDS = (
     (79, 2, 51, 6, 25, 14, 66, 23, 50, 111),
     (80, 32, 5, 15, 40, 47, 26, 48, 70, 96),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surg.errors import Problem, SurgError, some, unknown
+from surg.study.model import PART_NAMES, PARTS
 from surg.study.names import HEADINGS, VideoNames, folded
 from surg.study.settings import Settings
 from surg.study.tables import SUFFIXES, Row, Table, read_table
@@ -22,15 +23,6 @@ MAX_FRAMES = 5_000_000  # over all rows
 MAX_ENTRIES = 500_000_000  # frames x labels
 MAX_PROBLEMS = 100
 FACTS = {"surgery": ("surgery", "case", "patient", "operation"), "split": ("split",)}
-PART_NAMES = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-}
 
 
 class _Span(NamedTuple):
@@ -139,7 +131,7 @@ def _note_facts(sheet: _Sheet, video: str, row: Row, columns: dict[str, int | No
         with at(sheet.table, row, column):
             if kind == "split":
                 if value not in PART_NAMES:
-                    raise unknown("part", value[:40], ("train", "val", "test"))
+                    raise unknown("part", value[:40], PARTS)
                 value = PART_NAMES[value]
             if (known := sheet.facts.setdefault((video, kind), value)) != value:
                 raise SurgError(
@@ -177,10 +169,8 @@ def _marks(
         if task.kind == "one-of":
             before = spans[source[first]].frames
             if sheet.clock.unit == "frame" and before.start < before.stop - 1 == span.frames.start:
-                source[first], positives[first] = (
-                    -1,
-                    False,
-                )  # "0-100, 100-200": the later one has 100
+                # In "0-100, 100-200", the later one has 100.
+                source[first], positives[first] = -1, False
             clashes = source[rows][(source[rows] >= 0) & ~positives[rows, min(labels)]]
             if len(clashes):
                 raise SurgError(

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from surg.errors import Problem, SurgError, some, unknown
 from surg.files import digest
-from surg.study.model import Fold, Labels, Study
-from surg.study.workflow.official import CHOLECT50_FOLDS, PARTS, cholec_surgery
+from surg.study.model import PARTS, Fold, Labels, Study
+from surg.study.workflow.official import CHOLECT50_FOLDS, cholec_surgery
 from surg.study.workflow.reading import OWN
 
 SPLITS = ("paper", "cholect50", "surgery")
