@@ -1,9 +1,9 @@
 from . import cache as cache
 from . import evaluate as evaluate
 from .cache import open_cache as open_cache
+from .cache.garbage import collect_garbage as collect_garbage
 from .cache.hdf5 import export_cache as export_cache
 from .cache.hdf5 import import_cache as import_cache
-from .cache.upkeep import collect_garbage as collect_garbage
 from .cache.upkeep import list_cache as list_cache
 from .cache.upkeep import verify_cache as verify_cache
 from .check import check_study as check_study

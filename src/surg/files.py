@@ -101,9 +101,25 @@ def write_json(path: Path, value: Any, *, beside: Path | None = None) -> None:
         draft.write_text(json.dumps(value, indent=1), encoding="utf-8")
 
 
+@contextmanager
+def writing_in(folder: Path) -> Iterator[None]:
+    """Keep an empty draft in `folder`, which tells other processes that work is under way."""
+    sign = _aside(folder / "sign")
+    sign.touch()
+    try:
+        yield
+    finally:
+        _delete(sign)
+
+
+def drafts(folder: Path) -> list[Path]:
+    """Unfinished writes directly in `folder`."""
+    return list(folder.glob(f"{PARTIAL}*-[0-9]*-*"))
+
+
 def leftovers(folder: Path) -> list[Path]:
-    """Unfinished writes directly in `folder` whose process is gone."""
-    return [path for path in folder.glob(f"{PARTIAL}*") if _abandoned(path)]
+    """The drafts whose process is gone."""
+    return [path for path in drafts(folder) if _abandoned(path)]
 
 
 def _host() -> str:
@@ -123,7 +139,7 @@ def _abandoned(path: Path) -> bool:
         return time.time() - path.stat().st_mtime > ABANDONED_AFTER
     except psutil.NoSuchProcess:
         return True
-    except FileNotFoundError:  # published meanwhile
+    except (FileNotFoundError, psutil.AccessDenied):  # published meanwhile, or another user's
         return False
 
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -103,3 +104,57 @@ def test_export_overwrites_no_other_file(cache, tmp_path):
     with pytest.raises(SurgError, match="not an export"):
         surg.export_cache(cache.path, tmp_path / "ratings.xlsx")
     assert (tmp_path / "ratings.xlsx").read_text() == "mine"
+
+
+def test_gc_of_one_name_keeps_the_set_for_its_other(cache):
+    cache.name(cache.features("dinov2").set, "alias", "uniform")
+    surg.collect_garbage(cache.path, ["alias"], yes=True)
+    after = surg.open_cache(cache.path)
+    assert (after.listed(), len(after.features("dinov2"))) == ([("dinov2", "uniform")], 3)
+
+
+@pytest.mark.parametrize("stray", ["@eaDir", "Icon", ".partial-download", "a-1 (conflicted copy)"])
+def test_what_other_programs_leave_in_a_cache_is_passed_over(cache, stray):
+    for folder in (
+        cache.path / "features",
+        cache.path / "videos",
+        cache.features("dinov2").set.path,
+    ):
+        (folder / stray).touch()
+    assert surg.verify_cache(cache.path).problems == []
+    assert len(surg.list_cache(cache.path).rows) == 4
+    assert str(surg.collect_garbage(cache.path, ["unused"])) == "Nothing to remove."
+
+
+def test_the_remedy_for_a_lost_description_works(cache):
+    source = cache.features("dinov2").set
+    (source.path / "zarr.json").write_text("")
+    (problem,) = surg.verify_cache(cache.path).problems
+    assert f"surg cache gc {source.id} --yes" in problem.message
+    surg.collect_garbage(cache.path, [source.id], yes=True)
+    assert surg.verify_cache(cache.path).problems == []
+    (cache.path / "zarr.json").write_text("")
+    with pytest.raises(SurgError, match="Delete that file"):
+        surg.verify_cache(cache.path)
+
+
+def test_a_set_deleted_by_hand_is_no_longer_listed(cache, tmp_path):
+    shutil.rmtree(cache.features("dinov2").set.path)
+    assert surg.open_cache(cache.path).listed() == []
+    assert surg.export_cache(cache.path, tmp_path / "out.h5").problems == []
+
+
+def test_an_export_names_the_damaged_videos_that_it_lacks(cache, tmp_path):
+    (cache.features("dinov2").entries["a"].path / "times/c/0").unlink()
+    surg.verify_cache(cache.path)
+    (problem,) = surg.export_cache(cache.path, tmp_path / "out.h5").problems
+    assert "damaged: a." in problem.message
+
+
+def test_an_import_never_replaces_another_video_of_the_same_name(cache, tmp_path):
+    surg.export_cache(cache.path, tmp_path / "out.h5")
+    other = fill_cache(tmp_path / "other")
+    other.index.put("a", {"content": "theirs", "key": "theirs"})
+    with pytest.raises(SurgError, match=r"different videos under the same ids: a\."):
+        surg.import_cache(other.path, tmp_path / "out.h5")
+    assert surg.open_cache(other.path).keys == {"a": "theirs"}

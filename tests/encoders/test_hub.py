@@ -111,3 +111,14 @@ def test_the_list_downloads_ahead_and_goes_on_after_a_failure(hub):
         assert word in page.getvalue()
     with pytest.raises(SurgError, match="Did you mean 'inception'"):
         list_backbones(["inceptionv3"])
+
+
+def test_an_impossible_name_and_a_broken_transfer_get_a_remedy(hub, monkeypatch):
+    def broken(*_, **__):
+        raise RuntimeError("Data processing error: CAS service error")
+
+    with pytest.raises(SurgError, match="neither a local path nor a model"):
+        find_encoder("dinov2", "weights/run--2").choose("cpu", True)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", broken)
+    with pytest.raises(SurgError, match=r"could not be downloaded \(Data processing"):
+        find_encoder("vivit").choose("cpu", True)

@@ -72,3 +72,16 @@ def test_an_unfit_worker_is_named(tmp_path, monkeypatch, question, answer, messa
         (error,) = errors(extract(write_videos(tmp_path, 1), scheduler=running.scheduler_address))
     assert message in error
     assert "tcp://127.0.0.1" in error
+
+
+def test_a_scheduler_that_goes_in_mid_run_is_named(tmp_path, monkeypatch):
+    def submit_and_lose(client, *_, submit=Client.submit, **__):
+        task = submit(client, int, resources={"absent": 1})  # it waits for ever
+        running.sync(running.scheduler.close)
+        return task
+
+    monkeypatch.setattr(Client, "submit", submit_and_lose)
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 2)
+    with bare_cluster(1) as running:
+        (error,) = errors(extract(write_videos(tmp_path, 1), scheduler=running.scheduler_address))
+    assert "The scheduler has gone" in error

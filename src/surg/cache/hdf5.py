@@ -13,10 +13,10 @@ import h5py
 
 from surg.cache.entry import Entry, Json
 from surg.cache.sets import EntrySet
-from surg.cache.store import FORMAT, LEVELS, Cache, open_cache
+from surg.cache.store import FORMAT, LEVELS, Cache, open_cache, require_format
 from surg.cache.upkeep import Outcome
-from surg.errors import SurgError
-from surg.files import new_file
+from surg.errors import Problem, SurgError, some
+from surg.files import new_file, writing_in
 
 ROWS = 256  # copied at a time, so that a surgery's pixels need little memory
 
@@ -26,7 +26,7 @@ def export_cache(path: str | Path, out: str | Path, *, pixels: bool = False) -> 
     cache, out = open_cache(path), Path(out)
     if out.exists() and not _is_export(out):
         raise SurgError(f"{out} exists and is not an export of surg. Choose another name.")
-    count = 0
+    count, problems = 0, []
     with new_file(out) as draft, h5py.File(draft, "w") as file:
         # A stamp describes a file on this machine only.
         identities = {video: {**identity, "stamp": None} for video, identity in cache.index.items()}
@@ -36,6 +36,11 @@ def export_cache(path: str | Path, out: str | Path, *, pixels: bool = False) -> 
             if record["level"] == "clips" or (record["level"] == "frames" and not pixels):
                 continue
             source = EntrySet(cache.path / record["set"])
+            if not source.path.exists():
+                continue
+            if damaged := [video for video, key in cache.keys.items() if source.is_damaged(key)]:
+                message = f"Left out of {source.id}, as they are damaged: {some(damaged)}."
+                problems.append(Problem(f"{message} `surg cache verify` says how to rebuild them."))
             names = [record["level"], record["label"], record["sampler"]]
             group = file.create_group("/".join(_escape(name) for name in names if name))
             group.attrs["surg"] = json.dumps({"name": record, **source.attrs})
@@ -46,7 +51,8 @@ def export_cache(path: str | Path, out: str | Path, *, pixels: bool = False) -> 
                     _export_entry(stored[key], key, group.create_group(_escape(owner)))
                     count += 1
     content = "with pixels" if pixels else "with no pixels"
-    return Outcome(f"Wrote {count} entries to {out}, {content}. To use it: surg cache import FILE")
+    summary = f"Wrote {count} entries to {out}, {content}. To use it: surg cache import FILE"
+    return Outcome(summary, problems)
 
 
 def import_cache(path: str | Path, file: str | Path) -> Outcome:
@@ -57,24 +63,32 @@ def import_cache(path: str | Path, file: str | Path) -> Outcome:
     try:
         with h5py.File(file) as export:
             header = json.loads(export.attrs["surg"])
-            if header["format"] > FORMAT:
-                raise SurgError(
-                    f"{file} has cache format {header['format']}; "
-                    f"this surg reads up to {FORMAT}. Upgrade surg."
-                )
+            require_format(file, header["format"])
             sets = {group: _target(cache, file, group) for group in _set_groups(export)}
+            _refuse_namesakes(cache, file, header["videos"])
             cache.create()
-            count = sum(_import_set(file, group, *target) for group, target in sets.items())
+            with writing_in(cache.path):
+                count = sum(_import_set(file, group, *target) for group, target in sets.items())
             # Names come last, so that a failed import changes what nothing means.
             for video, identity in header["videos"].items():
-                if cache.index.get(video, {}).get("key") != identity["key"]:
+                if cache.index.get(video, {}).get("key") != identity["key"]:  # else keep its stamp
                     cache.index.put(video, identity)
             for target, about in sets.values():
                 how = {k: v for k, v in about["name"].items() if k not in ("level", "set")}
                 cache.name(target, **how)
-    except (KeyError, ValueError, TypeError):
+    except (KeyError, ValueError, TypeError, AttributeError):
         raise _altered(file, "its structure") from None
     return Outcome(f"Added {count} entries to {cache.path}. Next: surg train-heads")
+
+
+def _refuse_namesakes(cache: Cache, file: Path, videos: Json) -> None:
+    """Two sites may each have a `clip01`. One's features must not meet the other's scores."""
+    shared = sorted(videos.keys() & cache.index.keys())
+    if other := [v for v in shared if cache.index[v]["content"] != videos[v]["content"]]:
+        raise SurgError(
+            f"{file} and {cache.path} hold different videos under the same ids: {some(other)}. "
+            "Import into a new study, or rename them on one side and run `surg extract` there."
+        )
 
 
 def _is_export(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """The cache's two containers: sets of entries made the same way, and small named records."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -16,9 +17,11 @@ from surg.cache.entry import (
     read_group,
     write_group,
 )
+from surg.errors import SurgError
 from surg.files import digest, new_folder, remove, rename, slug
 
 DAMAGED = ".damaged"
+_PUBLISHED = re.compile(r"[\w-]+-\w+")
 
 
 def ensure_group(folder: Path, attributes: Json) -> None:
@@ -29,9 +32,9 @@ def ensure_group(folder: Path, attributes: Json) -> None:
 
 
 def children(folder: Path) -> list[str]:
-    """The names of the published groups in `folder`; ours alone have no dot in them."""
+    """The published groups in `folder`: no drafts, nor what a NAS or a sync program adds."""
     names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 - much the quickest
-    return sorted(name for name in names if "." not in name)
+    return sorted(filter(_PUBLISHED.fullmatch, names))
 
 
 class EntrySet:
@@ -59,7 +62,13 @@ class EntrySet:
     @cached_property
     def attrs(self) -> Json:
         """`settings`, which name the set, and `machine`: what its first writer chose by itself."""
-        return read_group(self.path)
+        try:
+            return read_group(self.path)
+        except DamagedEntry:
+            raise SurgError(
+                f"{self.path} is damaged: the record of how it was made is lost. "
+                f"Run `surg cache gc {self.id} --yes`, then `surg extract` to rebuild it."
+            ) from None
 
     def create(self, machine: Json) -> None:
         ensure_group(self.path.parent, {})
@@ -139,7 +148,7 @@ class Records(Mapping[str, Json]):
 
     def drop(self, name: str) -> None:
         remove(self._folder(name))
-        del self._records[name]
+        self._records.pop(name, None)
 
     def _folder(self, name: str) -> Path:
         return self.path / f"{slug(name)}-{digest(name)}"

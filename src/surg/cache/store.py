@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from surg.cache.entry import Entry, Json, read_group, write_group
+from surg.cache.entry import DamagedEntry, Entry, Json, read_group, write_group
 from surg.cache.sets import EntrySet, Records, children
 from surg.errors import SurgError
 from surg.files import digest, digest_files, slug
@@ -14,6 +14,7 @@ from surg.video import Video
 
 FORMAT = 1
 LEVELS = ("scans", "frames", "features", "motion", "texts", "clips")
+RECORDS = ("weights", "videos", "footage", "names")
 
 
 class Arrays(Mapping[str, np.ndarray]):
@@ -55,10 +56,14 @@ class Cache:
         self.footage = Records(path / "footage")  # a video's path -> what pretraining found there
         self.names = Records(path / "names")  # "level/name/sampler" -> the set that it means now
         self._on_disk = list(videos)
-        if (path / "zarr.json").exists() and (found := read_group(path).get("format", 0)) > FORMAT:
+        try:
+            if (path / "zarr.json").exists():
+                require_format(path, read_group(path).get("format", 0))
+        except DamagedEntry:
             raise SurgError(
-                f"{path} has cache format {found}; this surg reads up to {FORMAT}. Upgrade surg."
-            )
+                f"{path / 'zarr.json'} is damaged. Delete that file, and `surg extract` writes it "
+                "again. The features are not lost."
+            ) from None
 
     def features(self, backbone: str, sampler: str | None = None) -> Arrays:
         """Video id -> float32 (tokens, width), or (frames, width) in a workflow study."""
@@ -89,7 +94,16 @@ class Cache:
     def listed(self, level: str = "features") -> list[tuple[str, str | None]]:
         """The name and sampler of everything cached at one level."""
         named = [record for record in self.names.values() if record["level"] == level]
-        return [(record["label"], record["sampler"]) for record in named]
+        # A set's folder may have been deleted by hand.
+        return [(r["label"], r["sampler"]) for r in named if (self.path / r["set"]).exists()]
+
+    def names_of(self, source: EntrySet) -> dict[str, Json]:
+        return {name: record for name, record in self.names.items() if record["set"] == source.id}
+
+    def videos_by_key(self) -> dict[str, str]:
+        """The study's videos by their ids, and other footage by its path."""
+        footage = {found["key"]: path for path, found in self.footage.items()}
+        return footage | {key: video for video, key in self.keys.items()}
 
     def named(self, level: str, label: str, sampler: str | None = None) -> Json:
         """The record of a name: its `set`, and how `extract` was asked to make it."""
@@ -163,6 +177,13 @@ class Cache:
         level = target.level
         record = {"level": level, "label": label, "sampler": sampler, "set": target.id, **how}
         self.names.put(f"{level}/{label}/{sampler or ''}", record)
+
+
+def require_format(path: Path, found: int) -> None:
+    if found > FORMAT:
+        raise SurgError(
+            f"{path} has cache format {found}; this surg reads up to {FORMAT}. Upgrade surg."
+        )
 
 
 def file_stamp(paths: Iterable[Path]) -> str:

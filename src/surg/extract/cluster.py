@@ -5,22 +5,26 @@ import os
 import queue
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
 import dask
-from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker, Nanny, Scheduler, SpecCluster
+from distributed.client import ClosedClientError
+from distributed.comm import CommClosedError
 
 from surg.device import resolve_device
 from surg.errors import SurgError
 from surg.extract.job import Item, Job
 from surg.extract.models import Models
 from surg.extract.pipeline import Outcome, run_job, steps
+from surg.extract.threads import cpu_threads
 
 CONNECT_SECONDS = 15
 VIDEOS_PER_TASK = 8  # at most: enough for decoding to overlap the model, few enough to redo
+GONE = "The scheduler has gone. Finished videos are kept: run the command again."
 
 _models = Models()  # of a worker process, filled by its first task
 
@@ -34,9 +38,17 @@ class Cluster:
     def run(
         self, job: Job, items: Sequence[Item], advance: Callable[[float], object]
     ) -> Generator[Outcome]:
+        try:
+            yield from self._run(job, items, advance)
+        except (CancelledError, CommClosedError, ClosedClientError):
+            raise SurgError(GONE) from None
+
+    def _run(
+        self, job: Job, items: Sequence[Item], advance: Callable[[float], object]
+    ) -> Generator[Outcome]:
         workers = self._ready_workers()
-        self._check_workers(items[0].video.files[0])
         items = sorted(items, key=lambda item: -sum(f.stat().st_size for f in item.video.files))
+        self._check_workers(items[0].video.files[:1])
         size = max(1, min(VIDEOS_PER_TASK, len(items) // (8 * workers)))
         finished: queue.Queue[Future] = queue.Queue()
         tasks = {}
@@ -73,13 +85,13 @@ class Cluster:
                     "Finished videos are kept."
                 )
             time.sleep(0.2)
-        raise SurgError("The scheduler has gone. Finished videos are kept: run the command again.")
+        raise SurgError(GONE)
 
-    def _check_workers(self, video: Path) -> None:
+    def _check_workers(self, files: Sequence[Path]) -> None:
         # Plain library functions, which run whatever surg a worker has or lacks.
         for worker, found in self._client.run(version, "surg", on_error="return").items():
             _require_version(worker, found if isinstance(found, str) else "none", version("surg"))
-        for path in (self._marker, video):
+        for path in (self._marker, *files):
             for worker, visible in self._client.run(os.path.exists, str(path)).items():
                 _require_visible(worker, path, visible)
 
@@ -89,7 +101,7 @@ def _outcomes(task: Future, group: Sequence[Item]) -> list[Outcome]:
         return task.result()
     except KilledWorker:
         cause = "every worker that took it died. Give workers more memory or time, and run again."
-        return [Outcome(item.video.id, f"{item.video.path}: {cause}") for item in group]
+        return [Outcome(item.video.id, f"{item.video.id}: {cause}") for item in group]
 
 
 def _work(job: Job, items: Sequence[Item], marker: Path, expected: str) -> list[Outcome]:
@@ -135,7 +147,7 @@ def connect(
 
 @contextmanager
 def _local_cluster(workers: int, device: str) -> Iterator[SpecCluster]:
-    threads = str(max(1, CPU_COUNT // workers))
+    threads = str(max(1, cpu_threads() // workers))
     environments = [{"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}] * workers
     if resolve_device(device) == "cuda":
         import torch

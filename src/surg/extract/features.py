@@ -22,16 +22,17 @@ class Extraction:
     cache_dir: Path
     tallies: list[Tally] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    then: str = "surg train-heads"  # if nothing went wrong
 
     def __str__(self) -> str:
-        done = not any(tally.failed for tally in self.tallies)
-        ending = "Next: surg train-heads" if done else "Run `surg extract` again to finish."
-        return "\n".join([*map(str, self.tallies), f"The cache is {self.cache_dir}. {ending}"])
+        done = all(problem.notice for problem in self.problems)
+        then = self.then if done else "mend the errors, and run the command again"
+        return "\n".join([*map(str, self.tallies), f"The cache is {self.cache_dir}. Next: {then}"])
 
 
 def extract_features(
     folder: str | Path = ".",
-    backbones: Sequence[str | Encoder] = (),
+    backbones: str | Encoder | Sequence[str | Encoder] = (),
     samplers: Sequence[str] = (),
     *,
     weights: str | Path | None = None,
@@ -50,6 +51,7 @@ def extract_features(
     A video that cannot be read costs that video alone: it is named in the result's `problems`.
     """
     study, cache = load(folder)
+    backbones = [backbones] if isinstance(backbones, str | Encoder) else backbones
     backbones = backbones or [DEFAULT_BACKBONE[study.kind]]
     if (weights or name) and len(backbones) > 1:
         raise SurgError("--weights and --name describe one backbone. Extract each on its own.")
@@ -57,7 +59,7 @@ def extract_features(
         raise SurgError("--workers starts a cluster and --scheduler joins one. Give one of them.")
     encoders = [find_encoder(backbone, weights and str(weights), study) for backbone in backbones]
     options = Options(
-        _samplers(study, samplers),
+        _samplers(study, [samplers] if isinstance(samplers, str) else samplers),
         decoder or study.settings.video.decoder,
         exact,
         device,
@@ -70,6 +72,9 @@ def extract_features(
     videos = _videos(study, problems)[part::parts]
 
     with Filler(cache, videos, options, workers, scheduler, wait) as filler:
+        filler.forget_renamed(study.videos)
+        absent = sorted(cache.index.keys() - study.videos.keys())
+        filler.add_absent(absent[part::parts], needed=study.labelled)
         for encoder in encoders:
             filler.encode(encoder, name or encoder.name, weights=_portable(weights, study.root))
             if study.labels and encoder.has_text and part == 0:
@@ -78,8 +83,11 @@ def extract_features(
             comments = [text for texts in study.ratings.comments.values() for text in texts]
             gpt2 = find_encoder("gpt2", None, study)
             filler.encode_texts(gpt2, "gpt2", "comments", [*comments, NO_COMMENT])
-        filler.forget_renamed(study.videos)
-    return Extraction(cache.path, filler.tallies, [*problems, *filler.problems])
+    then = "surg train-heads" if study.labelled else "add ratings, then surg train-heads"
+    if parts > 1:
+        then = f"the other shards, then {then}"
+    problems = list(dict.fromkeys([*problems, *filler.problems]))
+    return Extraction(cache.path, filler.tallies, problems, then)
 
 
 def cache_frames(folder: str | Path = ".") -> Extraction:

@@ -1,7 +1,7 @@
 """Fills a cache for a list of videos, here or on a cluster, and keeps count."""
 
 import shutil
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -13,13 +13,13 @@ from rich.filesize import decimal
 
 from surg.cache import Cache
 from surg.cache.upkeep import abandoned
-from surg.errors import Problem, SurgError, plain_os_error
+from surg.errors import Problem, SurgError, plain_os_error, some
 from surg.extract.encoders import Encoder
 from surg.extract.job import Item, Job, Options, plan_job
 from surg.extract.models import Models
 from surg.extract.pipeline import run_job, steps
-from surg.extract.texts import encode_texts, text_set
-from surg.files import remove
+from surg.extract.texts import encode_texts, missing_texts, text_set
+from surg.files import remove, writing_in
 from surg.progress import log, progress
 from surg.video import LABELLED, SIZE, Video
 
@@ -58,39 +58,35 @@ class Filler(ExitStack):
         self._cache, self._videos, self._options = cache, videos, options
         self._workers, self._scheduler, self._patience = workers, scheduler, patience
         self._models = Models()
+        self._absent: list[Item] = []
+        self._needed: Container[str] = ()
         self._unreadable: set[str] = set()  # keys; a file that hangs is waited for only once
 
+    def add_absent(self, videos: Iterable[str], needed: Container[str]) -> None:
+        """Also encode these cached videos, which are not on disk. Only the `needed` can fail."""
+        self._absent = [Item.absent(video, self._cache.index[video]["key"]) for video in videos]
+        self._needed = needed
+
     def encode(self, encoder: Encoder | None, label: str, weights: str | None = None) -> None:
+        items = [*self._items, *self._absent]
         for sampler in self._options.samplers:
-            items = self._items
-            job = plan_job(self._cache, self._options, encoder, sampler)
-            # By key, so that copies of a video are done once.
-            todo = {item.key: item for item in items if not job.is_done(item)}
-            missing = set(todo)
-            pending = [item for key, item in todo.items() if key not in self._unreadable]
-            try:
-                for item in self._run(job, pending, label):
-                    missing.remove(item.key)
-                    self._name_sets(job, label, weights)
-            except SurgError as error:  # of the model or the cluster; other backbones may work
-                self.problems.append(Problem(str(error)))
-            cached = [item for item in items if item.key not in missing]
-            if cached:
-                self._name_sets(job, label, weights)
-            title = label if sampler == LABELLED else f"{label} ({sampler})"
-            new, total = sum(item.key in todo for item in cached), len(self._videos)
-            self.tallies.append(Tally(title, "videos", total, new, total - len(cached)))
+            self._fill(
+                plan_job(self._cache, self._options, encoder, sampler), items, label, weights
+            )
+        self._forget_unreadable()
 
     def encode_texts(self, encoder: Encoder, label: str, unit: str, texts: Sequence[str]) -> None:
         self._cache.create()
         target, total = text_set(self._cache, encoder), len(set(texts))
         try:
-            new = encode_texts(target, encoder, texts, self._options, self._models)
+            if missing := missing_texts(target, texts):
+                with writing_in(self._cache.path):
+                    encode_texts(target, encoder, missing, self._options, self._models)
         except SurgError as error:
             self.problems.append(Problem(str(error)))
         else:
             self._cache.name(target, label)
-            self.tallies.append(Tally(label, unit, total, new))
+            self.tallies.append(Tally(label, unit, total, len(missing)))
 
     def forget_renamed(self, on_disk: Container[str]) -> None:
         """Drop the old id of a video that has a new one. A video that is merely absent stays."""
@@ -98,6 +94,37 @@ class Filler(ExitStack):
         for video, identity in list(self._cache.index.items()):
             if video not in on_disk and identity["key"] in present:
                 self._cache.index.drop(video)
+
+    def _fill(self, job: Job, items: Sequence[Item], label: str, weights: str | None) -> None:
+        title = label if job.sampler == LABELLED else f"{label} ({job.sampler})"
+        lacking = [item for item in items if not job.is_done(item)]
+        # By key, so that copies of a video are done once.
+        todo = {item.key: item for item in filter(None, map(job.feasible, lacking))}
+        missing = {item.key for item in lacking}
+        pending = [item for key, item in todo.items() if key not in self._unreadable]
+        try:
+            for item in self._run(job, pending, label):
+                missing.remove(item.key)
+                self._name_sets(job, label, weights)
+        except SurgError as error:  # of the model or the cluster; other backbones may work
+            self.problems.append(Problem(str(error)))
+        if cached := [item for item in items if item.key not in missing]:
+            self._name_sets(job, label, weights)
+        stranded = [item.video.id for item in lacking if item.key not in todo]
+        if needed := [video for video in stranded if video in self._needed]:
+            message = f"{title} needs videos that are no longer on disk: {some(needed)}."
+            self.problems.append(Problem(f"{message} Bring them back, or remove their labels."))
+        total = len(self._videos) + len(self._absent) - len(stranded) + len(needed)
+        new = sum(item.key in todo for item in cached)
+        self.tallies.append(Tally(title, "videos", total, new, total - len(cached)))
+
+    def _forget_unreadable(self) -> None:
+        """A video of which nothing is stored must not pass for cached once its file is gone."""
+        if self._unreadable:
+            stored = {key for source in self._cache.sets() for key in source.folders()}
+            for item in self._items:
+                if item.key in self._unreadable and item.key not in stored:
+                    self._cache.index.drop(item.video.id)
 
     @cached_property
     def _items(self) -> list[Item]:
@@ -139,7 +166,10 @@ class Filler(ExitStack):
             self._require_room(job, [i for i in items if not i.entry(job.frames[LABELLED])])
         by_id = {item.video.id: item for item in items}
         unit = "frames" if job.sampler == LABELLED else "videos"
-        with progress(label, steps(job, items) or None, unit) as advance:
+        with (
+            writing_in(self._cache.path),
+            progress(label, steps(job, items) or None, unit) as advance,
+        ):
             if self._workers or self._scheduler:
                 outcomes = self._cluster.run(job, items, advance)
             else:
@@ -147,10 +177,19 @@ class Filler(ExitStack):
             with closing(outcomes):
                 for outcome in outcomes:
                     if outcome.error:
-                        self._unreadable.add(by_id[outcome.video].key)
-                        self.problems.append(Problem(outcome.error))
+                        self._refuse(by_id[outcome.video], outcome.error)
                     else:
                         yield by_id[outcome.video]
+
+    def _refuse(self, item: Item, error: str) -> None:
+        """Name each file with these bytes: all empty files, for one, are copies of each other."""
+        self._unreadable.add(item.key)
+        self.problems.append(Problem(error))
+        for copy in self._items:
+            if copy.key == item.key and copy is not item and item.video.files:
+                self.problems.append(
+                    Problem(error.replace(str(item.video.path), str(copy.video.path)))
+                )
 
     def _require_room(self, job: Job, items: Sequence[Item]) -> None:
         needed, free = steps(job, items) * SIZE * SIZE * 3, shutil.disk_usage(self._cache.path).free

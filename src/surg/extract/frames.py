@@ -1,6 +1,6 @@
 """The frames that an encoder sees: read from the cache, or decoded and put there."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
 import numpy as np
@@ -16,8 +16,10 @@ from surg.extract.scan import Scanner
 from surg.video import CLIP_FRAMES
 
 
-def provenance(item: Item) -> Json:
+def provenance(job: Job, item: Item) -> Json:
     video = item.video
+    if not video.files and (stored := item.entry(job.frames[job.sampler])):
+        return {"video": video.id} | {key: stored.attrs[key] for key in ("file", "crop", "trim")}
     return {"video": video.id, "file": video.path.name, "crop": video.crop, "trim": video.trim}
 
 
@@ -42,7 +44,8 @@ def labelled_frames(job: Job, item: Item) -> Iterator[Frames]:
     with ExitStack() as stack:
         draft = None
         if job.options.keep_frames or target.is_damaged(item.key):
-            draft = stack.enter_context(target.write(item.key, item.video.id, provenance(item)))
+            attrs = provenance(job, item)
+            draft = stack.enter_context(target.write(item.key, item.video.id, attrs))
         for frames in stack.enter_context(closing(read_frames(item.video, job.options.decoding))):
             if draft:
                 draft.append(pixels=frames.pixels, index=frames.index, times=frames.times)
@@ -50,9 +53,7 @@ def labelled_frames(job: Job, item: Item) -> Iterator[Frames]:
         item.require_unchanged()
 
 
-def sampled_frames(
-    job: Job, item: Item, scanner: Scanner | None, check_stop: Callable[[], None]
-) -> Entry:
+def sampled_frames(job: Job, item: Item, scanner: Scanner | None) -> Entry:
     """The entry of a skill video's chosen frames. One decoding makes all that is missing."""
     assert job.motion
     entry = item.intact(job.frames[job.sampler])
@@ -66,16 +67,16 @@ def sampled_frames(
     picked: list[Frames] = []  # a cached scan says which frames to keep, so it is not run again
 
     def watch(frames: Frames) -> None:
-        check_stop()
         if needs_motion:
             motion.add(frames)
         if (rows := np.nonzero(selected[:, None] == frames.index)[1]).size:
             picked.append(frames.rows(rows))
 
+    scanner = scanner if needs_scan else None
     sampled = sample_video(item.video, job.options.decoding, scanner=scanner, watch=watch)
     item.require_unchanged()
     fallback = sampled.scan.fallback if sampled.scan else bool(scan and scan.attrs["fallback"])
-    attrs = {**provenance(item), "frames": sampled.count, "duration": sampled.duration}
+    attrs = {**provenance(job, item), "frames": sampled.count, "duration": sampled.duration}
     attrs["rotation"] = sampled.source.rotation
 
     def store(target: EntrySet, parts: list[dict[str, np.ndarray]], fallback: bool) -> None:

@@ -19,7 +19,10 @@ class Repo:
     def local(self, *names: str) -> Path | None:
         """The first of `names` that is already downloaded. Never uses the network."""
         found = (_hub().try_to_load_from_cache(self.id, n, revision=self.revision) for n in names)
-        return next((Path(path) for path in found if isinstance(path, str)), None)
+        try:
+            return next((Path(path) for path in found if isinstance(path, str)), None)
+        except _hub().errors.HFValidationError as error:
+            raise SurgError(self._remedy(error)) from None
 
     def fetch(self, *names: str) -> Path:
         """The first of `names` that the model has, downloaded unless it is here already."""
@@ -29,7 +32,8 @@ class Repo:
         for name in names:
             try:
                 path = Path(hub.hf_hub_download(self.id, name, revision=self.revision))
-            except (OSError, hub.errors.HTTPError) as error:
+            # A broken Xet transfer is a RuntimeError.
+            except (OSError, RuntimeError, hub.errors.HTTPError) as error:
                 if _is_absent(error):
                     continue
                 raise SurgError(self._remedy(error)) from None
@@ -51,7 +55,7 @@ class Repo:
                 f"{self.id} is gated. Accept its licence at https://huggingface.co/{self.id}, then "
                 "run `hf auth login` or set HF_TOKEN. Or give a local copy with --weights."
             )
-        if isinstance(error, errors.RepositoryNotFoundError):
+        if isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError):
             return (
                 f"'{self.id}' is neither a local path nor a model on the hub that you may read. "
                 "Check the name; for a private or gated model, run `hf auth login`."

@@ -1,7 +1,7 @@
 """What one pass of the pipeline makes, and where in the cache each part belongs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from surg.cache import Cache, DamagedEntry, Entry
 from surg.cache.entry import Json
@@ -20,9 +20,13 @@ from surg.video import LABELLED, Video
 class Item:
     """A video with the identity that it had when the work was planned."""
 
-    video: Video
+    video: Video  # without files if only the cache still has it
     key: str
     stamp: str
+
+    @classmethod
+    def absent(cls, video: str, key: str) -> "Item":
+        return cls(Video(video, ()), key, file_stamp(()))
 
     def entry(self, source: EntrySet) -> Entry | None:
         return source.get(self.key, self.video.id)
@@ -90,7 +94,18 @@ class Job:
         intact = [item.intact(source) for source in self.small_sets]
         if self.options.keep_frames and not item.entry(frames):
             return False
-        return all(intact) and not frames.is_damaged(item.key)
+        return all(intact) and not (item.video.files and frames.is_damaged(item.key))
+
+    def feasible(self, item: Item) -> Item | None:
+        """The item to work on. A video that has left the disk needs all but its features cached."""
+        if item.video.files:
+            return item
+        earlier = [source for source in (self.scans, self.motion) if source]
+        frames = item.intact(self.frames[self.sampler])
+        if not frames or not all(map(item.entry, earlier)):
+            return None
+        numbers = tuple(frames.read("index").tolist())  # for the progress bar
+        return replace(item, video=replace(item.video, numbers=numbers))
 
 
 def plan_job(cache: Cache, options: Options, encoder: Encoder | None, sampler: str) -> Job:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,9 +17,11 @@ import numpy as np
 from surg.cache.entry import Json
 from surg.errors import SurgError
 from surg.extract.decode import Frames
+from surg.extract.decode.process import STOP
 from surg.extract.frames import facts, labelled_frames, provenance, sampled_frames, stored_frames
 from surg.extract.job import Item, Job
 from surg.extract.models import Models
+from surg.extract.scan import Scanner
 from surg.video import LABELLED
 
 if TYPE_CHECKING:
@@ -57,10 +58,6 @@ class _Work:
 _Piece = tuple[_Work, Frames | None]
 
 
-class _Stopped(Exception):
-    """The consumer has gone, so the reading thread unwinds."""
-
-
 def steps(job: Job, items: Iterable[Item]) -> int:
     """Progress counts frames where their number is known beforehand, and videos otherwise."""
     return sum(len(item.video.numbers or ()) if job.sampler == LABELLED else 1 for item in items)
@@ -71,7 +68,10 @@ def run_job(
 ) -> Generator[Outcome]:
     """Yield each video's outcome once it is safely on disk, and `advance` by its `steps`."""
     writes: deque[Future[Outcome]] = deque()
-    pieces = _read_ahead(partial(_read, job, items, models))
+    scanner = None
+    if job.scans and not all(item.entry(job.scans) for item in items):
+        scanner = models.scanner(job.scans, job.options)  # here, where Ctrl-C can end a download
+    pieces = _read_ahead(_read(job, items, scanner))
     try:
         with ThreadPoolExecutor(1) as writer:
             for work in _encode(job, _counted(job, pieces, advance), models):
@@ -83,29 +83,18 @@ def run_job(
         pieces.close()
 
 
-def _read(
-    job: Job,
-    items: Sequence[Item],
-    models: Models,
-    stop: threading.Event,
-) -> Generator[_Piece]:
-    def check_stop() -> None:
-        if stop.is_set():
-            raise _Stopped
-
+def _read(job: Job, items: Sequence[Item], scanner: Scanner | None) -> Generator[_Piece]:
     for item in items:
         # Another command or worker may have got here first.
-        work = _Work(item, provenance(item), bool(job.features and not item.entry(job.features)))
-        scanner = None
-        if job.scans and not item.entry(job.scans):  # a model's fault is no video's fault
-            scanner = models.scanner(job.scans, job.options)
+        encode = bool(job.features and not item.entry(job.features))
+        work = _Work(item, provenance(job, item), encode)
         try:
             item.require_unchanged()
             if job.sampler == LABELLED:
                 for frames in labelled_frames(job, item):
                     yield work, frames
             else:
-                entry = sampled_frames(job, item, scanner, check_stop)
+                entry = sampled_frames(job, item, scanner)
                 work.attrs |= facts(entry)
                 yield from ((work, frames) for frames in stored_frames(entry))
         except SurgError as error:
@@ -113,13 +102,14 @@ def _read(
         yield work, None
 
 
-def _read_ahead(read: Callable[[threading.Event], Generator[_Piece]]) -> Generator[_Piece]:
+def _read_ahead(source: Generator[_Piece]) -> Generator[_Piece]:
     pieces: queue.Queue[_Piece | BaseException | None] = queue.Queue(READ_AHEAD)
     stop = threading.Event()
 
     def fill() -> None:
+        STOP.set(stop)
         try:
-            with closing(read(stop)) as source:
+            with closing(source):
                 for piece in source:
                     pieces.put(piece)
                     if stop.is_set():
@@ -128,15 +118,10 @@ def _read_ahead(read: Callable[[threading.Event], Generator[_Piece]]) -> Generat
         except BaseException as error:
             pieces.put(error)
 
-    def take() -> _Piece | BaseException | None:
-        while True:  # on Windows, Ctrl-C cannot end a wait that has no timeout
-            with suppress(queue.Empty):
-                return pieces.get(timeout=0.2)
-
     thread = threading.Thread(target=fill, daemon=True)
     thread.start()
     try:
-        while (piece := take()) is not None:
+        while (piece := _take(pieces)) is not None:
             if isinstance(piece, BaseException):
                 raise piece
             yield piece
@@ -145,6 +130,12 @@ def _read_ahead(read: Callable[[threading.Event], Generator[_Piece]]) -> Generat
         while thread.is_alive():  # make room, so that it can unwind and drop its drafts
             with suppress(queue.Empty):
                 pieces.get(timeout=0.02)
+
+
+def _take(pieces: "queue.Queue[_Piece | BaseException | None]") -> _Piece | BaseException | None:
+    while True:  # on Windows, Ctrl-C cannot end a wait that has no timeout
+        with suppress(queue.Empty):
+            return pieces.get(timeout=0.2)
 
 
 def _counted(

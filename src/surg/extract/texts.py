@@ -1,6 +1,6 @@
 """Comments and prompts. Each text is keyed by its wording, so an edit encodes that text alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from surg.cache import Cache, DamagedEntry
 from surg.cache.sets import EntrySet
@@ -18,10 +18,8 @@ def text_set(cache: Cache, encoder: Encoder) -> EntrySet:
     return cache.set_for("texts", encoder.name, encoder_settings(cache, encoder, exact=True))
 
 
-def encode_texts(
-    target: EntrySet, encoder: Encoder, texts: Iterable[str], options: Options, models: Models
-) -> int:
-    """Add the texts that `target` lacks, and return how many those were."""
+def missing_texts(target: EntrySet, texts: Iterable[str]) -> list[str]:
+    """Those that `target` lacks, by length, so that batches need little padding."""
     known = set()
     for key, entry in target.entries().items():
         try:
@@ -29,17 +27,19 @@ def encode_texts(
             known.update(entry.attrs["texts"])
         except DamagedEntry:
             target.set_aside(key, entry)
-    # By length, so that batches need little padding.
-    missing = sorted({t for t in texts if digest(t) not in known}, key=lambda t: (len(t), t))
-    if missing:
-        encode = models.text(target, options, encoder)
-        with progress(encoder.name, len(missing), "texts") as advance:
-            for start in range(0, len(missing), PER_ENTRY):
-                batch = missing[start : start + PER_ENTRY]
-                keys = [digest(text) for text in batch]
-                with target.write(digest(keys), "texts", {"texts": keys}) as draft:
-                    draft.append(features=encode(batch))
-                advance(len(batch))
-    for key in target.damaged_keys():
+    for key in target.damaged_keys():  # their texts are missing now, and so are encoded again
         target.unmark(key)
-    return len(missing)
+    return sorted({t for t in texts if digest(t) not in known}, key=lambda t: (len(t), t))
+
+
+def encode_texts(
+    target: EntrySet, encoder: Encoder, texts: Sequence[str], options: Options, models: Models
+) -> None:
+    encode = models.text(target, options, encoder)
+    with progress(encoder.name, len(texts), "texts") as advance:
+        for start in range(0, len(texts), PER_ENTRY):
+            batch = texts[start : start + PER_ENTRY]
+            keys = [digest(text) for text in batch]
+            with target.write(digest(keys), "texts", {"texts": keys}) as draft:
+                draft.append(features=encode(batch))
+            advance(len(batch))

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from surg.errors import unknown
 from surg.extract.decode.process import ask
 from surg.video import SIZE, Video
 
+DECODERS = ("pyav", "decord")
 VERSION = 1  # rises whenever the same file would give other pixels, indices or times
 
 
@@ -32,6 +34,10 @@ class Frames:
 class Decoding:
     decoder: str = "pyav"
     resize: str = "bilinear"  # or "bicubic"; both are antialiased
+
+    def __post_init__(self) -> None:
+        if self.decoder not in DECODERS:
+            raise unknown("decoder", self.decoder, DECODERS)
 
     def settings(self) -> dict[str, Any]:
         return {**asdict(self), "size": SIZE, "version": VERSION}

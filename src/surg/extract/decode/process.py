@@ -11,7 +11,9 @@ import subprocess
 import sys
 import threading
 from collections.abc import Generator, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 from surg.errors import SurgError
@@ -23,6 +25,9 @@ STALL_SECONDS = 60  # without a sign of progress
 REPAIR = "If it plays elsewhere, convert it with `ffmpeg -i FILE new.mp4` and use that."
 
 Reply = tuple[dict[str, Any], bytearray]
+
+# Ctrl-C reaches only the main thread. Another thread puts here the event that ends its decoding.
+STOP: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
 class _Decoder:
@@ -62,19 +67,25 @@ class _Decoder:
 
     @contextmanager
     def _watched(self) -> Iterator[None]:
-        answered = threading.Event()
+        answered, stop = threading.Event(), STOP.get() or threading.Event()
 
         def watch() -> None:
             # Counted in ticks, so that a suspended job does not wake up to a timeout.
-            if not any(answered.wait(1) for _ in range(STALL_SECONDS)):
-                self.stalled = True
-                self.process.kill()
+            for _ in range(STALL_SECONDS):
+                if answered.wait(1):
+                    return
+                if stop.is_set():
+                    break
+            self.stalled = True
+            self.process.kill()
 
         threading.Thread(target=watch, daemon=True).start()
         try:
             yield
         finally:
             answered.set()
+        if stop.is_set():
+            raise CancelledError
 
 
 _idle: dict[int, list[_Decoder]] = {}  # by process id: a fork must not share its parent's

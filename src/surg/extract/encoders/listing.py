@@ -58,9 +58,10 @@ def list_backbones(download: Sequence[str] = ()) -> Backbones:
     problems = []
     for name in known if "all" in download else download:
         try:
-            INCEPTION.fetch(SCAN_WEIGHTS) if name == "inception" else RECORDS[
-                name
-            ].encoder.checkpoint()
+            if name == "inception":
+                INCEPTION.fetch(SCAN_WEIGHTS)
+            else:
+                RECORDS[name].encoder.checkpoint()
         except SurgError as error:
             problems.append(Problem(str(error)))
     is_here = bool(INCEPTION.local(SCAN_WEIGHTS))

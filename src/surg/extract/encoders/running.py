@@ -13,6 +13,7 @@ from surg.errors import SurgError
 from surg.extract.encoders.cpu_kernels import CpuKernels
 from surg.extract.encoders.encoder import Encoder, brief
 from surg.extract.encoders.network import Network, require_shape
+from surg.extract.threads import cpu_threads
 from surg.progress import log
 from surg.video import CLIP_FRAMES
 
@@ -109,6 +110,8 @@ class _Arithmetic:
     def __init__(self, model: nn.Module, device: str, precision: str) -> None:
         self._device = device
         self._dtype = getattr(torch, precision)
+        if torch.get_num_threads() > cpu_threads():  # torch overlooks a container's quota
+            torch.set_num_threads(cpu_threads())
         for layer in filter(_is_patch_embedding, model.modules()):
             layer.forward = torch.autocast(device, enabled=False)(layer.forward)
         self._kernels = CpuKernels(model, self._dtype) if device == "cpu" else None
