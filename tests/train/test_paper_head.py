@@ -105,6 +105,16 @@ def test_dropout_drops_its_share_and_scales_up_the_rest(examples):
     assert with_it.curves["train_loss"] != without.curves["train_loss"]
 
 
+def test_another_scale_is_learned_just_as_well(examples):
+    rows = [replace(r, scores=np.multiply(r.scores, 25)) for r in examples.ratings.rows]
+    wide = replace(examples, ratings=replace(examples.ratings, rows=rows, scale=(25, 125)))
+    usual, found = (fit(own, "video", **SMALL)[0] for own in (examples, wide))
+    np.testing.assert_allclose(found.scores, 25 * usual.scores, rtol=1e-4)
+    np.testing.assert_allclose(found.weights["score"], 25 * usual.weights["score"], rtol=1e-3)
+    for curve, factor in {"val_mae": 25, "train_loss": 25**2}.items():
+        assert found.curves[curve] == pytest.approx(np.multiply(usual.curves[curve], factor), 1e-4)
+
+
 def test_a_dimension_that_nobody_rated_stays_finite(examples):
     blank = replace(examples)
     blank.targets[:, 1] = np.nan

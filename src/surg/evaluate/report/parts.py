@@ -20,7 +20,7 @@ class Callout:
     """A sentence or two that must not be missed."""
 
     headline: str
-    text: str = ""
+    text: str = ""  # a paragraph to a line
 
 
 @dataclass(frozen=True)

@@ -71,12 +71,14 @@ def verdict(findings: Findings) -> Iterator[Block]:
 
 def results(findings: Findings) -> Iterator[Block]:
     yield (
-        "Each figure is worked out per score dimension and then averaged. Beneath it is a 95% "
-        f"interval from resampling {'trainees' if findings.ratings.trainees else 'videos'}. "
+        "Each figure is worked out per score dimension and then averaged. A range beneath it is a "
+        f"95% interval from resampling {'trainees' if findings.ratings.trainees else 'videos'}. "
         "Models share a table only if they were scored on the same folds."
     )
+    main, best = findings.main_boards, findings.verdict.best
+    if best and any(board.rows[0].n < len(best.predictions.by_video) for board in main):
+        yield "The answer above rests on every trainee, so it is surer than a table of few videos."
     yield Folded("What the words mean", [Table("Terms", ["Term", "Meaning"], [*_TERMS.items()])])
-    main = findings.main_boards
     for board in main:
         yield board.table()
         yield Folded("More detail on this table", board.details())
@@ -112,7 +114,10 @@ def errors(findings: Findings) -> Iterator[Block]:
         ]
         for at in np.argsort(-misses, kind="stable")[:WORST]
     ]
-    note = "Averaged over the dimensions. Watch these again: the model or the rating may be wrong."
+    note = (
+        "Averaged over the dimensions; in the error, misses up and down do not cancel. "
+        "Watch these again: the model or the rating may be wrong."
+    )
     yield Table(
         "The largest errors", ["Video", "Trainee", "Rated", "Predicted", "Error"], rows, note
     )

@@ -1,5 +1,6 @@
 """Report sections on the raters, their comments and the trainees."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -15,7 +16,7 @@ from surg.evaluate.report.parts import Block, Folded
 from surg.evaluate.skill.findings import Findings
 from surg.evaluate.skill.predictions import average_score, model_name
 from surg.evaluate.skill.raters import agreement, biases, stated_score
-from surg.evaluate.skill.verdict import compared_with
+from surg.evaluate.skill.verdict import in_words
 from surg.evaluate.tables import Cell, Table
 
 MOST_QUOTED = 200
@@ -31,10 +32,12 @@ def raters(findings: Findings) -> Iterator[Block]:
         return
     figures = np.array([[*own.values()] for own in agreed.values()])
     average = icc, _, _, apart, floor = mean_defined(figures, axis=0).tolist()
+    best = findings.verdict.best
     yield (
         f"Two raters of one video are {apart:.2f} points apart on average (ICC {shown(icc, 2)}, "
         "where 1 is full agreement). That is the ceiling: if their differences are noise, even a "
         f"perfect model would have an MSE of about {floor:.2f} against their mean."
+        + (f" On unseen trainees, the best model has {best.mse:.2f}." if best else "")
     )
     rows = [[name, *own] for name, own in zip(agreed, figures.tolist(), strict=True)]
     yield Table(
@@ -88,7 +91,8 @@ def comments(findings: Findings) -> Iterator[Block]:
         adds = "is not shown to add" if "text-only" in best.unbeaten else "adds"
         yield (
             f"On unseen trainees the video {adds} to the comments. The squared error of "
-            f"{model_name(best.predictions.model)} is {compared_with(best, 'text-only')}."
+            f"{model_name(best.predictions.model)} is "
+            f"{in_words(best.gains['text-only'], 'that of a guess from the comments alone')}."
         )
     for board in findings.main_boards:
         alone = {row.model.head: row for row in board.rows}.get("text-only")
@@ -125,8 +129,13 @@ def _courses(findings: Findings, scores: dict[str, np.ndarray]) -> dict[str, Cou
             videos[trainee][findings.ratings.attempts[video]].append(average_score(own))
     return {
         trainee: {attempt: float(np.mean(own[attempt])) for attempt in sorted(own)}
-        for trainee, own in sorted(videos.items())
+        for trainee, own in sorted(videos.items(), key=lambda item: _natural(item[0]))
     }
+
+
+def _natural(name: str) -> str:
+    """Sorts T2 before T10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(9), name.casefold())
 
 
 def _path(course: Course) -> str:

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from surg.evaluate.comparison import gain
 from surg.evaluate.intervals import mean_defined
-from surg.evaluate.report.charts import BLUE, COLOURS, chart
+from surg.evaluate.report.charts import BLUE, COLOURS, GREY, chart
 from surg.evaluate.report.parts import Block
 from surg.evaluate.skill.findings import Findings
 from surg.evaluate.skill.predictions import Predictions, model_name, true_scores
@@ -69,7 +69,9 @@ def more_videos(findings: Findings) -> Iterator[Block]:
         f"{in_words(share, f'its error with {refits.sizes[half]:.0f}')}."
     )
     caption = "The error on unseen trainees, as the model is refitted on more and more others."
-    yield chart(partial(_draw_learning, refits), caption, height=2.4)
+    yield chart(
+        partial(_draw_learning, refits, findings.verdict.baseline("mean").mse), caption, height=2.6
+    )
 
 
 def curves(findings: Findings) -> Iterator[Block]:
@@ -104,9 +106,9 @@ def key_frames(findings: Findings) -> Iterator[Block]:
                 entry.attrs["duration"] or 1
             )
             even += entry.attrs["fallback"]
-    yield (
-        "CA-Frame picks 16 frames where the picture changes most. "
-        f"{even} of {len(places)} videos changed too little, and were sampled evenly instead."
+    still = f" {even} of {len(places)} videos changed too little, and were sampled evenly instead."
+    yield "CA-Frame picks 16 frames, closer together where the picture changes more." + (
+        still if even else ""
     )
     shown = sorted(places)[:: -(-len(places) // MOST_VIDEOS)]
     caption = "The chosen frames of " + (
@@ -116,10 +118,12 @@ def key_frames(findings: Findings) -> Iterator[Block]:
     yield chart(draw, caption, wide=True, height=0.7 + 0.15 * len(shown))
 
 
-def _draw_learning(refits: Refits, axes: Axes) -> None:
+def _draw_learning(refits: Refits, guessing: float, axes: Axes) -> None:
     errors = np.mean(refits.errors, axis=1)
     axes.plot(refits.sizes, errors, "o-", color=BLUE)
-    axes.set(xlabel="Training videos", ylabel="MSE", ylim=(0, 1.15 * max(errors) or 1))
+    axes.axhline(guessing, color=GREY, linestyle="--", linewidth=1, label="Guessing the average")
+    axes.figure.legend(loc="outside lower center")
+    axes.set(xlabel="Training videos", ylabel="MSE", ylim=(0, 1.15 * max(guessing, *errors) or 1))
     axes.set_xlim(left=0)
 
 

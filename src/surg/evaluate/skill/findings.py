@@ -68,7 +68,7 @@ class Findings:
         best = self.verdict.best
         if not best:
             return []
-        mean = next(s for s in self.verdict.standings if s.predictions.model.head == "mean")
+        mean = self.verdict.baseline("mean")
         within, pooled = spearman_on_total(self.ratings, best.predictions).values()
         trivial = spearman_on_total(self.ratings, mean.predictions)["pooled"]
         if math.isnan(pooled):

@@ -74,7 +74,7 @@ def _scored(findings: Findings, rows: Sequence[Row], problems: Sequence[Problem]
     more += [board.table() for board in findings.boards if board not in main]
     more += [findings.unseen_table()] if verdict.standings else []
     tables = [board.table() for board in main]
-    summary = [verdict.headline, verdict.reasons, *findings.ranking()]
+    summary = [verdict.headline, *verdict.reasons.splitlines(), *findings.ranking()]
     problems = list(dict.fromkeys(problems))
     return Scored(rows, tables, sections, summary, problems, findings.per_video, more)
 

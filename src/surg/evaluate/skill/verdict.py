@@ -1,6 +1,6 @@
 """Does any model beat the baselines on trainees that it never saw? The answer, in plain words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,9 +40,12 @@ class Standing:
 class Verdict:
     answer: str  # "yes", "partly", "no" or "cannot tell"
     headline: str
-    reasons: str
+    reasons: str  # a paragraph to a line
     standings: Sequence[Standing] = ()
     best: Standing | None = None
+
+    def baseline(self, head: str) -> Standing:
+        return next(own for own in self.standings if own.predictions.model.head == head)
 
 
 def judge(ratings: Ratings, unseen: Sequence[Predictions]) -> Verdict:
@@ -74,14 +77,14 @@ def judge(ratings: Ratings, unseen: Sequence[Predictions]) -> Verdict:
         clean or blind or models, key=lambda m: ("mean" in m.unbeaten, bool(m.unbeaten), m.mse)
     )
     answer, headline = _answer(best)
-    mean = next(own for own in standings if own.predictions.model.head == "mean")
-    reasons = [_reasons(best, mean, trainees, len(models)), *exposures(standings)]
-    if clean and len(reasons) > 1:
-        reasons.append("Models on such an encoder do not count towards this answer.")
+    reasons = [*_reasons(best, standings, trainees)]
+    if notes := exposures(standings):
+        notes += ["Models on such an encoder do not count towards this answer."] * bool(clean)
+        reasons.append(" ".join(notes))
     winners = {m.predictions.model.head for m in clean if "mean" not in m.unbeaten}
     if answer in ("yes", "partly") and "auto" not in winners:
         reasons.append("But `surg predict` uses `auto`, which is not shown to beat the average.")
-    return Verdict(answer, headline, " ".join(reasons), standings, best)
+    return Verdict(answer, headline, "\n".join(reasons), standings, best)
 
 
 def exposures(standings: Sequence[Standing]) -> list[str]:
@@ -96,10 +99,6 @@ def exposures(standings: Sequence[Standing]) -> list[str]:
 
 def cannot_tell(reason: str) -> Verdict:
     return Verdict("cannot tell", f"{_CANNOT_TELL}.", reason)
-
-
-def compared_with(standing: Standing, baseline: str) -> str:
-    return in_words(standing.gains[baseline], f"that of {_GUESSES[baseline]}")
 
 
 def in_words(share: Estimate, reference: str) -> str:
@@ -159,26 +158,27 @@ def _answer(best: Standing) -> tuple[str, str]:
     )
 
 
-def _reasons(best: Standing, mean: Standing, trainees: int, compared: int) -> str:
-    comparisons = ", and ".join(compared_with(best, baseline) for baseline in best.gains)
-    hardest = (best.unbeaten or sorted(best.p_values, key=lambda b: -best.p_values[b]))[0]
-    p = best.p_values[hardest]
-    chance = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
-    allowing = f", which allows for the {compared} models tried" * (compared > 1)
-    sure = "could be chance" if best.unbeaten else "is unlikely to be chance"
-    lead = f"its lead over {_GUESSES[hardest]}"
-    result = f"By a stricter test{allowing}, {lead} {sure} ({chance})."
-    if best.gains["mean"].value <= 0:
-        result = "Do not rely on its scores for a new trainee."
-    elif best.gains[hardest].value <= 0:
-        result = f"So it is no better than {_GUESSES[hardest]}."
+def _reasons(best: Standing, standings: Sequence[Standing], trainees: int) -> Iterator[str]:
     unseen = "their ratings" if best.predictions.encoder_saw else "them"
-    return (
+    yield (
         f"Each of {trainees} trainees was scored by a model that never saw {unseen}. The best, "
-        f"{model_name(best.predictions.model)}, is off by {best.mae:.2f} points on average, "
-        f"against {mean.mae:.2f} for always guessing the average. "
-        f"Its squared error is {comparisons}. {result}"
+        f"{model_name(best.predictions.model)}, is off by {best.mae:.2f} points on average."
     )
+    baselines = {s.predictions.model.head: s for s in standings if s.predictions.is_baseline}
+    for name, p in best.p_values.items():
+        text = (
+            f"{_GUESSES[name].capitalize()} is off by {baselines[name].mae:.2f}. The model's "
+            f"squared error is {in_words(best.gains[name], 'that of this guess')}."
+        )
+        sure = "could be chance" if p > LEVEL else "is unlikely to be chance"
+        chance = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+        yield f"{text} That lead {sure} ({chance})." if best.gains[name].value > 0 else text
+    if best.gains["mean"].value <= 0:
+        yield "Do not rely on its scores for a new trainee."
+    else:
+        tried = len(standings) - len(baselines)
+        allowing = f", and allows for the {tried} models tried" * (tried > 1)
+        yield f"The test of chance is stricter than the intervals{allowing}."
 
 
 def _change(share: float) -> str:

@@ -75,6 +75,12 @@ class _Trainer:
     advance: Callable[[float], object]
     stop: threading.Event
 
+    @property
+    def unit(self) -> float:
+        """The recipe suits scores from 1 to 5, so the network learns any scale in quarters."""
+        lowest, highest = self.examples.ratings.scale
+        return (highest - lowest) / 4
+
     def train(self, jobs: Sequence[Job]) -> list[Fitted]:
         folds = [self._start(job) for job in jobs]
         # Longest first, so that the folds still running are always the front of the stack.
@@ -94,7 +100,7 @@ class _Trainer:
                 for at, fold in enumerate(running):
                     stack.step(at, self.recipe)
                     if step % fold.steps == 0:
-                        fold.losses.append(epoch_loss[at].item() / fold.steps)
+                        fold.losses.append(epoch_loss[at].item() / fold.steps * self.unit**2)
                         epoch_loss[at] = 0
                         if self._improved(fold, alone[at]):
                             fold.best = stack.copy(at)
@@ -104,7 +110,8 @@ class _Trainer:
 
     def _start(self, job: Job) -> _Fold:
         first, order, dropout = random_streams(job)
-        weights = initial_weights(self.inputs, self.examples.mean(job.train), self.recipe, first)
+        mean = self.examples.mean(job.train) / self.unit
+        weights = initial_weights(self.inputs, mean, self.recipe, first)
         size = min(self.recipe.batch_size, len(self.examples.ids))
         steps = math.ceil(len(job.train) / size)
         batches = self._batches(job.train, (steps, size), order, dropout)
@@ -124,7 +131,7 @@ class _Trainer:
         while True:
             # The last batch is filled up with repeats that count for nothing, like a blank score.
             rows = np.resize(order.permutation(train), shape)
-            targets = self.examples.targets[rows].astype(np.float32)
+            targets = (self.examples.targets[rows] / self.unit).astype(np.float32)
             counted = np.isfinite(targets) & real
             shares = (counted / counted.sum(axis=(1, 2), keepdims=True)).astype(np.float32)
             keep = (dropout.random((*shape, units), np.float32) >= rate) * np.float32(
@@ -156,13 +163,14 @@ class _Trainer:
     def _score(self, weights: Weights, rows: np.ndarray) -> np.ndarray:
         network = Network(weights, self.recipe)
         batches = torch.tensor(rows, device=self.device).split(SCORED_AT_ONCE)
-        return torch.cat([network(self.inputs, batch[None])[0] for batch in batches]).cpu().numpy()
+        scores = torch.cat([network(self.inputs, batch[None])[0] for batch in batches])
+        return scores.cpu().numpy() * self.unit
 
     def _finish(self, fold: _Fold) -> Fitted:
         weights = Weights(Stack([fold.best], self.device), slice(1))
         return Fitted(
             self._score(weights, np.arange(len(self.examples.ids))),
-            fold.best,
+            fold.best | {name: fold.best[name] * self.unit for name in ("score", "score_bias")},
             self.recipe.epochs,
             {"train_loss": fold.losses, "val_mae": fold.errors},
             {"best_epoch": int(np.argmin(fold.errors)) + 1},
