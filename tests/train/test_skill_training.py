@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -136,6 +137,21 @@ def test_only_what_changed_is_trained_again_and_recipes_never_mix(study):
     assert [(run.fold, run.seed, run.epochs) for run in study.runs(head="paper")] == [(2, 0, 1)]
     fill_cache(study.folder, {video: -tokens for video, tokens in study.features.items()})
     assert train(folds=[2], epochs=1) == 1
+
+
+@pytest.mark.parametrize(("finished", "left"), [(0, [(1, 2), (2, 2)]), (1, [(1, 1)])])
+def test_an_interrupted_change_of_recipe_leaves_one_recipe(study, monkeypatch, finished, left):
+    train_heads(study.folder, folds=[1, 2], **VIDEO_ONLY)
+    paper = HEADS["paper"]
+
+    def interrupted(lesson, jobs):
+        yield from list(paper.fit(lesson, jobs))[:finished]
+        raise KeyboardInterrupt
+
+    monkeypatch.setitem(HEADS, "paper", replace(paper, fit=interrupted))
+    with pytest.raises(KeyboardInterrupt):
+        train_heads(study.folder, folds=[1, 2], epochs=1, **VIDEO_ONLY)
+    assert [(run.fold, run.epochs) for run in study.runs(head="paper")] == left
 
 
 def test_a_video_without_features_is_named_and_left_out_of_every_model(study):

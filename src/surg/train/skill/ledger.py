@@ -10,7 +10,7 @@ from surg.files import remove
 from surg.progress import log
 from surg.study.model import Fold, Study
 from surg.study.splits import UNSEEN
-from surg.train.runs import Model, Run, fingerprints
+from surg.train.runs import Model, Run, Tensors, fingerprints
 from surg.train.skill.head import Head, Job, Lesson
 
 
@@ -57,7 +57,15 @@ class Ledger:
         stale = [run for run in own if not _same_work(run, planned.get(run.fold))]
         done = {(run.fold, run.seed) for run in own if run not in stale}
         wanted = [replace(planned[n], seed=seed) for n in sorted(numbers) for seed in self.seeds]
-        due = [run for run in wanted if (run.fold, run.seed) not in done and not self._copy(run)]
+        if older := [r for r in stale if r.fold not in numbers or r.seed not in self.seeds]:
+            log.info("Removing %d out-of-date runs of %s", len(older), title(model))
+        due = []
+        for run in (run for run in wanted if (run.fold, run.seed) not in done):
+            if twin := self._twin(run):
+                scores = twin.load(self.study.runs_dir, "predictions")
+                self._save(replace(twin, model=model), scores, None, stale)
+            else:
+                due.append(run)
         _check_parts(due)
 
         if due and not head.baseline:
@@ -67,28 +75,28 @@ class Ledger:
             details = fitted.details | ({"left_out": self.left_out} if self.left_out else {})
             run = replace(run, epochs=fitted.epochs, curves=fitted.curves, details=details)
             scores = {f"{part}/scores": fitted.scores[rows(run, part)] for part in ("val", "test")}
-            weights = None if model.split == UNSEEN else fitted.weights
-            run.save(self.study.runs_dir, scores, weights)
-            self.saved.append(run)
-
-        # A row of results must not average folds of different labels or recipes.
-        if older := [r for r in stale if r.fold not in numbers or r.seed not in self.seeds]:
-            log.info("Removing %d out-of-date runs of %s", len(older), title(model))
-            for run in older:
-                remove(run.path(self.study.runs_dir))
+            self._save(run, scores, None if model.split == UNSEEN else fitted.weights, stale)
+        self._discard(stale)
         return Tally(len(due), len(wanted) - len(due))
 
-    def _copy(self, run: Run) -> bool:
-        """Fill one of the verdict's folds from another split that has the very same fold."""
-        if run.model.split != UNSEEN:
-            return False
+    def _save(self, run: Run, scores: Tensors, weights: Tensors | None, stale: list[Run]) -> None:
+        """Old runs go as the first new one comes, so that even after a kill no row mixes them."""
+        self._discard(stale)
+        run.save(self.study.runs_dir, scores, weights)
+        self.saved.append(run)
+
+    def _discard(self, runs: list[Run]) -> None:
+        while runs:
+            remove(runs[-1].path(self.study.runs_dir))
+            self.saved.remove(runs.pop())
+
+    def _twin(self, run: Run) -> Run | None:
+        """For one of the verdict's folds, a run of another split that has the very same fold."""
         for other in self.saved:
-            twin = replace(other.model, split=UNSEEN), other.fold, other.seed
-            if twin == (run.model, run.fold, run.seed) and _same_work(other, run):
-                predictions = other.load(self.study.runs_dir, "predictions")
-                replace(other, model=run.model).save(self.study.runs_dir, predictions)
-                return True
-        return False
+            place = replace(other.model, split=UNSEEN), other.fold, other.seed
+            if place == (run.model, run.fold, run.seed) and _same_work(other, run):
+                return other
+        return None
 
 
 def _same_work(run: Run, plan: Run | None) -> bool:
