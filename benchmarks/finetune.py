@@ -35,15 +35,15 @@ from surg.study.settings.encoders import NORMALISATIONS, Normalisation
 from surg.study.workflow.splits import workflow_folds
 from surg.study.workflow.vocabulary import shipped
 from surg.train.loop import fit
-from surg.train.loop_processes import Processes
+from surg.train.loop.processes import Processes
 from surg.train.runs import Model
 from surg.train.workflow.clip import ClipClassifier, starting_clip
 from surg.train.workflow.frames import FrameTable
 from surg.train.workflow.graph import cosine_vectors
-from surg.train.workflow.grid import Request
 from surg.train.workflow.job import Job
 from surg.train.workflow.learn import PAPER_DECAY, Lesson, weight_groups
 from surg.train.workflow.losses import hill
+from surg.train.workflow.request import Request
 from surg.video import LABELLED
 
 

@@ -22,7 +22,7 @@ from surg.cache import Cache
 from surg.check import load
 from surg.study.model import LabelledFrames, Labels, Task
 from surg.train.loop import Engine, shuffled
-from surg.train.loop_processes import Processes
+from surg.train.loop.processes import Processes
 from surg.train.workflow.frames import FrameTable
 from surg.train.workflow.learn import READERS
 from surg.video import LABELLED, SIZE

@@ -26,7 +26,7 @@ from surg.files import digest
 from surg.study.model import LabelledFrames, Labels, Study, Task
 from surg.study.settings import Settings
 from surg.train.runs import load_runs
-from surg.train.workflow import train_workflow
+from surg.train.workflow.training import train_workflow
 
 PHASES, CORRELATION = 7, 0.9
 HEADS = ("temporal-causal", "temporal-offline")

@@ -16,10 +16,10 @@ from surg.extract.encoders import find_encoder
 from surg.extract.encoders.clip import load_clip
 from surg.study.model import Labels, Task
 from surg.study.settings.baselines import BaselineRecipes, HspnetRecipe
+from surg.train.loop import one_cycle
 from surg.train.workflow import losses
 from surg.train.workflow.baselines import dualcoop, hspnet, resnet
 from surg.train.workflow.clip import ClipClassifier
-from surg.train.workflow.learn import one_cycle
 
 TASKS = (Task("phase", "one-of", range(2)), Task("own_tool", "several-of", range(2, 5)))
 WORDS = ("cutting", "sewing", "a hook", "a clip", "a needle")

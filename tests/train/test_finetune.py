@@ -117,7 +117,8 @@ def test_last_blocks_alone_are_trained_with_mixed_precision_and_checkpointing(un
     change_settings(untrained, '[finetune]\nprecision = "bfloat16"\ngradient_checkpointing = true')
     heads = ["finetuned-no-gcn"]
     finetune(untrained, weights=weights, epochs=1, last_blocks=1, heads=heads, device="cpu")
-    towers = outcome(untrained, heads[0])[2]
+    run, _, towers = outcome(untrained, heads[0])
+    assert run.details["encoder_state"] == "last 1 block fine-tuned"
     ends = ("resblocks.1.", "ln_post", "visual.proj", "ln_final", "text_projection")
     assert changed(towers, weights) == {name for name in towers if any(e in name for e in ends)}
 

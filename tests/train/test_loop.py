@@ -8,7 +8,7 @@ from torch import nn
 
 from surg.errors import SurgError
 from surg.train.loop import Engine, Training, cosine, fit, shuffled
-from surg.train.loop_processes import Processes
+from surg.train.loop.processes import Processes, join_processes
 
 CPU = Engine(Processes(torch.device("cpu")), "float32")
 X = torch.randn(22, 3, 2, 2, generator=torch.Generator().manual_seed(0))
@@ -140,6 +140,13 @@ def test_a_full_gpu_gets_a_remedy():
 
     with pytest.raises(SurgError, match="--micro-batch than 4"):
         fit(training(loss=loss), replace(CPU, micro_batch=4))
+
+
+def test_processes_are_refused_an_apple_gpu(monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("LOCAL_RANK", "0")
+    with pytest.raises(SurgError, match="without torchrun"), join_processes("mps"):
+        pass
 
 
 def test_batches_hold_every_item_once():

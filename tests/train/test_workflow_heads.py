@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -20,7 +21,7 @@ from surg.errors import SurgError
 from surg.study.model import Fold
 from surg.train.heads import train_heads
 from surg.train.runs import load_runs
-from surg.train.workflow import readout
+from surg.train.workflow import frozen, readout
 from surg.train.workflow.exposure import exposure, leak
 
 
@@ -125,6 +126,8 @@ def test_missing_features_and_reworded_prompts_are_named(folder):
     change_settings(folder, QUICK + '[workflow.prompts.cvs]\ncystic_plate = "a bare liver bed"')
     errors = [str(p) for p in train_heads(folder, device="cpu").problems if not p.notice]
     assert len(errors) == 2 and "a bare liver bed" in errors[0] and "VID02" in errors[1]
+    (linear,) = runs_of(folder, "linear")  # needs no prompt, so it was trained again
+    assert linear.inputs["labels"] == load(folder)[0].labels.fingerprint
 
 
 @pytest.mark.parametrize(
@@ -158,3 +161,34 @@ def test_an_encoder_is_never_scored_on_what_it_has_seen(trained):
         assert why("VID01", "VID06", "VID02", {"train": {kind: seen["train"][kind]}})
     twice = exposure(study.labels, cache, Fold(1, ("VID06",), ("VID08",), ()), seen)
     assert why("VID06", "VID08", "VID01", twice)
+
+
+def test_a_killed_retraining_leaves_no_row_of_old_and_new_runs(folder, monkeypatch):
+    train_heads(folder, heads=["linear"], seeds=2, device="cpu")
+    linear = frozen.linear
+
+    def killed(job):
+        if job.seed:
+            raise KeyboardInterrupt
+        return linear(job)
+
+    monkeypatch.setattr(frozen, "linear", killed)
+    with pytest.raises(KeyboardInterrupt):
+        train_heads(folder, heads=["linear"], seeds=2, epochs=1, device="cpu")
+    assert [run.epochs for run in runs_of(folder, "linear")] == [1]
+
+
+def test_commands_that_retrain_other_folds_at_once_keep_each_others_runs(folder, monkeypatch):
+    train = partial(train_heads, folder, heads=["linear"], split="surgery", device="cpu")
+    train(folds=[1, 2], epochs=1)
+    linear = frozen.linear
+
+    def overtaken(job):
+        if job.fold.number == 1:
+            train(folds=[2], epochs=2)
+        return linear(job)
+
+    monkeypatch.setattr(frozen, "linear", overtaken)
+    assert f"The runs are in {folder / 'runs'}" in str(train(folds=[1], epochs=2))
+    runs = [run for run in runs_of(folder, "linear") if run.model.split == "surgery"]
+    assert [(run.fold, run.epochs) for run in runs] == [(1, 2), (2, 2)]

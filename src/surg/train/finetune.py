@@ -15,11 +15,12 @@ from surg.extract.encoders import find_encoder
 from surg.extract.features import cache_frames
 from surg.files import digest_files, new_folder
 from surg.study.model import Study
-from surg.train.loop_processes import Processes, join_processes
+from surg.train.loop.processes import Processes, join_processes
 from surg.train.workflow.frames import FrameTable, Source
-from surg.train.workflow.grid import Grid, Input, Request, WorkflowTraining, require_known
+from surg.train.workflow.grid import Grid, Input
 from surg.train.workflow.job import Head
 from surg.train.workflow.registry import HEADS
+from surg.train.workflow.request import Request, WorkflowTraining, require_known
 from surg.video import LABELLED
 
 
@@ -65,7 +66,7 @@ def finetune(
             "backbone its `weights` under [encoders.NAME] in surg.toml."
         )
     with join_processes(resolve_device(device)) as processes:
-        grid = Grid(study, cache, request, lambda: processes)
+        grid = Grid(study, cache, request, lambda: processes, processes.leads)
         pixels = once(partial(_pixels, study, grid.table, processes))
         for name, head in chosen.items():
             encoder = encoders[name]
@@ -75,8 +76,8 @@ def finetune(
             given = Input(head.backbone, pixels, settings.get("training", {}), facts)
             runs = grid.update(name, given, grid.clean_folds(given))
             if runs and head.by_default and processes.leads:
-                _publish(study, grid.result, runs[0].details["encoder"])
-    return grid.result if processes.leads else WorkflowTraining()
+                grid.result.encoder = _publish(study, runs[0].details["encoder"])
+    return grid.result if processes.leads else WorkflowTraining(study.runs_dir)
 
 
 def _unheeded(name: str, head: Head, request: Request, study: Study) -> list[Problem]:
@@ -97,14 +98,13 @@ def _pixels(study: Study, table: FrameTable, processes: Processes) -> Source:
     return table.pixels(Cache(study.cache_dir, study.videos.values()).frames(LABELLED))
 
 
-def _publish(study: Study, result: WorkflowTraining, encoder: str) -> None:
+def _publish(study: Study, encoder: str) -> Path | None:
     """A copy, so that the next fine-tuning takes over the name and destroys no encoder."""
     source, backbone = study.runs_dir / encoder, study.runs_dir / "finetuned"
     if not source.is_dir():  # deleted to free the disk
-        return
+        return None
     _, differing, absent = filecmp.cmpfiles(source, backbone, [p.name for p in source.iterdir()])
     if differing or absent:
         with new_folder(backbone, replace=True) as draft:
             shutil.copytree(source, draft, dirs_exist_ok=True)
-    result.lines.append(f"The encoder is in {backbone}")
-    result.next_step += ", or surg extract --backbone finetuned"
+    return backbone

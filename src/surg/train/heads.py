@@ -48,7 +48,7 @@ def train_heads(
     asked: dict[str, Any] = {"folds": folds, "backbones": backbones, "heads": heads}
     asked |= {"split": split, "seeds": seeds, "epochs": epochs, "device": device}
     if study.kind == "workflow":
-        from surg.train.workflow import train_workflow
+        from surg.train.workflow.training import train_workflow
 
         refuse_options("a workflow study", sampler=samplers, setting=settings)
         return train_workflow(

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from surg.errors import SurgError
 from surg.evaluate.intervals import mean_defined
 from surg.study.workflow.vocabulary import shipped
+from surg.train.workflow.validation import label_ap
 
 # Metric -> which of a triplet's instrument, verb and target make one of its classes.
 COMPONENTS = {
@@ -113,24 +114,12 @@ class ClassTruth:
         return {
             name: np.array(
                 [
-                    _ap(by_label[members].max(axis=0), hits) if len(hits) else np.nan
+                    label_ap(by_label[members].max(axis=0), hits) if len(hits) else np.nan
                     for members, hits in groups
                 ]
             )
             for name, groups in self._classes.items()
         }
-
-
-def _ap(scores: np.ndarray, positives: np.ndarray) -> float:
-    """The mean, over the positives, of the precision among all frames that score as high.
-
-    This is the uninterpolated step sum in which tied scores form one threshold, but it sorts
-    values rather than indices, which is several times quicker.
-    """
-    hits = np.sort(scores[positives])
-    true_above = len(hits) - hits.searchsorted(hits)
-    all_above = len(scores) - np.sort(scores).searchsorted(hits)
-    return (true_above / all_above).sum() / len(hits)
 
 
 def pooled_ap(

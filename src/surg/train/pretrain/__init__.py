@@ -20,8 +20,8 @@ from surg.progress import log
 from surg.study.model import Study
 from surg.study.settings.pretrain import PretrainRecipe
 from surg.study.settings.workflow_heads import EndToEnd
-from surg.train.loop_processes import join_processes
-from surg.train.loop_state import save_tensors
+from surg.train.loop.processes import join_processes
+from surg.train.loop.state import save_tensors
 from surg.train.pretrain.clips import cache_clips
 from surg.train.pretrain.footage import find_sources
 from surg.train.pretrain.learn import ClipTable, Lesson

@@ -1,61 +1,31 @@
 """Turns a request into models, folds and seeds, and brings their saved runs up to date."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
 from itertools import product
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
-
 from surg.cache import Cache
 from surg.check import study_problems
-from surg.errors import Problem, SurgError, raise_errors, some, unknown
-from surg.files import digest, remove, rename
+from surg.errors import Problem, raise_errors, some
+from surg.files import digest, remove
 from surg.progress import log
-from surg.study.model import Fold, Study
-from surg.study.settings.base import Section
+from surg.study.model import PARTS, Fold, Study
 from surg.study.settings.workflow_heads import EndToEnd
 from surg.study.workflow.splits import workflow_folds
-from surg.train.runs import Model, Run, fingerprints, load_runs
+from surg.train.runs import Model, Run, fingerprints
 from surg.train.workflow.exposure import Exposure, leak
 from surg.train.workflow.frames import FrameTable, Source
-from surg.train.workflow.job import HELD_OUT, PARTS, Head, Job, Trained
-from surg.train.workflow.registry import CHECKPOINTS, HEADS, LABELS, LOSSES
+from surg.train.workflow.job import HELD_OUT, Head, Job, Trained
+from surg.train.workflow.registry import HEADS
+from surg.train.workflow.request import Request, WorkflowTraining, require_known
+from surg.train.workflow.saved import SavedRuns, contents_of
 from surg.train.workflow.validation import task_map
 from surg.video import LABELLED
 
 if TYPE_CHECKING:
-    from surg.train.loop_processes import Processes
-
-
-@dataclass(frozen=True)
-class Request:
-    """What was asked for. Whatever is empty takes its default."""
-
-    split: str | None = None
-    folds: Sequence[int] = ()
-    losses: Sequence[str] = ()
-    labels: Sequence[str] = ()
-    checkpoints: Sequence[str] = ()
-    seeds: int | None = None
-    overrides: Mapping[str, Any] = field(default_factory=dict)  # of recipes; None is no override
-    weights: str | None = None
-
-    def __post_init__(self) -> None:
-        require_known("loss", self.losses, LOSSES)
-        require_known("label set-up", self.labels, LABELS)
-        require_known("checkpoint", self.checkpoints, CHECKPOINTS)
-
-    def recipe(self, default: Section) -> Section:
-        own = default.model_dump()
-        own |= {key: v for key, v in self.overrides.items() if key in own and v is not None}
-        try:
-            return default.model_validate(own)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise SurgError(f"{fault['loc'][0]}: {fault['msg']}.") from None
+    from surg.train.loop.processes import Processes
 
 
 @dataclass(frozen=True)
@@ -68,29 +38,19 @@ class Input:
     facts: Mapping[str, Any] = field(default_factory=dict)  # more that decides the result
 
 
-@dataclass
-class WorkflowTraining:
-    lines: list[str] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-    next_step: str = "surg evaluate --report"
-
-    def __str__(self) -> str:
-        return "\n".join([*self.lines, f"Next: {self.next_step}"] if self.lines else [])
-
-
-def require_known(kind: str, names: Iterable[str], known: Iterable[str]) -> None:
-    for name in names:
-        if name not in known:
-            raise unknown(kind, name, known)
-
-
 class Grid:
     def __init__(
-        self, study: Study, cache: Cache, request: Request, meet: Callable[[], "Processes"]
+        self,
+        study: Study,
+        cache: Cache,
+        request: Request,
+        meet: Callable[[], "Processes"],
+        leads: bool = True,
     ) -> None:
         raise_errors(problems := study_problems(study, cache))
-        contents = {video: identity["content"] for video, identity in cache.identities.items()}
-        self.split, self.all_folds, findings = workflow_folds(study, request.split, contents)
+        self.split, self.all_folds, findings = workflow_folds(
+            study, request.split, contents_of(cache)
+        )
         raise_errors(findings)
         numbers = [fold.number for fold in self.all_folds]
         require_known(
@@ -100,11 +60,8 @@ class Grid:
         self.study, self.cache, self.request, self.meet = study, cache, request, meet
         self.table = FrameTable(study.labels)
         self.folds = [fold for fold in self.all_folds if fold.number in (request.folds or numbers)]
-        self.result = WorkflowTraining(problems=[*problems, *findings])
-
-    @cached_property
-    def _saved(self) -> list[Run]:
-        return load_runs(self.study.runs_dir)
+        self.result = WorkflowTraining(study.runs_dir, problems=[*problems, *findings])
+        self._leads, self._saved = leads, SavedRuns(study.runs_dir, writes=leads)
 
     def clean_folds(self, given: Input, *, notice: bool = False) -> list[Fold]:
         """The folds that the encoder has not seen the answers to. Others are reported."""
@@ -135,14 +92,15 @@ class Grid:
         seeds = range(first, first + (request.seeds or 1)) if recipe else [first]
         for models in self._models(head, base):
             trained = 0
+            valid = [_planned(plan, base, fold, first) for fold in self.all_folds]
             for fold, seed in product(folds, seeds):
                 wanted = [_planned(plan, model, fold, seed) for model in models]
-                if due := [run for run in wanted if not self._current(run)]:
+                if due := [run for run in wanted if not self._saved.current(run)]:
                     self._train(head, given, fold, recipe, due)
+                    if not trained:  # at once, or a kill would leave a row of old and new runs
+                        self._saved.retire_unlike(models, valid)
                     trained += 1
-                runs += [self._current(run) for run in wanted]
-            if trained and self._leads(head):
-                self._retire_others(plan, models)
+                runs += [self._saved.current(run) for run in wanted]
             self._report(models[0], trained, len(folds) * len(seeds) - trained)
         return [run for run in runs if run]
 
@@ -164,15 +122,8 @@ class Grid:
             self.study, self.cache, self.table, given.source(), due[0].model, fold, due[0].seed,
             recipe, tuple(filter(None, planned)), self.meet, key, self.request.weights, given.seen,
         )  # fmt: skip
-        if head.recipe and self._leads(head):
-            log.info("Training %s", job.title)
-            others = set(job.unfinished.parent.glob(f"{job.model.head}-{'?' * len(key)}"))
-            if others and job.unfinished not in others:
-                log.warning(
-                    "Starting afresh, as the unfinished training in %s had other options, settings "
-                    "or data. Repeat its command to resume it, or delete it.",
-                    some(sorted(map(str, others))),
-                )
+        if head.recipe and self._leads:
+            _announce(job)
         finished = []
         for trained in resolve_name(head.train)(job):
             details = trained.details | _common_details(head, job, trained)
@@ -180,42 +131,12 @@ class Grid:
             run = replace(run, epochs=trained.epochs, curves=trained.curves, details=details)
             finished.append((run, trained))
         for run, trained in finished:
-            for old in [old for old in self._saved if _place(old) == _place(run)]:
-                self._retire(old, on_disk=self._leads(head))
-            if self._leads(head):
-                scores = {f"{part}/scores": trained.scores[part] for part in HELD_OUT}
-                run.save(self.study.runs_dir, scores, trained.weights)
-            self._saved.append(run)
+            scores = {f"{part}/scores": trained.scores[part] for part in HELD_OUT}
+            self._saved.put(run, scores, trained.weights)
         if head.needs == "pixels":
             self.meet().wait()  # the others may still be reading the kept weights
-            if self._leads(head):
+            if self._leads:
                 remove(job.unfinished)
-
-    def _leads(self, head: Head) -> bool:
-        return head.needs != "pixels" or self.meet().leads
-
-    def _current(self, planned: Run) -> Run | None:
-        same = (run for run in self._saved if _place(run) == _place(planned))
-        return next((run for run in same if _work(run) == _work(planned)), None)
-
-    def _retire_others(self, plan: Run, models: list[Model]) -> None:
-        """A row of results must not average runs of different labels, features or recipes."""
-        valid = [_work(_planned(plan, plan.model, fold, 0)) for fold in self.all_folds]
-        for run in [run for run in self._saved if run.model in models and _work(run) not in valid]:
-            self._retire(run)
-
-    def _retire(self, run: Run, on_disk: bool = True) -> None:
-        """A head is trained again in seconds. Results that may have taken days are only moved."""
-        self._saved.remove(run)
-        path = run.path(self.study.runs_dir)
-        if on_disk and run.details.get("frozen", True):
-            remove(path)
-        elif on_disk:
-            aside = self.study.runs_dir / "superseded" / f"{run.model.head}-{digest(asdict(run))}"
-            aside.parent.mkdir(exist_ok=True)
-            remove(aside)
-            rename(path, aside)
-            log.info("An earlier result with other settings was moved to %s", aside)
 
     def _report(self, model: Model, trained: int, kept: int) -> None:
         title = model.head + (f" on {model.backbone}" if model.backbone else "")
@@ -225,17 +146,20 @@ class Grid:
             self.result.lines.append(f"{title}, {self.split} split: {tally}")
 
 
+def _announce(job: Job) -> None:
+    log.info("Training %s", job.title)
+    others = set(job.unfinished.parent.glob(f"{job.model.head}-{'?' * len(job.key)}"))
+    if others and job.unfinished not in others:
+        log.warning(
+            "Starting afresh, as the unfinished training in %s had other options, settings or "
+            "data. Repeat its command to resume it, or delete it.",
+            some(sorted(map(str, others))),
+        )
+
+
 def _planned(plan: Run, model: Model, fold: Fold, seed: int) -> Run:
     videos = {part: list(getattr(fold, part)) for part in PARTS}
     return replace(plan, model=model, fold=fold.number, seed=seed, videos=videos)
-
-
-def _place(run: Run) -> tuple[Model, int, int]:
-    return run.model, run.fold, run.seed
-
-
-def _work(run: Run) -> str:
-    return digest([run.fold, run.videos, run.inputs, run.recipe])
 
 
 def _common_details(head: Head, job: Job, trained: Trained) -> dict[str, Any]:
@@ -243,4 +167,8 @@ def _common_details(head: Head, job: Job, trained: Trained) -> dict[str, Any]:
     by_task = task_map(
         table.positive[rows], trained.scores["val"], table.observed[rows], table.labels.tasks
     )
-    return {"frozen": head.needs != "pixels", "validation_map": by_task}
+    details = {"frozen": head.needs != "pixels", "validation_map": by_task}
+    # That is another model than the paper's, so its rows say so.
+    if (last := getattr(job.recipe, "last_blocks", None)) is not None:
+        details["encoder_state"] = f"last {last} block{'s' * (last != 1)} fine-tuned"
+    return details

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from surg.cache import Cache
-from surg.study.model import Fold, Labels, Study, Task
+from surg.study.model import PARTS, Fold, Labels, Study, Task
 from surg.study.settings import Settings
 from surg.study.settings.base import Section
 from surg.train.runs import Model
@@ -17,7 +17,7 @@ from surg.train.workflow.exposure import Exposure
 from surg.train.workflow.frames import FrameTable, Source, single_positive
 
 if TYPE_CHECKING:
-    from surg.train.loop_processes import Processes
+    from surg.train.loop.processes import Processes
 
 
 @dataclass(frozen=True)
@@ -123,5 +123,4 @@ class Trained:
     details: dict[str, Any] = field(default_factory=dict)
 
 
-PARTS = ("train", "val", "test")
 HELD_OUT = PARTS[1:]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from surg.study.settings.workflow_heads import EndToEnd, Recipe
-from surg.train.loop import Engine, Schedule, Training, cosine, fit, shuffled
+from surg.train.loop import Engine, Training, cosine, fit, one_cycle, shuffled
 from surg.train.workflow.frames import CHUNK
 from surg.train.workflow.job import HELD_OUT, Job, Trained
 from surg.train.workflow.losses import Loss, Targets
@@ -72,17 +72,6 @@ def weight_groups(network: nn.Module, weight_decay: float) -> list[dict[str, obj
         {"params": [w for w in weights if w.ndim > 1], "weight_decay": weight_decay},
         {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0},
     ]
-
-
-def one_cycle(share: float = 1.0, warm_up: float = 0.2) -> Schedule:
-    """The first `share` of a cycle: half a cosine up from a 25th of the peak, and half one down."""
-
-    def factor(done: float) -> float:
-        if (done := done * share) < warm_up:
-            return 1 - (1 - 1 / 25) * cosine(0)(done / warm_up)
-        return cosine(warm_up)(done)
-
-    return factor
 
 
 def _engine(job: Job, network: nn.Module) -> Engine:

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from surg.errors import SurgError
+from surg.study.model import PARTS
 from surg.train.loop import Engine, Training, cosine, fit, shuffled
 from surg.train.workflow.frames import moments
-from surg.train.workflow.job import HELD_OUT, PARTS, Job, Trained
+from surg.train.workflow.job import HELD_OUT, Job, Trained
 from surg.train.workflow.learn import weight_groups
 from surg.train.workflow.registry import CHECKPOINTS
 from surg.train.workflow.temporal_network import Slots, TemporalNetwork

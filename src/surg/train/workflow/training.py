@@ -1,6 +1,7 @@
 """`surg train-heads` for a workflow study: every head that suits the cache."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache as once
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,12 +11,13 @@ from surg.device import resolve_device
 from surg.errors import Problem, SurgError, unknown
 from surg.files import digest
 from surg.study.model import Study
-from surg.train.workflow.grid import Grid, Input, Request, WorkflowTraining, require_known
+from surg.train.workflow.grid import Grid, Input
 from surg.train.workflow.registry import HEADS
+from surg.train.workflow.request import Request, WorkflowTraining, require_known
 from surg.video import LABELLED
 
 if TYPE_CHECKING:
-    from surg.train.loop_processes import Processes
+    from surg.train.loop.processes import Processes
 
 
 def train_workflow(
@@ -58,12 +60,9 @@ def train_workflow(
             )
             others = any((own, None) in cache.listed("texts") for own in backbones_to_use)
             grid.result.problems.append(Problem(message, notice=others and not backbones))
-        try:
-            _train_backbone(
-                grid, backbone, suited, named=bool(backbones) or len(backbones_to_use) < 2
-            )
-        except SurgError as error:  # the other backbones are still trained
-            grid.result.problems.append(Problem(str(error)))
+        with _going_on(grid):
+            named = bool(backbones) or len(backbones_to_use) < 2
+            _train_backbone(grid, backbone, suited, named)
     return grid.result
 
 
@@ -74,11 +73,22 @@ def _train_backbone(grid: Grid, backbone: str, heads: list[str], named: bool) ->
     source = once(partial(grid.table.features, features))
     folds = grid.clean_folds(Input(backbone, source, seen), notice=not named)
     for name in heads:
-        facts = {}
-        if HEADS[name].needs == "prompts":
-            prompts = grid.cache.texts(backbone, grid.table.labels.prompts)
-            facts = {"prompts": digest(prompts.tobytes().hex())}
-        grid.update(name, Input(backbone, source, seen, facts), folds)
+        with _going_on(grid):
+            facts = {}
+            if HEADS[name].needs == "prompts":
+                prompts = grid.cache.texts(backbone, grid.table.labels.prompts)
+                facts = {"prompts": digest(prompts.tobytes().hex())}
+            grid.update(name, Input(backbone, source, seen, facts), folds)
+
+
+@contextmanager
+def _going_on(grid: Grid) -> Iterator[None]:
+    """What stops one head or backbone is reported once, and the others are still trained."""
+    try:
+        yield
+    except SurgError as error:
+        if (problem := Problem(str(error))) not in grid.result.problems:
+            grid.result.problems.append(problem)
 
 
 def _backbones(cache: Cache, asked: Sequence[str]) -> list[str]:
@@ -96,6 +106,6 @@ def _alone(device: str) -> "Processes":
     """Called only once there is something to train, as it imports torch."""
     import torch
 
-    from surg.train.loop_processes import Processes
+    from surg.train.loop.processes import Processes
 
     return Processes(torch.device(resolve_device(device)))

@@ -5,15 +5,22 @@ import numpy as np
 from surg.study.model import Task
 
 
+def label_ap(scores: np.ndarray, positives: np.ndarray) -> float:
+    """The mean, over the `positives` (a mask or indices), of the precision at each one's score.
+
+    This is scikit-learn's uninterpolated AP, in which tied scores form one threshold, but it sorts
+    values rather than indices, which is several times quicker. NaN without a positive.
+    """
+    if not len(hits := np.sort(scores[positives])):
+        return np.nan
+    true_above = len(hits) - hits.searchsorted(hits)
+    all_above = len(scores) - np.sort(scores).searchsorted(hits)
+    return (true_above / all_above).sum() / len(hits)
+
+
 def average_precision(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Each column's uninterpolated AP, as scikit-learn defines it; NaN without a positive."""
-    precisions = np.full(truth.shape[1], np.nan)
-    columns = np.ascontiguousarray(scores.T), np.ascontiguousarray(truth.T)
-    for label, (column, positive) in enumerate(zip(*columns, strict=True)):
-        if len(hits := np.sort(column[positive])):
-            called = len(column) - np.sort(column).searchsorted(hits)
-            precisions[label] = np.mean((len(hits) - hits.searchsorted(hits)) / called)
-    return precisions
+    """Each column's AP."""
+    return np.array([*map(label_ap, np.ascontiguousarray(scores.T), np.ascontiguousarray(truth.T))])
 
 
 def pooled_map(positive: np.ndarray, logits: np.ndarray, counted: np.ndarray | None) -> float:

@@ -78,7 +78,7 @@ def warm_cosine(done: float) -> float:
 
 def train(job: Job) -> Iterator[Trained]:
     clip, recipe = starting_clip(job), job.recipe
-    details = {"encoder_state": "frozen, with learned prompts"}
+    details = {"encoder_state": "prompts learned"}
     if isinstance(clip.model.visual, VisionTransformer):
         details["variant"] = "on ViT patches"
     elif not isinstance(clip.model.visual, ModifiedResNet):

@@ -1,137 +1,21 @@
-"""The training loop. It knows items, batches and a loss, and nothing of what they hold.
-
-A step depends only on the saved state and its own position, so a resumed run equals an unbroken
-one. Any number of processes and any micro-batch size give the same gradients, up to rounding.
-"""
+"""Takes the steps of a training, and validates and saves after each epoch."""
 
 import math
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal
+from collections.abc import Callable, Iterator
+from contextlib import closing, nullcontext
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from surg.device import fast_bfloat16
 from surg.errors import SurgError
 from surg.progress import log
-from surg.train.loop_processes import Processes
-from surg.train.loop_state import Best, State
-
-Schedule = Callable[[float], float]  # share of training done -> factor on the learning rates
-
-
-@dataclass(frozen=True)
-class Engine:
-    """How a model is run."""
-
-    processes: Processes
-    precision: str = "auto"
-    micro_batch: int | None = None  # items in one forward pass; gradients add up to a step
-    readers: int = 0  # threads that load ahead; none for data that is in memory
-
-    @property
-    def device(self) -> torch.device:
-        return self.processes.device
-
-    @property
-    def dtype(self) -> torch.dtype:
-        if self.precision != "auto":
-            return getattr(torch, self.precision)
-        if fast_bfloat16(self.device.type):
-            return torch.bfloat16
-        return torch.float16 if self.device.type == "cuda" else torch.float32
-
-    def autocast(self) -> AbstractContextManager[Any]:
-        mixed = self.dtype != torch.float32
-        return torch.autocast(self.device.type, self.dtype) if mixed else nullcontext()
-
-    def own_parts(self, items: np.ndarray) -> list[np.ndarray]:
-        """This process's share of `items`, in micro-batches."""
-        own = items[self.processes.rank :: self.processes.count]
-        size = self.micro_batch or len(items)
-        return [own[start : start + size] for start in range(0, len(own), size)]
-
-    def ahead(self, load: Callable[[np.ndarray], Any], parts: Iterable[np.ndarray]) -> Any:
-        """A generator of `load(part)`, in order, with a bounded number loaded in advance."""
-        if not self.readers:
-            yield from map(load, parts)
-            return
-        with ThreadPoolExecutor(self.readers) as pool:
-            pending: deque[Future[Any]] = deque()
-            for part in parts:
-                pending.append(pool.submit(load, part))
-                if len(pending) > 2 * self.readers:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
-
-    def infer(
-        self,
-        forward: Callable[[Any], Tensor],
-        load: Callable[[np.ndarray], Any],
-        items: np.ndarray,
-        width: int,
-        advance: Callable[[float], object] = lambda count: None,
-    ) -> np.ndarray:
-        """`forward(load(...))` as (items, width), shared out and then known to every process."""
-        results = torch.zeros(len(items), width, device=self.device)
-        parts = self.own_parts(np.arange(len(items)))
-        with torch.no_grad(), closing(self.ahead(lambda at: load(items[at]), parts)) as loaded:
-            for at, batch in zip(parts, loaded, strict=True):
-                with self.autocast():
-                    results[torch.from_numpy(at)] = forward(batch).float()
-                advance(len(at) * self.processes.count)
-        return self.processes.total(results).cpu().numpy()
-
-
-@dataclass(frozen=True)
-class Training:
-    """What to train. Callbacks get the epoch, from 0, and must keep no state of their own."""
-
-    title: str
-    model: nn.Module  # on the engine's device
-    optimiser: torch.optim.Optimizer
-    epochs: int
-    # The items of each step, as many steps in every epoch, and alike in every process.
-    batches: Callable[[int], Sequence[np.ndarray]]
-    load: Callable[[np.ndarray, int], Any]  # may run on another thread
-    loss: Callable[[nn.Module, Any, int], Tensor]  # summed over the items; calls the model once
-    seed: int = 0
-    mean: bool = False  # descend the mean over a step's items, not their sum
-    schedule: Schedule = lambda done: 1.0
-    clip_norm: float | None = None
-    average_decay: float | None = None  # per step, of a moving average of the weights
-    # Measures the model, in eval mode, after each epoch. The average competes with it.
-    validate: Callable[[int], Mapping[str, float]] = lambda epoch: {}
-    keep: Mapping[str, Literal["highest", "lowest"]] = field(default_factory=dict)
-    folder: Path | None = None  # to resume from; it must belong to this very training
-    save_minutes: float = 10.0
-
-
-def shuffled(items: np.ndarray, size: int, seed: int) -> Callable[[int], list[np.ndarray]]:
-    """Batches that hold every item once an epoch. They are equal in size, give or take one."""
-    steps = math.ceil(len(items) / size)
-    return lambda epoch: np.array_split(
-        np.random.default_rng([seed, epoch]).permutation(items), steps
-    )
-
-
-def cosine(warm_up: float = 0.05) -> Schedule:
-    """A linear rise over the first share of training, then half a cosine down to zero."""
-
-    def factor(done: float) -> float:
-        if done < warm_up:
-            return done / warm_up
-        return (1 + math.cos(math.pi * (done - warm_up) / (1 - warm_up))) / 2
-
-    return factor
+from surg.train.loop.engine import Engine
+from surg.train.loop.state import Best, State
+from surg.train.loop.training import Training
 
 
 def fit(training: Training, engine: Engine) -> State:

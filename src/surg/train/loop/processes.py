@@ -83,8 +83,9 @@ def join_processes(device: str) -> Iterator[Processes]:
 def _own_device(device: str, local_rank: int) -> torch.device:
     if device == "cpu":
         return torch.device("cpu")
-    gpus = torch.cuda.device_count() if device == "cuda" else 1
-    if local_rank >= gpus:
+    if device != "cuda":
+        raise SurgError("Processes cannot share an Apple GPU. Run surg without torchrun.")
+    if local_rank >= (gpus := torch.cuda.device_count()):
         raise SurgError(
             f"torchrun started more processes than this machine has GPUs. "
             f"Give it --nproc-per-node {gpus}."

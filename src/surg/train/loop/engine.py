@@ -1,0 +1,78 @@
+"""How a model is run: its device, its precision, micro-batches and reading ahead."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from surg.device import fast_bfloat16
+from surg.train.loop.processes import Processes
+
+
+@dataclass(frozen=True)
+class Engine:
+    """How a model is run."""
+
+    processes: Processes
+    precision: str = "auto"
+    micro_batch: int | None = None  # items in one forward pass; gradients add up to a step
+    readers: int = 0  # threads that load ahead; none for data that is in memory
+
+    @property
+    def device(self) -> torch.device:
+        return self.processes.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        if self.precision != "auto":
+            return getattr(torch, self.precision)
+        if fast_bfloat16(self.device.type):
+            return torch.bfloat16
+        return torch.float16 if self.device.type == "cuda" else torch.float32
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        mixed = self.dtype != torch.float32
+        return torch.autocast(self.device.type, self.dtype) if mixed else nullcontext()
+
+    def own_parts(self, items: np.ndarray) -> list[np.ndarray]:
+        """This process's share of `items`, in micro-batches."""
+        own = items[self.processes.rank :: self.processes.count]
+        size = self.micro_batch or len(items)
+        return [own[start : start + size] for start in range(0, len(own), size)]
+
+    def ahead(self, load: Callable[[np.ndarray], Any], parts: Iterable[np.ndarray]) -> Any:
+        """A generator of `load(part)`, in order, with a bounded number loaded in advance."""
+        if not self.readers:
+            yield from map(load, parts)
+            return
+        with ThreadPoolExecutor(self.readers) as pool:
+            pending: deque[Future[Any]] = deque()
+            for part in parts:
+                pending.append(pool.submit(load, part))
+                if len(pending) > 2 * self.readers:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+
+    def infer(
+        self,
+        forward: Callable[[Any], Tensor],
+        load: Callable[[np.ndarray], Any],
+        items: np.ndarray,
+        width: int,
+        advance: Callable[[float], object] = lambda count: None,
+    ) -> np.ndarray:
+        """`forward(load(...))` as (items, width), shared out and then known to every process."""
+        results = torch.zeros(len(items), width, device=self.device)
+        parts = self.own_parts(np.arange(len(items)))
+        with torch.no_grad(), closing(self.ahead(lambda at: load(items[at]), parts)) as loaded:
+            for at, batch in zip(parts, loaded, strict=True):
+                with self.autocast():
+                    results[torch.from_numpy(at)] = forward(batch).float()
+                advance(len(at) * self.processes.count)
+        return self.processes.total(results).cpu().numpy()
