@@ -38,3 +38,11 @@ def test_spreads_give_way_and_then_the_table_is_halved_when_room_is_short():
         ["x  1.00  2.00"],
         ["x  1.00", "x  2.00"],
     ]
+
+
+def test_long_names_fold_before_the_figures_are_split():
+    table = Table("T", ["Model", "A", "B"], [["dualcoop, on ViT patches (single)", 1.0, 2.0]])
+    assert for_terminal(table, 40).splitlines()[3:] == [
+        "dualcoop, on ViT patches  1.00  2.00",
+        " (single)",
+    ]

@@ -11,7 +11,7 @@ from scipy.special import expit
 from support import checkpoints
 from support.datasets import PHASES, picture, write_cholect50, write_film, write_study
 from support.videos import write_pictures
-from support.workflow_heads import runs_of, scores_of
+from support.workflow_heads import planted_study, runs_of, scores_of
 
 from surg.errors import SurgError
 from surg.evaluate.prediction import predict
@@ -112,6 +112,14 @@ def test_an_absent_or_outdated_model_is_refused(folder, tmp_path):
     study = write_study(shutil.copytree(folder, tmp_path / "study"), folder.parent / "t50")
     with pytest.raises(SurgError, match="changed after training"):
         predict(video, study)
+
+
+def test_a_study_without_a_positive_label_is_told_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("support.datasets.triplets_of", lambda *_: [])
+    monkeypatch.setattr("support.datasets.criteria_of", lambda *_: [False] * 3)
+    train_heads(planted_study(tmp_path), heads=["zero-shot"], device="cpu")
+    with pytest.raises(SurgError, match="nothing to predict"):
+        predict(tmp_path / "t50/videos/VID06", tmp_path)
 
 
 def test_the_threshold_has_the_highest_f1():

@@ -100,6 +100,7 @@ def test_rows_average_the_official_metrics_over_seeds(study):
     rows = scored(study)
     assert headlines(rows) == pytest.approx({t: (each[0][t] + each[1][t]) / 2 for t in each[0]})
     assert [row["n"] for row in rows.values()] == [14, 20, 40]
+    assert rows["triplet"]["sampler"] is rows["triplet"]["setting"] is None
     assert rows["triplet"]["classes"]["ap_ivt"] == len(made.TRIPLETS)
     assert rows["cvs"]["spread"]["map"] == pytest.approx(
         abs(each[0]["cvs"] - each[1]["cvs"]) / 2**0.5
@@ -123,6 +124,36 @@ def test_surgeries_left_out_in_turn_are_scored_as_one_test_set(study):
     )
     assert headlines(rows)["cvs"] == pytest.approx(np.mean(each))  # the same frames in every fold
     assert (rows["triplet"]["folds"], rows["triplet"]["surgeries"]) == (7, 7)
+
+
+def test_a_fold_with_more_seeds_does_not_outweigh_the_others(study):
+    folds = workflow_folds(study, "surgery")[1]
+    for fold in folds:
+        save_run(study, fold, noisy_scores(study, fold.number), split="surgery")
+    even = scored(study)
+    save_run(study, folds[0], noisy_scores(study, 50), seed=1, split="surgery")
+    assert scored(study) == even
+    assert any("only some folds" in str(p) for p in evaluate_runs(study.root).problems)
+
+
+def test_rows_of_different_folds_are_flagged(study):
+    first, second, *_ = workflow_folds(study, "surgery")[1]
+    save_run(study, first, noisy_scores(study, 0), split="surgery")
+    save_run(study, second, noisy_scores(study, 0), split="surgery", head="no-gcn")
+    names = [row[0] for row in evaluate_runs(study.root).tables[0].rows]
+    assert names == ["gcn (hill, partial)", "no-gcn (hill, partial), on other folds"]
+
+
+def test_runs_of_an_earlier_draw_of_the_split_are_left_out(study):
+    (fold,) = workflow_folds(study)[1]
+    earlier = Fold(1, (*fold.train, fold.test[0]), fold.val, fold.test[1:])
+    save_run(study, earlier, noisy_scores(study, 0), head="no-gcn")
+    with pytest.raises(SurgError, match=r"split has changed.*no-gcn on clip"):
+        evaluate_runs(study.root)
+    save_run(study, fold, noisy_scores(study, 0))
+    result = evaluate_runs(study.root)
+    assert {row["head"] for row in result.to_json()} == {"gcn"}
+    assert any("split has changed" in str(p) and p.notice for p in result.problems)
 
 
 def test_a_task_specific_model_scores_only_its_task(study):
@@ -151,6 +182,8 @@ def test_the_report_has_its_tables_and_pictures(study):
     page = (study.root / "report.html").read_text(encoding="utf-8")
     for text in ["clip, frozen", "23.4", "Truth (top)", "AP against frequency", "Label graph"]:
         assert text in page
+    counts = [int(row.sum()) for own in study.labels.videos.values() for row in own.positives]
+    assert f"would drop {sum(n - 1 for n in counts if n) / sum(counts):.1%}" in page
     assert not re.search("VID06|video53|Rendezvous", page)
 
 

@@ -174,6 +174,18 @@ def test_the_saved_resnet_predicts_what_was_scored(trained, tmp_path):
     np.testing.assert_allclose(timeline.logits, scores_of(trained, run)[-14:], atol=1e-3)
 
 
+def test_a_resnet_predicts_with_the_normalisation_that_it_was_trained_with(untrained, weights):
+    own = (
+        "[encoders.resnet50-v1]\nnormalisation = { mean = [0.1, 0.2, 0.3], std = [0.5, 0.9, 0.5] }"
+    )
+    change_settings(untrained, settings() + own)
+    head = "resnet50-multitask"
+    finetune(untrained, weights=weights[head], heads=[head], epochs=1, device="cpu")
+    (timeline,) = predict(untrained / "cholec80/frames/video51", untrained, device="cpu").timelines
+    expected = scores_of(untrained, *runs_of(untrained, head))[-14:]
+    np.testing.assert_allclose(timeline.logits, expected, atol=1e-3)
+
+
 @pytest.mark.parametrize(
     ("head", "loss", "stop"),
     [("resnet50-per-task", "mean_cross_entropy", 7), ("dualcoop", "asymmetric", 3)],

@@ -3,8 +3,9 @@
 import math
 import textwrap
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import starmap
+from itertools import chain, starmap, zip_longest
 from pathlib import Path
 
 from rich.cells import cell_len
@@ -14,6 +15,7 @@ from surg.files import new_file, slug
 from surg.study.tables import write_csv
 
 UNDEFINED = "\N{EN DASH}"
+FOLDS = (32, 28, 24, 20, 16)  # the widths of text that a terminal table tries
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -64,14 +66,12 @@ def for_terminal(table: Table, width: int) -> str:
 
 
 def _grid(table: Table, width: int) -> list[str]:
-    """Where room is short, spreads give way from the right, and then the figures are halved."""
+    """Where room is short, spreads give way from the right, then text folds, then figures halve."""
     numeric = numeric_columns(table)
-    for spreads in range(len(numeric), -1, -1):
-        rows = [
-            [shown(cell, table.digits, spread=at < spreads) for at, cell in enumerate(row)]
-            for row in [table.columns, *table.rows]
-        ]
-        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    layouts = [(spreads, width) for spreads in range(len(numeric), -1, -1)]
+    for spreads, longest in layouts + [(0, longest) for longest in FOLDS]:
+        rows = [_lines(row, table.digits, spreads, longest) for row in [table.columns, *table.rows]]
+        widths = [max(map(cell_len, column)) for column in zip(*chain(*rows), strict=True)]
         if fits := sum(widths) + 2 * (len(widths) - 1) <= width:
             break
     figures = [at for at, own in enumerate(numeric) if own]
@@ -84,8 +84,18 @@ def _grid(table: Table, width: int) -> list[str]:
         space = " " * (widths[at] - cell_len(text))
         return space + text if numeric[at] else text + space
 
-    rows.insert(1, ["-" * own for own in widths])
-    return ["  ".join(starmap(padded, enumerate(row))).rstrip() for row in rows]
+    rows.insert(1, [["-" * own for own in widths]])
+    return ["  ".join(starmap(padded, enumerate(line))).rstrip() for line in chain(*rows)]
+
+
+def _lines(row: Sequence[Cell], digits: int, spreads: int, longest: int) -> list[Sequence[str]]:
+    """A row as lines of cells. Text that is too long goes on below, indented."""
+    fold = textwrap.TextWrapper(
+        max(longest, FOLDS[-1]), subsequent_indent=" ", break_long_words=False,
+        break_on_hyphens=False,
+    ).wrap  # fmt: skip
+    cells = [fold(shown(cell, digits, spread=at < spreads)) or [""] for at, cell in enumerate(row)]
+    return list(zip_longest(*cells, fillvalue=""))
 
 
 def _without(table: Table, dropped: list[int]) -> Table:

@@ -115,7 +115,10 @@ def _encode(
             f"The encoder of '{predictor.model.head}' is gone from {study.runs_dir / own}. "
             "Restore it, or choose another model with --head."
         )
+    encoder = find_encoder(backbone, str(study.runs_dir / own))
+    if not encoder.has_text:  # a saved CLIP describes itself; others need their table in surg.toml
+        encoder = find_encoder(backbone, str(study.runs_dir / own), study)
     options = Options([LABELLED], study.settings.video.decoder, device=device)
     with Filler(Cache(scratch, videos), videos, options) as filler:
-        filler.encode(find_encoder(backbone, str(study.runs_dir / own)), predictor.model.head)
+        filler.encode(encoder, predictor.model.head)
     return Cache(scratch), filler.problems

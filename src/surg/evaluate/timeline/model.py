@@ -16,6 +16,7 @@ from surg.study.workflow.splits import SPLITS
 from surg.train.runs import Model, Run, Tensors, fingerprints, load_runs
 from surg.train.workflow.frames import FrameTable
 from surg.train.workflow.registry import HEADS
+from surg.train.workflow.saved import on_todays_folds
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,10 @@ def choose_predictor(
             "Name another head, or none."
         )
     saved = [run for run in load_runs(study.runs_dir) if run.model.head in able]
-    if not (runs := [run for run in saved if run.inputs == inputs(run.model)]):
-        why = "Labels or features changed after training" if saved else "No model is trained yet"
+    runs = [run for run in saved if run.inputs == inputs(run.model)]
+    if not (runs := on_todays_folds(runs, study, cache)[0]):
+        changed = "The labels, features or split changed after training"
+        why = changed if saved else "No model is trained yet"
         raise SurgError(f"{why}. Run `surg extract` and `surg train-heads` first.")
     for facet, name in {"head": head, "backbone": backbone, "split": split}.items():
         have = sorted({getattr(run.model, facet) for run in runs})
@@ -105,6 +108,11 @@ def _predictor(study: Study, table: FrameTable, runs: list[Run]) -> Predictor:
         for task in table.labels.tasks
         if met[task.columns].any() and (scored is None or task.name in scored)
     ]
+    if not tasks:
+        raise SurgError(
+            "No training frame has a positive label, so there is nothing to predict. "
+            "`surg check` shows how the labels were read."
+        )
     thresholds = np.zeros((len(runs), len(met)))
     for own, run in zip(thresholds, runs, strict=True):
         rows = table.rows(run.videos["val"])

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -126,7 +126,7 @@ class Result:
             "dropped_positives": self.dropped_positives,
         }
         return Row(
-            self.model,
+            replace(self.model, sampler=None),  # every labelled frame is used
             self.task,
             self.part,
             self.frames,

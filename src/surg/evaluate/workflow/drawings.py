@@ -68,22 +68,13 @@ def ap_by_frequency(
     ax.vlines(shares, chance, precision, color=GREY, linewidth=0.5, alpha=0.5)
     ax.plot(shares, chance, "_", color=GREY, label="A constant score")
     ax.plot(shares, precision, "o", color=BLUE, markersize=4, label="The model", clip_on=False)
-    for label, share, value in zip(_short(labels[:3]), shares, precision, strict=False):
-        on_right = share < 20  # rarer classes crowd the left, and frequent ones reach the edge
-        ax.annotate(
-            label,
-            (share, value),
-            (5 if on_right else -5, 0),
-            textcoords="offset points",
-            ha="left" if on_right else "right",
-            va="center",
-            size=8,
-        )
+    for label, share, value, marker in zip(_short(labels), shares, precision, "s^D", strict=False):
+        ax.plot(share, value, f"k{marker}", label=label, fillstyle="none", ms=9, clip_on=False)
     ax.set(xscale="log", ylim=(0, 104), xlabel="Frames that show the class (%)", ylabel="AP (%)")
     ax.set_xlim(min(0.7 * shares.min(), 1), 110)
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     ax.xaxis.set_minor_formatter(NullFormatter())
-    ax.legend(loc="upper left")
+    ax.figure.legend(loc="outside lower left")
 
 
 def label_graph(ax: Axes, links: np.ndarray, labels: Labels) -> None:

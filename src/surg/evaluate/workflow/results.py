@@ -16,9 +16,10 @@ from surg.evaluate.workflow.combine import Result, Trial
 from surg.evaluate.workflow.outside import read_predictions
 from surg.evaluate.workflow.scorers import Scorer, scorer_for
 from surg.evaluate.workflow.tables import FROZEN, per_video_table, result_tables
-from surg.study.model import Fold, Labels, Study
+from surg.study.model import Labels, Study
 from surg.study.workflow.splits import guard, surgeries_of, workflow_folds
 from surg.train.runs import Model, Run
+from surg.train.workflow.saved import contents_of, fold_of, on_todays_folds
 
 SCORED_PARTS = ("test", "val")
 
@@ -27,17 +28,13 @@ def score_workflow(study: Study, cache: Cache, runs: Sequence[Run], names: Names
     """One row for each model, task and part. Each task is scored on its own frames and columns."""
     assert study.labels
     scorers = [scorer_for(study.labels, task) for task in study.labels.tasks]
-    contents = {video: identity["content"] for video, identity in cache.identities.items()}
-    surgeries = surgeries_of(study.labels, contents)
+    surgeries = surgeries_of(study.labels, contents_of(cache))
+    raise_errors(dict.fromkeys(p for run in runs for p in guard(fold_of(run), surgeries)))
+    runs, problems = _comparable(runs, study, cache)
     trials: dict[tuple[Model, Scorer, str], list[Trial]] = defaultdict(list)
-    problems = []
     for run in runs:
-        problems += guard(Fold(run.fold, **{p: tuple(v) for p, v in run.videos.items()}), surgeries)
         for scorer, part, trial in _trials(run, study.runs_dir, study.labels, scorers):
             trials[run.model, scorer, part].append(trial)
-    raise_errors(dict.fromkeys(problems))
-    for split in dict.fromkeys(run.model.split for run in runs):
-        problems += [p for p in workflow_folds(study, split, contents)[2] if p.notice]
     results = [Result(*key, own, surgeries) for key, own in trials.items()]
     return _scored(study, results, runs, list(dict.fromkeys(problems)), names)
 
@@ -70,6 +67,36 @@ def score_outside(study: Study, path: Path, names: Names) -> Scored:
         message = f"Not scored, as they are in no test or validation part: {some(unused)}."
         problems.append(Problem(message, notice=True))
     return _scored(study, results, [], problems, names)
+
+
+def _comparable(runs: Sequence[Run], study: Study, cache: Cache) -> tuple[list[Run], list[Problem]]:
+    """The runs to score, and notices. A fold with more seeds than the rest would outweigh them."""
+    current, notices = on_todays_folds(runs, study, cache)
+    kept = set(map(id, current))
+    if moved := [run for run in runs if id(run) not in kept]:
+        message = (
+            f"Left out, as their split has changed since they were trained: {_named(moved)}. "
+            "Train them again, or restore `seed` in surg.toml."
+        )
+        if not current:
+            raise SurgError(message)
+        notices.append(Problem(message, notice=True))
+    seeds: dict[Model, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
+    for run in current:
+        seeds[run.model][run.fold].add(run.seed)
+    shared = {model: set.intersection(*own.values()) for model, own in seeds.items()}
+
+    def is_spare(run: Run) -> bool:
+        return bool(shared[run.model]) and run.seed not in shared[run.model]
+
+    if spare := [*filter(is_spare, current)]:
+        message = f"Seeds that only some folds have are left out, for {_named(spare)}."
+        notices.append(Problem(f"{message} Train every fold with the same --seeds.", notice=True))
+    return [run for run in current if not is_spare(run)], notices
+
+
+def _named(runs: Sequence[Run]) -> str:
+    return some(sorted({" on ".join(filter(None, [r.model.head, r.model.backbone])) for r in runs}))
 
 
 def _trials(

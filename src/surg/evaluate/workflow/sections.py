@@ -41,7 +41,7 @@ def report_sections(
     assert study.labels
     blocks: list[Block] = list(tables["test"])
     if any(result.frozen for result in results):
-        blocks.insert(0, Callout("These are not the paper's fine-tuned models.", FROZEN))
+        blocks.insert(0, Callout("Frozen rows are not the paper's model.", FROZEN))
     if tables["val"]:
         caution = "These frames chose each model's checkpoint, so their figures flatter it."
         blocks.append(Folded("Validation", [caution, *tables["val"]]))
@@ -51,7 +51,7 @@ def report_sections(
         sections.append(Section(f"{TITLES.get(task, task)} in detail", figures))
     if graph := _label_graph(study, runs):
         sections.append(Section("Label graph", graph))
-    return [*sections, Section("Data", [_data_table(study.labels)])]
+    return [*sections, Section("Data", [_data_table(study.labels), *_dropped(study.labels)])]
 
 
 def _featured(results: Sequence[Result]) -> list[Result]:
@@ -106,7 +106,7 @@ def _confusion(result: Result) -> Figure:
     table = np.sum([own for trial in result.trials for _, (_, own) in trial.reduced], axis=0)
     draw = partial(drawings.confusion, table=table, labels=result.scorer.names)
     caption = "Of the frames of each true label, the percentage given each label, over all runs."
-    return chart(draw, caption, wide=True, height=min(1.6 + 0.3 * len(table), 9))
+    return chart(draw, caption, wide=len(table) > 8, height=min(1.6 + 0.3 * len(table), 9))
 
 
 def _ap_blocks(result: Result, scorer: ApScorer) -> list[Block]:
@@ -138,7 +138,7 @@ def _ap_blocks(result: Result, scorer: ApScorer) -> list[Block]:
     )
     columns = ["Class", "Positive frames", "AP of a constant score", "AP"]
     table = Table(f"AP per class: {result.task}", columns, rows, "Percent.", digits=1)
-    return [chart(draw, caption, wide=True, height=3.2), Folded("Every class", [table])]
+    return [chart(draw, caption, height=3.8), Folded("Every class", [table])]
 
 
 def _label_graph(study: Study, runs: Sequence[Run]) -> list[Block]:
@@ -170,7 +170,20 @@ def _label_graph(study: Study, runs: Sequence[Run]) -> list[Block]:
     ]
     table = Table("Labels and prompts", ["Label", "Prompt", "Nearest labels"], rows)
     draw = partial(drawings.label_graph, links=links, labels=labels)
-    return [chart(draw, caption, wide=True, height=5), Folded("Prompts and neighbours", [table])]
+    named = len(graph) <= drawings.NAMED_UP_TO  # the names need room
+    figure = chart(draw, caption, wide=named, height=5 if named else 3.4)
+    return [figure, Folded("Prompts and neighbours", [table])]
+
+
+def _dropped(labels: Labels) -> list[str]:
+    counts = np.concatenate([own.positives.sum(axis=1) for own in labels.videos.values()])
+    if not (lost := counts.sum() - np.count_nonzero(counts)):
+        return []
+    return [
+        f"These frames have {counts.sum():,} positive labels. Keeping one a frame, as "
+        f"`--labels single` does in training, would drop {lost / counts.sum():.1%} of them. "
+        "On the full datasets the paper has 23%."
+    ]
 
 
 def _data_table(labels: Labels) -> Table:

@@ -64,18 +64,8 @@ def per_video_table(results: Sequence[Result], names: Names) -> Table:
             rows.append(
                 [name_of(result), encoder_of(result), model.checkpoint, *place, float(value)]
             )
-    columns = [
-        "model",
-        "encoder",
-        "checkpoint",
-        "split",
-        "part",
-        "task",
-        "video",
-        "metric",
-        "value",
-    ]
-    return Table("Results per video", columns, rows, digits=4)
+    columns = ["model", "encoder", "checkpoint", "split", "part", "task", "video", "metric"]
+    return Table("Results per video", [*columns, "value"], rows, digits=4)
 
 
 def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:
@@ -128,7 +118,7 @@ def _task_table(title: str, results: list[Result], labels: Labels) -> Table:
     ):
         figures = [result.estimates[metric].times(100) for metric in metrics]
         rows.append([name_of(result) + _coverage(result, widest), encoder_of(result), *figures])
-    note = _note(widest)
+    note = _note(widest, spread=any(len(result.units) > 1 for result in results))
     if _is_official_test_set(widest, labels) and not is_temporal(widest):
         rows += _cited(metrics, widest.scorer.official[-1])
         note += " Cited rows are as the MML-SurgAdapt paper prints them, and were not run here."
@@ -138,24 +128,30 @@ def _task_table(title: str, results: list[Result], labels: Labels) -> Table:
 
 def _coverage(result: Result, widest: Result) -> str:
     """Flags a row that is not scored on what the table's note says."""
-    same = (result.videos, result.folds) == (widest.videos, widest.folds)
-    return "" if same else f", only {result.folds} of {widest.folds} folds"
+    if result.folds < widest.folds:
+        return f", only {result.folds} of {widest.folds} folds"
+    return ", on other folds" * (_folds(result) != _folds(widest))
 
 
-def _note(result: Result) -> str:
+def _folds(result: Result) -> set[int]:
+    return {trial.fold for trial in result.trials}
+
+
+def _note(result: Result, spread: bool) -> str:
     classes = result.scorer.classes(result.videos)
     counted = ", ".join(f"{count} for {HEADINGS[name]}" for name, count in classes.items())
     surgeries = f"{len(result.groups)} {'surgeries' if len(result.groups) > 1 else 'surgery'}"
-    if result.joins_folds:
-        averaged = f"The {result.folds} folds make one test set; ± is the spread over seeds."
-    else:
-        folds = f"{result.folds} folds and " if result.folds > 1 else ""
-        averaged = f"± is the spread over {folds}seeds."
-    few = f" No interval is given from under {MIN_GROUPS} surgeries."
-    return (
-        f"Percent; {result.scorer.variant}. {result.frames:,} frames of {surgeries}. "
-        f"Classes scored: {counted}. {averaged}{few * (len(result.groups) < MIN_GROUPS)}"
-    )
+    folds = f"{result.folds} folds and " * (result.folds > 1 and not result.joins_folds)
+    sentences = [
+        f"Percent; {result.scorer.variant}. {result.frames:,} frames of {surgeries}.",
+        f"Classes scored: {counted}.",
+        f"The {result.folds} folds make one test set." * result.joins_folds,
+        f"± is the spread over {folds}seeds." * spread,
+        f"No interval is given from under {MIN_GROUPS} surgeries."
+        if len(result.groups) < MIN_GROUPS
+        else "The report's ranges are 95% intervals, from resampling surgeries.",
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def _set_up_table(title: str, results: list[Result]) -> Table:
