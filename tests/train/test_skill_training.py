@@ -1,5 +1,6 @@
 """`train_heads` on skill studies that have a sheet and a cache, and nothing else."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -165,6 +166,21 @@ def test_a_video_without_features_is_named_and_left_out_of_every_model(study):
     for run in study.runs():
         assert sorted(v for part in run.videos.values() for v in part) == sorted(study.features)
         assert run.details["left_out"] == ["corrupt"]
+
+
+def test_a_trainee_without_features_stops_no_fold_that_they_validate(tmp_path):
+    study = plant_study(tmp_path, trainees=5, attempts=2, comments=False)
+    (tmp_path / "videos").mkdir()
+    for name in "abc":
+        (tmp_path / f"videos/{name}.mp4").write_text(f"not video {name}")
+        study.rows.append(study.rows[0] | {"video": name, "trainee": name})
+    study.write_sheet()
+    [message] = errors(train_heads(tmp_path, heads=["auto"], split="louo"))
+    assert "3 of the 13" in message
+    drawn = json.loads((tmp_path / "runs/splits/louo.json").read_text())["folds"]
+    assert any(set(fold["val"]) <= {*"abc"} and fold["test"][0] > "c" for fold in drawn)
+    runs = study.runs(head="auto", split="unseen")
+    assert sorted(video for run in runs for video in run.videos["test"]) == sorted(study.features)
 
 
 def test_a_half_extracted_backbone_is_skipped_and_shrinks_no_other(study):

@@ -31,7 +31,7 @@ def margins(truth: np.ndarray, held_out: np.ndarray) -> np.ndarray:
     return np.where(counts >= round(COVERAGE / (1 - COVERAGE)), multiple * typical, np.inf)
 
 
-def _all_equal(truth: np.ndarray) -> np.ndarray:
+def _all_equal(truth: np.ndarray) -> np.ndarray | np.bool:
     return np.isclose(np.fmin.reduce(truth), np.fmax.reduce(truth))
 
 

@@ -16,7 +16,6 @@ from surg.cache.sets import EntrySet
 from surg.cache.upkeep import abandoned
 from surg.errors import Problem, SurgError
 from surg.extract.decode import Decoding, Frames, read_frames
-from surg.extract.frames import provenance
 from surg.extract.scan.search import evenly
 from surg.files import remove
 from surg.progress import log
@@ -84,9 +83,10 @@ def _write(target: EntrySet, source: Source, decoding: Decoding, stop: threading
     """Each stretch of the video earns bytes, and a clip is kept once they pay for it."""
     item, rate = source.item, target.settings["bytes_per_frame"]
     stride = int(np.clip(source.frames // CLIP_FRAMES, 1, target.settings["stride"]))
-    attrs = {**provenance(item), "stride": stride}
+    video = item.video
+    attrs = {"video": video.id, "file": video.path.name, "crop": video.crop, "trim": video.trim}
     with (
-        target.write(item.key, item.video.id, attrs) as draft,
+        target.write(item.key, video.id, attrs | {"stride": stride}) as draft,
         closing(_windows(source, stride, decoding)) as windows,
     ):
         stored = spent = 0

@@ -1,7 +1,7 @@
 """Trains a skill study: which models, on which folds, and what is already done."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,9 +9,9 @@ from surg.cache import Cache
 from surg.check import study_problems
 from surg.errors import Problem, SurgError, raise_errors, some, unknown
 from surg.study.model import Fold, Study
-from surg.study.splits import UNSEEN, skill_folds
+from surg.study.splits import UNSEEN, TooSmall, skill_folds
 from surg.train.runs import Model, load_runs
-from surg.train.skill.examples import Examples, load_examples, require_ratings
+from surg.train.skill.examples import Examples, load_examples
 from surg.train.skill.head import SETTINGS, Head, Lesson
 from surg.train.skill.ledger import Ledger, Tally, title
 from surg.train.skill.registry import HEADS
@@ -72,7 +72,7 @@ def train_skill(
     left_out = sorted(examples.ratings.targets.keys() - set(examples.ids))
     if left_out:
         result.problems.append(Problem(_left_out(left_out, len(examples.ratings.targets))))
-    splits = _splits(study, cache, split, folds, result)
+    splits = _splits(study, examples, split, folds, result)
     first = study.settings.seed
     ledger = Ledger(study, load_runs(study.runs_dir), range(first, first + (seeds or 1)), left_out)
 
@@ -86,12 +86,12 @@ def train_skill(
             if settings and setting not in settings and not head.baseline:
                 continue
             lesson = Lesson(seen, setting, recipe, device)
-            with result.going_on():
-                for name, all_folds, numbers in splits:
-                    model = Model("skill", head.name, name, seen.backbone, seen.sampler, setting)
-                    tally = ledger.update(model, head, lesson, all_folds, numbers)
-                    result.tallies[model] = tally
-                if head.fit_all:
+            for name, all_folds, numbers in splits:
+                model = Model("skill", head.name, name, seen.backbone, seen.sampler, setting)
+                with result.going_on():
+                    result.tallies[model] = ledger.update(model, head, lesson, all_folds, numbers)
+            if head.fit_all:
+                with result.going_on():
                     head.fit_all(study, lesson)
 
     chosen = [head for head in HEADS.values() if not heads or head.name in heads]
@@ -133,13 +133,14 @@ def _feature_sets(
 
 
 def _splits(
-    study: Study, cache: Cache, asked: str | None, numbers: Sequence[int], result: SkillTraining
+    study: Study,
+    examples: Examples,
+    asked: str | None,
+    numbers: Sequence[int],
+    result: SkillTraining,
 ) -> list[tuple[str, list[Fold], set[int]]]:
     """Each split's name, its folds, and the numbers of those to train."""
-    ratings = require_ratings(study)
-    rated, trainees = ratings.targets, ratings.trainees
-    contents = {video: cache.identities[video]["content"] for video in rated}
-    name, folds = skill_folds(study, asked, contents)
+    name, folds = _folds(study, examples, asked)
     known = {fold.number for fold in folds}
     if absent := sorted(set(numbers) - known):
         raise SurgError(
@@ -148,12 +149,23 @@ def _splits(
         )
     due = set(numbers) or known
     splits = [(name, folds, due)]
-    people = {trainees[video] for video in rated if video in trainees}
+    people = {examples.ratings.trainees.get(video) for video in examples.ids}
     if due == known and name != UNSEEN and len(people) >= VERDICT_TRAINEES:
         with result.going_on():
-            name, folds = skill_folds(study, UNSEEN, contents)
+            name, folds = _folds(study, examples, UNSEEN)
             splits.append((name, folds, {fold.number for fold in folds}))
     return splits
+
+
+def _folds(study: Study, examples: Examples, asked: str | None) -> tuple[str, list[Fold]]:
+    """The split is drawn over all rated videos. Others stand in for a lost validation part."""
+    known = examples.cache.identities
+    contents = {video: known[video]["content"] for video in examples.ratings.targets}
+    drawn = skill_folds(study, asked, contents)
+    if len(examples.ids) < len(contents):
+        with suppress(TooSmall):
+            return skill_folds(study, asked, {v: contents[v] for v in examples.ids}, save=False)
+    return drawn
 
 
 def _left_out(videos: Sequence[str], rated: int) -> str:
