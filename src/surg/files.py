@@ -68,11 +68,9 @@ def new_file(path: Path, *, beside: Path | None = None) -> Iterator[Path]:
     """Yield a path to write; on success it replaces `path` in one rename."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = _aside(beside or path).with_suffix(path.suffix)
-    try:
+    with _drafting(draft, path):
         yield draft
         rename(draft, path)
-    finally:
-        _delete(draft)
 
 
 @contextmanager
@@ -82,8 +80,8 @@ def new_folder(path: Path, *, replace: bool = False) -> Iterator[Path]:
     Without `replace`, the first writer wins and a later one's work is dropped.
     """
     draft = _aside(path)
-    draft.mkdir(parents=True)
-    try:
+    with _drafting(draft, path):
+        draft.mkdir(parents=True)
         yield draft
         if replace:
             remove(path)
@@ -92,6 +90,17 @@ def new_folder(path: Path, *, replace: bool = False) -> Iterator[Path]:
         except OSError:
             if not path.exists():
                 raise
+
+
+@contextmanager
+def _drafting(draft: Path, path: Path) -> Iterator[None]:
+    """Leave no draft behind, and let a failed write name the file that the user knows."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (error.filename is None or draft.name in str(error.filename)):
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+        raise
     finally:
         _delete(draft)
 
@@ -146,5 +155,5 @@ def _abandoned(path: Path) -> bool:
 def _delete(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path, ignore_errors=True)
-    else:
+    elif os.path.lexists(path):  # on a read-only disk, even unlinking nothing is an error
         path.unlink(missing_ok=True)

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import subprocess
@@ -122,3 +123,10 @@ def test_reading_and_help_import_no_torch(tmp_path):
         "assert not {'torch', 'av', 'zarr'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program, tmp_path / "cache"], check=True)
+
+
+def test_a_failed_write_names_its_target_and_not_the_draft(tmp_path):
+    with pytest.raises(PermissionError) as refusal, new_folder(tmp_path / "out") as draft:
+        raise OSError(errno.EACCES, "A library's long story", str(draft / "part"))
+    assert refusal.value.filename == str(tmp_path / "out")
+    assert list(tmp_path.iterdir()) == []

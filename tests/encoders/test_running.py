@@ -5,6 +5,7 @@ import pytest
 import torch
 from support.checkpoints import BUILDERS, checkpoint
 from support.encoders import FRAMES, assert_close, described, encode, with_weights
+from support.studies import quarters
 from torch import nn
 from torch.nn import functional
 
@@ -185,3 +186,13 @@ def test_a_gpu_that_really_runs_out_of_memory_goes_on(caplog):
     assert_close(encode(own(Greedy()), device="cuda"), encode(own(Cramped(99))))
     assert "ran out of memory" in caplog.text
     torch.cuda.empty_cache()
+
+
+def test_threads_keep_within_a_containers_quota(monkeypatch):
+    lowered = []
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr("dask.system.CPU_COUNT", 2)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
+    monkeypatch.setattr(torch, "set_num_threads", lowered.append)
+    encode(quarters())
+    assert lowered == [2]

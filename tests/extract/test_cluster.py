@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import signal
 import socket
 
 import psutil
@@ -29,6 +30,7 @@ def test_local_workers_equal_one_process_though_one_is_killed(tmp_path, monkeypa
     def kill_a_worker_at_the_first_result(task, group, outcomes=cluster._outcomes):
         if not killed:
             pids = task.client.run(os.getpid).values()
+            assert {*task.client.run(signal.getsignal, signal.SIGINT).values()} == {signal.SIG_IGN}
             for process in map(psutil.Process, [os.getpid(), *pids]):
                 sockets = process.net_connections()
                 listening.extend(s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN)
@@ -74,14 +76,20 @@ def test_an_unfit_worker_is_named(tmp_path, monkeypatch, question, answer, messa
     assert "tcp://127.0.0.1" in error
 
 
-def test_a_scheduler_that_goes_in_mid_run_is_named(tmp_path, monkeypatch):
+@pytest.mark.parametrize("when", ["during a task", "during a question"])
+def test_a_scheduler_that_goes_is_named(tmp_path, monkeypatch, when):
     def submit_and_lose(client, *_, submit=Client.submit, **__):
-        task = submit(client, int, resources={"absent": 1})  # it waits for ever
-        running.sync(running.scheduler.close)
+        task = submit(client, int)
+        client.cancel([task])  # as the client does with every task when it loses the connection
         return task
 
+    def workers(_):
+        if when == "during a question":
+            raise OSError("Timed out trying to connect")
+        return {"worker": 1}
+
     monkeypatch.setattr(Client, "submit", submit_and_lose)
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 2)
-    with bare_cluster(1) as running:
+    monkeypatch.setattr(Client, "nthreads", workers)
+    with bare_cluster(0) as running:
         (error,) = errors(extract(write_videos(tmp_path, 1), scheduler=running.scheduler_address))
     assert "The scheduler has gone" in error

@@ -142,8 +142,7 @@ def _overlay(frames: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
     low, high = weights.min(), np.percentile(weights, BRIGHTEST)
     scaled = ((weights - low) / max(high - low, 1e-12)).clip(0, 1).astype(np.float32)
-    heat = np.stack(
-        [Image.fromarray(m).resize((SIZE, SIZE), Image.Resampling.BILINEAR) for m in scaled]
-    )
+    smoothly = Image.Resampling.BILINEAR
+    heat = np.stack([np.asarray(Image.fromarray(m).resize((SIZE, SIZE), smoothly)) for m in scaled])
     grey = frames.mean(-1, keepdims=True)
     return (0.45 * grey + 0.55 * colormaps["inferno"](heat, bytes=True)[..., :3]).astype(np.uint8)

@@ -3,6 +3,7 @@
 import logging
 import os
 import queue
+import signal
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -13,7 +14,6 @@ from pathlib import Path
 import dask
 from distributed import Client, Future, KilledWorker, Nanny, Scheduler, SpecCluster
 from distributed.client import ClosedClientError
-from distributed.comm import CommClosedError
 
 from surg.device import resolve_device
 from surg.errors import SurgError
@@ -40,7 +40,9 @@ class Cluster:
     ) -> Generator[Outcome]:
         try:
             yield from self._run(job, items, advance)
-        except (CancelledError, CommClosedError, ClosedClientError):
+        except (CancelledError, ClosedClientError, OSError) as error:
+            if getattr(error, "errno", None):  # a disk's fault; Dask's own have no number
+                raise
             raise SurgError(GONE) from None
 
     def _run(
@@ -145,6 +147,11 @@ def connect(
         yield Cluster(client, cache_dir, patience)
 
 
+def dask_setup(worker: object) -> None:
+    """Dask runs this in each local worker, which leaves Ctrl-C to the parent."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
 @contextmanager
 def _local_cluster(workers: int, device: str) -> Iterator[SpecCluster]:
     threads = str(max(1, cpu_threads() // workers))
@@ -160,6 +167,7 @@ def _local_cluster(workers: int, device: str) -> Iterator[SpecCluster]:
         ]
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
     worker = {**loopback, "nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
+    worker["preload"] = [__name__]
     settings = {
         "distributed.nanny.pre-spawn-environ": {},  # would pin this process to one thread too
         "distributed.scheduler.worker-saturation": 1.0,  # no task waits behind a long video

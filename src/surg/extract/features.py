@@ -57,7 +57,8 @@ def extract_features(
         raise SurgError("--weights and --name describe one backbone. Extract each on its own.")
     if workers and scheduler:
         raise SurgError("--workers starts a cluster and --scheduler joins one. Give one of them.")
-    encoders = [find_encoder(backbone, weights and str(weights), study) for backbone in backbones]
+    weights = str(weights) if weights else None
+    encoders = [find_encoder(backbone, weights, study) for backbone in backbones]
     options = Options(
         _samplers(study, [samplers] if isinstance(samplers, str) else samplers),
         decoder or study.settings.video.decoder,
@@ -73,7 +74,9 @@ def extract_features(
 
     with Filler(cache, videos, options, workers, scheduler, wait) as filler:
         filler.forget_renamed(study.videos)
-        absent = sorted(cache.index.keys() - study.videos.keys())
+        # A surgery is long, and is encoded only for its labels.
+        known = study.labelled if study.kind == "workflow" else cache.index.keys()
+        absent = sorted(video for video in known if video not in study.videos)
         filler.add_absent(absent[part::parts], needed=study.labelled)
         for encoder in encoders:
             filler.encode(encoder, name or encoder.name, weights=_portable(weights, study.root))
@@ -139,9 +142,9 @@ def _parse_shard(shard: str) -> tuple[int, int]:
     return (int(match[1]) - 1) % int(match[2]), int(match[2])
 
 
-def _portable(weights: str | Path | None, root: Path) -> str | None:
+def _portable(weights: str | None, root: Path) -> str | None:
     """Local weights inside the study are named from its folder, so that it can move."""
     if weights is None or not Path(weights).exists():
-        return weights and str(weights)
+        return weights
     path = Path(os.path.abspath(weights))  # noqa: PTH100 - links into a hub cache stay links
     return path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)

@@ -16,9 +16,10 @@ from surg.extract.scan import Scanner
 from surg.video import CLIP_FRAMES
 
 
-def provenance(job: Job, item: Item) -> Json:
+def provenance(item: Item, frames: EntrySet | None = None) -> Json:
+    """Where an entry came from. Of a video that has left the disk, its cached `frames` know."""
     video = item.video
-    if not video.files and (stored := item.entry(job.frames[job.sampler])):
+    if not video.files and frames and (stored := item.entry(frames)):
         return {"video": video.id} | {key: stored.attrs[key] for key in ("file", "crop", "trim")}
     return {"video": video.id, "file": video.path.name, "crop": video.crop, "trim": video.trim}
 
@@ -44,8 +45,7 @@ def labelled_frames(job: Job, item: Item) -> Iterator[Frames]:
     with ExitStack() as stack:
         draft = None
         if job.options.keep_frames or target.is_damaged(item.key):
-            attrs = provenance(job, item)
-            draft = stack.enter_context(target.write(item.key, item.video.id, attrs))
+            draft = stack.enter_context(target.write(item.key, item.video.id, provenance(item)))
         for frames in stack.enter_context(closing(read_frames(item.video, job.options.decoding))):
             if draft:
                 draft.append(pixels=frames.pixels, index=frames.index, times=frames.times)
@@ -76,7 +76,7 @@ def sampled_frames(job: Job, item: Item, scanner: Scanner | None) -> Entry:
     sampled = sample_video(item.video, job.options.decoding, scanner=scanner, watch=watch)
     item.require_unchanged()
     fallback = sampled.scan.fallback if sampled.scan else bool(scan and scan.attrs["fallback"])
-    attrs = {**provenance(job, item), "frames": sampled.count, "duration": sampled.duration}
+    attrs = {**provenance(item), "frames": sampled.count, "duration": sampled.duration}
     attrs["rotation"] = sampled.source.rotation
 
     def store(target: EntrySet, parts: list[dict[str, np.ndarray]], fallback: bool) -> None:

@@ -37,12 +37,14 @@ def _blur(sigma: float) -> np.ndarray:
 
 
 _BLURS = np.stack([_blur(sigma) for sigma in SCALES])
-_SLOPE = np.gradient(np.eye(SIDE, dtype=np.float32), axis=0)
+_SLOPE = np.asarray(np.gradient(np.eye(SIDE, dtype=np.float32), axis=0))
 _WINDOW = _blur(2.0)
 _CELLS = np.repeat(np.eye(GRID, dtype=np.float32), SIDE // GRID, axis=1) * (GRID / SIDE)
 _PLACES = np.indices((SIDE, SIDE), dtype=np.float32)[::-1]  # x, then y
 # RandomState's stream is frozen for ever, which Generator's is not.
-_SKETCH = np.random.RandomState(0).choice(np.float32([-1, 1]), (VIEW_WIDTH, (SIDE // 4) ** 2))
+_SKETCH = np.random.RandomState(0).choice(
+    np.array([-1, 1], np.float32), (VIEW_WIDTH, (SIDE // 4) ** 2)
+)
 
 
 class Motion:
@@ -105,7 +107,7 @@ def _resample(rows: np.ndarray, clock: np.ndarray, ticks: np.ndarray) -> np.ndar
 def _shrink(pixels: np.ndarray) -> np.ndarray:
     block = SIZE // SIDE
     rows = pixels.reshape(SIDE, block, -1).sum(axis=1, dtype=np.uint16).astype(np.float32)
-    luma = np.tile(np.float32([0.299, 0.587, 0.114]), block) / block**2
+    luma = np.tile(np.array([0.299, 0.587, 0.114], np.float32), block) / block**2
     return (rows.reshape(-1, block * 3) @ luma).reshape(SIDE, SIDE)
 
 

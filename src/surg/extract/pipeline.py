@@ -87,7 +87,7 @@ def _read(job: Job, items: Sequence[Item], scanner: Scanner | None) -> Generator
     for item in items:
         # Another command or worker may have got here first.
         encode = bool(job.features and not item.entry(job.features))
-        work = _Work(item, provenance(job, item), encode)
+        work = _Work(item, provenance(item, job.frames[job.sampler]), encode)
         try:
             item.require_unchanged()
             if job.sampler == LABELLED:

@@ -29,7 +29,7 @@ class Sampled:
 
 
 def sample_video(
-    video: Video, decoding: Decoding, *, scanner: Scanner | None, watch: Callable[[Frames], None]
+    video: Video, decoding: Decoding, *, scanner: Scanner | None, watch: Callable[[Frames], object]
 ) -> Sampled:
     """Sample uniformly and, given a scanner, by CA-Frame. `watch` sees every frame once."""
     source = probe(video, count=True)

@@ -62,7 +62,7 @@ class Container:
     def packets(self, stream: av.VideoStream) -> Iterator[av.Packet]:
         unseen, flagged = len(stream.index_entries), 0
         for packet in self._all_packets():
-            if packet.stream.index != stream.index:
+            if packet.stream_index != stream.index:
                 continue
             unseen -= bool(packet.size) or packet.dts is not None
             if not packet.size:

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import av
+import av.filter
 import numpy as np
 
 from surg.extract.decode.pictures import WHOLE, crop_box

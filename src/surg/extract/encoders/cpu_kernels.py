@@ -1,6 +1,7 @@
 """Quicker CPU kernels for a frozen model of any library, swapped in as torch calls are made."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -31,13 +32,11 @@ class CpuKernels(TorchFunctionMode):
         self._is_packing = is_wide and torch.backends.mkldnn.is_available()
         self._constants = {weight.untyped_storage().data_ptr() for weight in model.parameters()}
         self._packed: dict[tuple[Any, ...], Tensor] = {}
-        self._kernels: dict[Any, Callable[..., Tensor]] = {functional.linear: self._linear}
+        self._kernels: dict[object, Any] = {functional.linear: self._linear}
         if dtype != torch.float32:
-            self._kernels |= {
-                functional.scaled_dot_product_attention: self._attention,
-                functional.conv2d: lambda *a, **k: self._rounded(functional.conv2d, *a, **k),
-                functional.conv3d: lambda *a, **k: self._rounded(functional.conv3d, *a, **k),
-            }
+            self._kernels[functional.scaled_dot_product_attention] = self._attention
+            for convolve in (functional.conv2d, functional.conv3d):
+                self._kernels[convolve] = partial(self._rounded, convolve)
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None

@@ -27,7 +27,7 @@ EPSILON = 1e-3  # of this network's batch normalisation
 # Batch normalisation has recorded each channel's mean and spread on ImageNet, so int8 needs
 # no calibration pictures: a channel's 255 levels reach this many deviations above its mean.
 HEADROOM = 10
-_QUANTILES = np.float32([NormalDist().inv_cdf((i + 0.5) / 64) for i in range(64)])
+_QUANTILES = np.array([NormalDist().inv_cdf((i + 0.5) / 64) for i in range(64)], np.float32)
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class _Layers:
             for part in ("weight", "bias", "running_mean", "running_var")
         )
         scale = gain / np.sqrt(variance + EPSILON)
-        factor = np.float32(np.outer(scale, input_step))[:, :, None, None]
+        factor = np.outer(scale, input_step).astype(np.float32)[:, :, None, None]
         return self._weights[f"{name}.conv.weight"] * factor, shift - mean * scale
 
     def _levels(self, name: str) -> tuple[np.ndarray, np.ndarray]:

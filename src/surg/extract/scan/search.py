@@ -66,7 +66,7 @@ def search(
     With no `caution`, every frame is embedded.
     """
     walk = _Walk(embed, caution, noise)
-    rows = []
+    rows: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
     def scan(window: Frames) -> None:
         distance = walk.through(window.pixels)
@@ -76,7 +76,7 @@ def search(
         rows.append((window.index, window.times, distance))
 
     with ThreadPoolExecutor(1) as scanner:  # one window is scanned while the next is decoded
-        running = scanner.submit(int)
+        running = scanner.submit(lambda: None)
         for window in _windows(batches):
             running.result()
             running = scanner.submit(scan, window)

@@ -23,7 +23,7 @@ FILE_NAME = "surg.toml"
 class Settings(Section):
     data: list[Path] = Field(default_factory=list)  # relative to the study folder, or absolute
     note: str = ""  # shown at the top of the report
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     video: VideoSettings = Field(default_factory=VideoSettings)
     ratings: RatingsSettings = Field(default_factory=RatingsSettings)
     split: SplitSettings = Field(default_factory=SplitSettings)

@@ -33,7 +33,9 @@ NORMALISATIONS = {
 
 
 class EncoderSettings(Section):
-    weights: str | None = Field(None, min_length=1)  # a path from the study's folder, or a hub id
+    weights: str | None = Field(
+        default=None, min_length=1
+    )  # a path from the study's folder, or a hub id
     file: str | None = None  # the weights within that folder or hub model
     library: Literal["timm", "transformers", "open_clip"] | None = None
     architecture: str | None = None  # without `library`, a built-in backbone

@@ -26,5 +26,7 @@ class WorkflowSettings(Section):
     tasks: dict[Text, TaskSettings] = Field(default_factory=dict)
     sheet: Path | None = None
     worksheet: str | None = None
-    every: int = Field(1, ge=1)  # take the frames whose number is a multiple of this
-    rate: float = Field(1.0, gt=0, le=1000)  # frames taken per second of a labelled time range
+    every: int = Field(default=1, ge=1)  # take the frames whose number is a multiple of this
+    rate: float = Field(
+        default=1.0, gt=0, le=1000
+    )  # frames taken per second of a labelled time range
