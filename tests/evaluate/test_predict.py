@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -166,7 +167,11 @@ def test_comments_are_used_and_named(result, study, new):
 
 def test_a_saved_model_needs_no_study_and_names_nobody(result, study, new, tmp_path):
     path = surg.save_model(tmp_path / "model.safetensors", study).path
-    rows = by_video(surg.predict(new / "good.mp4", tmp_path, model=path))
+    weights = Path(checkpoint("resnet50"))
+    assert json.dumps(str(weights.parent)).strip('"').encode() not in path.read_bytes()
+    with pytest.raises(SurgError, match=weights.name):
+        surg.predict(new / "good.mp4", tmp_path, model=path)
+    rows = by_video(surg.predict(new / "good.mp4", tmp_path, model=path, weights=weights))
     assert values(rows["good"]) == pytest.approx(values(by_video(result)["good"]), abs=1e-4)
     assert not any(text in path.read_bytes() for text in (b"Trainee", b"clumsy", b'"v11'))
 

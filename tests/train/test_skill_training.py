@@ -61,9 +61,10 @@ def test_shuffled_labels_score_at_chance(tmp_path):
     assert min(mse.values()) > 0.93 * mse["mean", "video"]
 
 
-def test_test_labels_change_no_weight(study):
+@pytest.mark.parametrize("split", ["trainee", "louo"])
+def test_test_labels_change_no_weight(study, split):
     def learned():
-        train_heads(study.folder, folds=[2])
+        train_heads(study.folder, folds=[2], split=split)
         runs = study.runs()
         return runs[0], [(study.tensors(r, "weights"), study.tensors(r), r.curves) for r in runs]
 
@@ -110,6 +111,15 @@ def test_baselines_by_hand(study):
     for scores in study.tensors(mean)["test/scores"]:
         np.testing.assert_allclose(scores, np.mean(rows, axis=0))
     assert (study.tensors(duration, "weights")["weight"] < 0).all()  # slower is worse
+
+
+def test_a_leave_out_split_is_tested_on_a_fit_that_has_the_validation_videos_too(study):
+    train_heads(study.folder, folds=[1], heads=["mean"], split="louo")
+    [run], targets = study.runs(head="mean"), study.examples().ratings.targets
+    train, val = run.videos["train"], run.videos["val"]
+    for part, learned in {"val": train, "test": train + val}.items():
+        expected = np.mean([targets[video] for video in learned], axis=0)
+        np.testing.assert_allclose(study.tensors(run)[f"{part}/scores"][0], expected)
 
 
 def test_the_verdict_reuses_equal_folds(study):

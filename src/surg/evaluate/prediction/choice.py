@@ -91,9 +91,11 @@ def save_model(
         except SurgError:
             raise SurgError(f"{path} exists and is no surg model. Choose another name.") from None
     model, notes = choose_model(study, cache, backbone, sampler)
-    model.save(path)
     if weights := model.features["weights"]:
         notes.append(
             f"It needs the encoder's weights too ({weights}); --weights says where they are."
         )
+        if Path(weights).is_absolute():  # the folders above them may name people
+            model = replace(model, features=model.features | {"weights": f"./{Path(weights).name}"})
+    model.save(path)
     return Saved(path, notes)

@@ -53,5 +53,6 @@ class Head:
     recipe: Callable[[Settings], dict[str, Any]] = lambda _: {}
     settings: tuple[str, ...] = SETTINGS
     baseline: bool = False  # sees no features, and is trained beside whatever was asked for
+    validates: bool = False  # chooses something by `Job.val`, which it therefore never learns from
     # Fits on all rated videos and saves the model. Called after the folds, every time.
     fit_all: Callable[[Study, Lesson], None] | None = None

@@ -1,7 +1,8 @@
 """Brings one model's saved runs up to date, training only those that are missing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,11 @@ from surg.progress import log
 from surg.study.model import Fold, Study
 from surg.study.splits import UNSEEN
 from surg.train.runs import Model, Run, Tensors, fingerprints
-from surg.train.skill.head import Head, Job, Lesson
+from surg.train.skill.head import Fitted, Head, Job, Lesson
+
+# Here validation is only borrowed from the training side, for the heads that need it. The folds of
+# the paper's splits differ in nothing else, and a user's own split is taken as it stands.
+LEAVE_OUT = ("louo", "loso", UNSEEN)
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,8 @@ class Ledger:
         row_of = {video: row for row, video in enumerate(lesson.examples.ids)}
         inputs = fingerprints(self.study, lesson.examples.cache, model)
         recipe = lesson.recipe | {"first_seed": self.seeds[0]}
+        if refitted := model.split in LEAVE_OUT and not head.validates:
+            recipe["fitted_on"] = "train and val"
         planned = {}
         for fold in folds:
             parts = {"train": fold.train, "val": fold.val, "test": fold.test}
@@ -71,7 +78,8 @@ class Ledger:
         if due and not head.baseline:
             log.info("Training %s, %s split", title(model), model.split)
         jobs = [Job(run.fold, run.seed, rows(run, "train"), rows(run, "val")) for run in due]
-        for run, fitted in zip(due, head.fit(lesson, jobs) if jobs else (), strict=True):
+        fit = partial(_with_validation, head) if refitted else head.fit
+        for run, fitted in zip(due, fit(lesson, jobs) if jobs else (), strict=True):
             details = fitted.details | ({"left_out": self.left_out} if self.left_out else {})
             run = replace(run, epochs=fitted.epochs, curves=fitted.curves, details=details)
             scores = {f"{part}/scores": fitted.scores[rows(run, part)] for part in ("val", "test")}
@@ -97,6 +105,16 @@ class Ledger:
             if place == (run.model, run.fold, run.seed) and _same_work(other, run):
                 return other
         return None
+
+
+def _with_validation(head: Head, lesson: Lesson, jobs: Sequence[Job]) -> Iterator[Fitted]:
+    """Fits on training and validation videos. The latter keep the scores of a fit without them."""
+    wider = [replace(job, train=np.union1d(job.train, job.val), val=job.val[:0]) for job in jobs]
+    fits = iter(head.fit(lesson, [job for pair in zip(jobs, wider, strict=True) for job in pair]))
+    for job, first, second in zip(jobs, fits, fits, strict=True):
+        scores = second.scores.copy()
+        scores[job.val] = first.scores[job.val]
+        yield replace(second, scores=scores)
 
 
 def _same_work(run: Run, plan: Run | None) -> bool:

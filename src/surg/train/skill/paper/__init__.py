@@ -11,4 +11,4 @@ def _fit(lesson: Lesson, jobs: Sequence[Job]) -> Iterable[Fitted]:
     return fit(lesson, jobs)
 
 
-HEAD = Head("paper", _fit, recipe=lambda settings: settings.paper.model_dump())
+HEAD = Head("paper", _fit, recipe=lambda settings: settings.paper.model_dump(), validates=True)
