@@ -9,7 +9,14 @@ import pytest
 from PIL import Image
 from scipy.special import expit
 from support import checkpoints
-from support.datasets import PHASES, picture, write_cholect50, write_film, write_study
+from support.datasets import (
+    PHASES,
+    picture,
+    write_cholec80,
+    write_cholect50,
+    write_film,
+    write_study,
+)
 from support.videos import write_pictures
 from support.workflow_heads import planted_study, runs_of, scores_of
 
@@ -87,6 +94,17 @@ def test_a_training_video_is_flagged_and_a_broken_one_costs_itself_alone(folder,
     (told,) = result.to_json()
     assert told["model"]["head"] == "zero-shot" and "no test" in told["warnings"][0]
     assert ["broken.mp4" in str(problem) for problem in result.problems] == [True]
+
+
+def test_a_surgery_that_was_learned_from_in_another_dataset_is_flagged(folder, tmp_path):
+    write_cholect50(tmp_path / "t50", videos=(1, 50, 6), seconds=2)
+    write_cholec80(tmp_path / "c80", videos=(50,), seconds=2)  # in no part of the split
+    extract_features(
+        write_study(tmp_path, "t50", "c80"), weights=folder.parent / "clip", device="cpu"
+    )
+    train_heads(tmp_path, heads=["zero-shot"], device="cpu")
+    (told,) = predict(tmp_path / "c80/frames/video50", tmp_path, device="cpu").to_json()
+    assert "no test" in told["warnings"][0]
 
 
 def test_a_temporal_head_draws_its_own_tasks_and_warns_of_sparse_frames(folder, tmp_path):

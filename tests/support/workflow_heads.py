@@ -1,5 +1,7 @@
 """A synthetic workflow study whose cached features carry its labels."""
 
+from unittest.mock import patch
+
 from support.caches import fill_cache
 from support.datasets import planted_features, write_cholect50, write_endoscapes, write_study
 
@@ -42,3 +44,11 @@ def held_out_map(folder, run):
     rows = table.rows(run.videos["test"])
     scores = scores_of(folder, run)
     return task_map(table.positive[rows], scores, table.observed[rows], table.labels.tasks)
+
+
+def small_frames():
+    """Encoders get the 32 pixels a side that were drawn. Normalising 224 takes half of a step."""
+    from surg.extract.encoders.network import Prepare
+
+    forward = Prepare.forward
+    return patch.object(Prepare, "forward", lambda self, x: forward(self, x[..., 3::7, 3::7, :]))

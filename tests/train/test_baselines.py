@@ -13,7 +13,7 @@ from PIL import Image
 from safetensors.torch import load_file
 from support import checkpoints
 from support.datasets import write_cholec80, write_endoscapes, write_study
-from support.workflow_heads import held_out_map, runs_of, scores_of
+from support.workflow_heads import held_out_map, runs_of, scores_of, small_frames
 from torch.nn import functional
 
 from surg.check import load
@@ -79,6 +79,12 @@ def attentive(tensors):
         elif name.endswith("attn.out_proj.weight") and name.startswith("visual"):
             tensor *= 10
     return tensors | {"logit_scale": torch.tensor(math.log(10))}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quickly():
+    with small_frames():
+        yield
 
 
 @pytest.fixture(scope="module")

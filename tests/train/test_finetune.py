@@ -11,7 +11,13 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from support import checkpoints
-from support.workflow_heads import change_settings, held_out_map, labelled_study, runs_of
+from support.workflow_heads import (
+    change_settings,
+    held_out_map,
+    labelled_study,
+    runs_of,
+    small_frames,
+)
 
 from surg.check import load
 from surg.errors import SurgError
@@ -60,7 +66,8 @@ def changed(towers, weights):
 
 
 def test_learns_a_planted_signal_with_both_towers(untrained, weights):
-    finetune(untrained, weights=weights, epochs=15, batch_size=8, device="cpu")
+    with small_frames():
+        finetune(untrained, weights=weights, epochs=15, batch_size=8, device="cpu")
     run, _, towers = outcome(untrained)
     assert min(held_out_map(untrained, run).values()) > 0.8  # chance is 0.5
     assert run.curves["train_loss"][-1] < run.curves["train_loss"][0] / 3

@@ -15,7 +15,7 @@ from surg.extract.encoders import find_encoder
 from surg.extract.filling import Filler
 from surg.extract.job import Options
 from surg.extract.replay import extract_like
-from surg.study.model import Study
+from surg.study.model import Labels, Study
 from surg.video import LABELLED, Video
 
 SPARSEST = 5  # times a temporal head's own step; far beyond it, the head mostly reads empty slots
@@ -40,8 +40,8 @@ def predict_workflow(
     videos = [_sampled(video, rate) for video in found]
     folder = Path(out) if out else study.root / "timelines"
     folder.mkdir(parents=True, exist_ok=True)  # fail before the slow part
-    seen = {video for run in predictor.runs for video in run.videos["train"] + run.videos["val"]}
-    contents = {cache.identities[video]["content"] for video in seen}
+    seen = _learned_from(predictor, study.labels)
+    contents = {cache.identities[video]["content"] for video in seen & cache.identities.keys()}
     timelines = []
     with TemporaryDirectory(prefix="surg-", ignore_cleanup_errors=True) as scratch:
         made, failures = _encode(predictor, videos, Path(scratch), study, cache, device)
@@ -53,7 +53,9 @@ def predict_workflow(
                 video.path.resolve() == study.videos[own].path.resolve()
                 for own in seen & study.videos.keys()
             )
-            warnings = ["The model has learned from this video, so this is no test of it."] * known
+            warnings = [
+                "The model has learned from this surgery, so this is no test of it."
+            ] * known
             warnings += _too_sparse(step, rate, predictor)
             logits = predictor.logits(entries[video.id].read("features"), times)
             timelines.append(
@@ -70,6 +72,13 @@ def predict_workflow(
             )
     written = [path for timeline in timelines for path in timeline.save(folder)]
     return Timelines(timelines, written, failures)
+
+
+def _learned_from(predictor: Predictor, labels: Labels) -> set[str]:
+    """The videos of the training and validation surgeries, in whichever dataset."""
+    videos = {video for run in predictor.runs for video in run.videos["train"] + run.videos["val"]}
+    surgeries = {labels.videos[video].surgery for video in videos}
+    return {video for video, own in labels.videos.items() if own.surgery in surgeries}
 
 
 def _too_sparse(step: float, rate: float, predictor: Predictor) -> Iterator[str]:

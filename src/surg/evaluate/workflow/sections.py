@@ -170,9 +170,7 @@ def _label_graph(study: Study, runs: Sequence[Run]) -> list[Block]:
     ]
     table = Table("Labels and prompts", ["Label", "Prompt", "Nearest labels"], rows)
     draw = partial(drawings.label_graph, links=links, labels=labels)
-    named = len(graph) <= drawings.NAMED_UP_TO  # the names need room
-    figure = chart(draw, caption, wide=named, height=5 if named else 3.4)
-    return [figure, Folded("Prompts and neighbours", [table])]
+    return [chart(draw, caption, wide=True, height=5), Folded("Prompts and neighbours", [table])]
 
 
 def _dropped(labels: Labels) -> list[str]:
