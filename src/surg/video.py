@@ -1,5 +1,6 @@
 """The footage that a study names, a decoder reads and the cache identifies."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,3 +34,8 @@ class Video:
     def path(self) -> Path:
         """The file or folder to name in a message."""
         return self.files[0] if self.fps is None else self.files[0].parent
+
+    def provenance(self) -> dict[str, object]:
+        """What the cache records of where an entry came from. JSON has no infinity."""
+        trim = self.trim and [time if math.isfinite(time) else None for time in self.trim]
+        return {"video": self.id, "file": self.path.name, "crop": self.crop, "trim": trim}

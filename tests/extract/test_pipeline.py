@@ -227,3 +227,10 @@ def test_one_scan_serves_both_samplers_and_outlives_the_frames(tmp_path, monkeyp
     assert new(extract(tmp_path, sampler="ca")) == [0]
     assert new(extract(tmp_path, quarters(gain=2.0), sampler="ca")) == [1]
     np.testing.assert_array_equal(cached_features(tmp_path, sampler="ca")["cuts"], 2 * before)
+
+
+def test_an_open_ended_trim_is_stored_as_plain_json(study):
+    (study / "surg.toml").write_text("[video]\ntrim = [0.1, inf]")
+    extract(study)
+    entry = surg.open_cache(study / "cache").features("quarters").entries["v0"]
+    assert entry.attrs["trim"] == [0.1, None]

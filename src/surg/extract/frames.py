@@ -21,7 +21,7 @@ def provenance(item: Item, frames: EntrySet | None = None) -> Json:
     video = item.video
     if not video.files and frames and (stored := item.entry(frames)):
         return {"video": video.id} | {key: stored.attrs[key] for key in ("file", "crop", "trim")}
-    return {"video": video.id, "file": video.path.name, "crop": video.crop, "trim": video.trim}
+    return video.provenance()
 
 
 def facts(entry: Entry) -> Json:

@@ -84,7 +84,7 @@ def _write(target: EntrySet, source: Source, decoding: Decoding, stop: threading
     item, rate = source.item, target.settings["bytes_per_frame"]
     stride = int(np.clip(source.frames // CLIP_FRAMES, 1, target.settings["stride"]))
     video = item.video
-    attrs = {"video": video.id, "file": video.path.name, "crop": video.crop, "trim": video.trim}
+    attrs = video.provenance()
     with (
         target.write(item.key, video.id, attrs | {"stride": stride}) as draft,
         closing(_windows(source, stride, decoding)) as windows,

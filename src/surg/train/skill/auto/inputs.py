@@ -19,7 +19,9 @@ def video_blocks(
     if missing := [video for video in videos if video not in entries]:
         raise SurgError(f"The cache lacks the motion of {some(missing)}. Run `surg extract`.")
     motion = [
-        describe(*map(entry.read, ("motion", "camera", "view")), entry.attrs["duration"])
+        describe(
+            entry.read("motion"), entry.read("camera"), entry.read("view"), entry.attrs["duration"]
+        )
         for entry in map(entries.__getitem__, videos)
     ]
     appearance = [_appearance(features[video]) for video in videos]
