@@ -19,6 +19,7 @@ import surg
 from surg.check import load
 from surg.evaluate.formats import UNDEFINED
 from surg.evaluate.names import Names
+from surg.evaluate.report.charts import label
 from surg.evaluate.skill.predictions import saved_predictions
 from surg.evaluate.skill.refits import refit
 from surg.evaluate.skill.results import score_skill
@@ -93,6 +94,10 @@ def test_the_report_opens_with_the_verdict_and_answers_each_question(study):
     assert "Each of 8 trainees" in words
     assert "1 of the 48 comments" in words
     assert re.findall(r"data:image/(?!svg)", words) == []  # no frames unless asked for
+
+
+def test_long_names_stay_apart_in_a_legend():
+    assert [label(f"Participant 0{at}", 12) for at in (1, 2)] == [" Parti…ant 01", " Parti…ant 02"]
 
 
 def test_refits_show_a_model_that_only_recognises_people(tmp_path):

@@ -5,7 +5,8 @@ import pytest
 from support.scored import cross_fitted, held_out, planted_features, planted_ratings, shuffled
 
 from surg.evaluate.comparison import beats_mean, gain, p_value
-from surg.evaluate.skill.verdict import judge
+from surg.evaluate.skill.verdict import in_words, judge
+from surg.evaluate.tables import Estimate
 from surg.train.runs import Run
 
 
@@ -55,6 +56,19 @@ def test_gain_by_hand_and_the_price_of_more_models():
     baseline, model = np.array([1.0, 2, 3, 4, 5, 5]), np.array([1.0, 1, 1, 2, 2, 3])
     assert gain(baseline, model).value == pytest.approx(0.5)
     assert p_value(baseline, model, 3) == pytest.approx(3 * p_value(baseline, model))
+
+
+@pytest.mark.parametrize(
+    ("share", "interval", "words"),
+    [
+        (0.3, (0.1, 0.5), "30% below it (95% interval: 10% to 50% below)"),
+        (-0.3, (-0.5, -0.1), "30% above it (95% interval: 10% to 50% above)"),
+        (0.001, (-0.6, 0.4), "level with it (95% interval: 60% above to 40% below)"),
+        (0.3, (-0.001, 0.5), "30% below it (95% interval: 0% to 50% below)"),
+    ],
+)
+def test_a_gain_in_words(share, interval, words):
+    assert in_words(Estimate(share, interval=interval), "it") == words
 
 
 def test_beating_the_mean_but_not_the_duration_is_half_an_answer():

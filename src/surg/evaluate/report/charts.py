@@ -46,6 +46,11 @@ def chart(
     return Figure(_uri("svg+xml", _NOT_XML.sub(" ", svg.getvalue()).encode()), caption, wide)
 
 
+def label(name: str, most: int) -> str:
+    """For a legend. Long names often differ only at the end, and matplotlib hides a leading _."""
+    return f" {name}" if len(name) <= most else f" {name[: most // 2 - 1]}…{name[-most // 2 :]}"
+
+
 def picture(image: Image, caption: str) -> Figure:
     jpeg = io.BytesIO()
     image.convert("RGB").save(jpeg, "JPEG", quality=80)

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from surg.evaluate.formats import shown
 from surg.evaluate.intervals import mean_defined
-from surg.evaluate.report.charts import BLUE, COLOURS, GREY, chart
+from surg.evaluate.report.charts import BLUE, COLOURS, GREY, chart, label
 from surg.evaluate.report.parts import Block, Folded
 from surg.evaluate.skill.findings import Findings
 from surg.evaluate.skill.predictions import average_score, model_name
@@ -159,7 +159,7 @@ def _draw_courses(
                     marker=marker,
                     markersize=4,
                     color=colour,
-                    label=f" {trainee[:12]}",
+                    label=label(trainee, 12),
                 )
     else:
         for course in courses.values():

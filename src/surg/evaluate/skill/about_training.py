@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from surg.evaluate.comparison import gain
 from surg.evaluate.intervals import mean_defined
-from surg.evaluate.report.charts import BLUE, COLOURS, GREY, chart
+from surg.evaluate.report.charts import BLUE, COLOURS, GREY, chart, label
 from surg.evaluate.report.parts import Block
 from surg.evaluate.skill.findings import Findings
 from surg.evaluate.skill.predictions import Predictions, model_name, true_scores
@@ -139,7 +139,7 @@ def _draw_curves(models: Sequence[Predictions], curve: str, name: str, axes: Axe
             marker="o" if len(mean) == 1 else "",
             linewidth=1.2,
             color=COLOURS[backbones.index(own.model.backbone) % len(COLOURS)],
-            label=f" {str(own.model.backbone)[:14]}, {own.model.sampler}",
+            label=f"{label(str(own.model.backbone), 14)}, {own.model.sampler}",
         )
     axes.set(xlabel="Epoch", ylabel=name)
     axes.locator_params(axis="x", integer=True)

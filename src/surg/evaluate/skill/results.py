@@ -42,7 +42,10 @@ def score_skill(study: Study, cache: Cache, runs: Sequence[Run], names: Names) -
     if not every:
         raise_errors(problems)
     if left_out := sorted({video for own in every for video in own.left_out}):
-        message = f"These rated videos have no features and are in no result: {some(left_out)}."
+        message = (
+            f"These rated videos had no features at training, and were left out: {some(left_out)}. "
+            "`surg run` adds those that can be read."
+        )
         problems.append(Problem(message, notice=True))
     problems += _older_recipes(study, runs)
     verdict = judge(ratings, [o for o in every if (o.model.split, o.part) == (UNSEEN, "test")])

@@ -105,9 +105,12 @@ def in_words(share: Estimate, reference: str) -> str:
     """A share of error removed, as in "31% below `reference` (95% interval: ...)"."""
     text = f"{_change(share.value) if round(share.value, 2) else 'level with'} {reference}"
     if share.interval:
-        least, most = sorted(share.interval, key=abs)
-        start = f"{abs(least):.0%}" if least * most > 0 else _change(least)
-        text += f" (95% interval: {start} to {_change(most)})"
+        low, high = share.interval
+        start, end = _change(low), _change(high)
+        if low * high > 0:
+            least, most = sorted(share.interval, key=abs)
+            start, end = f"{abs(least):.0%}", _change(most)
+        text += f" (95% interval: {start} to {end})"
     return text
 
 
@@ -143,7 +146,7 @@ def _standings(ratings: Ratings, every: Sequence[Predictions], videos: list[str]
 def _answer(best: Standing) -> tuple[str, str]:
     if "mean" in best.unbeaten:
         if best.gains["mean"].value > 0:
-            return "no", "Not proven: the best model's lead on unseen trainees could be chance."
+            return "no", "Not proven: no model is shown to beat the average on unseen trainees."
         return "no", "No: on unseen trainees, the best model does not beat the average score."
     one = f"{_CANNOT_TELL}: one beats the average score, but"
     if best.predictions.encoder_saw:
@@ -171,7 +174,7 @@ def _reasons(best: Standing, standings: Sequence[Standing], trainees: int) -> It
             f"squared error is {in_words(best.gains[name], 'that of this guess')}."
         )
         sure = "could be chance" if p > LEVEL else "is unlikely to be chance"
-        chance = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+        chance = "p < 0.001" if p < 0.001 else f"p = {p:.{3 if p < 0.1 else 2}f}"
         yield f"{text} That lead {sure} ({chance})." if best.gains[name].value > 0 else text
     if best.gains["mean"].value <= 0:
         yield "Do not rely on its scores for a new trainee."
@@ -182,4 +185,4 @@ def _reasons(best: Standing, standings: Sequence[Standing], trainees: int) -> It
 
 
 def _change(share: float) -> str:
-    return f"{abs(share):.0%} {'below' if share >= 0 else 'above'}"
+    return f"{abs(share):.0%} {'below' if share > 0 else 'above'}" if round(share, 2) else "0%"
