@@ -87,6 +87,7 @@ def main():
     parser.add_argument("studies", nargs="+", type=Path)
     parser.add_argument("--copies", type=int, default=0)
     parser.add_argument("--backbone")
+    parser.add_argument("--sampler")
     arguments = parser.parse_args()
     print(cpu_model())
     for folder in arguments.studies:
@@ -97,7 +98,10 @@ def main():
         print(row("mean", plain.examples, mean, mean))
         print(row("duration", plain.examples, left_out(baselines.DURATION, plain), mean))
         for backbone, sampler in cache.listed():
-            if arguments.backbone not in (None, backbone):
+            if arguments.backbone not in (None, backbone) or arguments.sampler not in (
+                None,
+                sampler,
+            ):
                 continue
             lesson = replace(plain, examples=plain.examples.using(backbone, sampler))
             start = time.process_time()
