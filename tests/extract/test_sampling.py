@@ -16,6 +16,8 @@ from surg.cli import app
 from surg.errors import SurgError
 from surg.extract import sampling
 from surg.extract.decode import Decoding, Frames, read_frames
+from surg.extract.decode.thinning import Thinning
+from surg.extract.motion import RATE, Motion
 from surg.extract.sampling import sample_video
 from surg.extract.scan import Scanner
 from surg.video import Video
@@ -39,7 +41,9 @@ def scenes(lengths):
 def readings(monkeypatch):
     """The videos that sampling has asked a decoder for."""
     asked = []
-    monkeypatch.setattr(sampling, "read_frames", lambda v, d: asked.append(v) or read_frames(v, d))
+    monkeypatch.setattr(
+        sampling, "read_frames", lambda v, *how: asked.append(v) or read_frames(v, *how)
+    )
     return asked
 
 
@@ -60,6 +64,31 @@ def test_one_decoding_serves_both_samplers(tmp_path, readings):
     assert Frames.join(watched).index.tolist() == list(range(46))
     assert len(readings) == 1
     assert_true_frames(sampled, decoded(path))
+
+
+@pytest.mark.parametrize(("miscount", "trim"), [(0, None), (0, (0.5, 3)), (-9, None), (9, None)])
+def test_thinning_changes_no_sample_and_no_motion(tmp_path, monkeypatch, readings, miscount, trim):
+    path = write_video(tmp_path / "a.mp4", count=200, fps=60)
+    video, whole, watched = Video("a", (path,), trim=trim), decoded(path, trim=trim), []
+    told = replace(sampling.probe(video), frames=len(whole.index) + miscount)
+    monkeypatch.setattr(sampling, "probe", lambda *_, **__: told)
+    sampled = sample_video(
+        video, Decoding(), scanner=None, watch=watched.append, watched=Thinning(RATE, index=[101])
+    )
+    seen = Frames.join(watched)
+    assert 101 in seen.index and len(seen.index) < len(whole.index) / 3
+    assert len(readings) == 1 + bool(miscount)
+    assert (sampled.count, sampled.duration) == (
+        len(whole.index),
+        pytest.approx(len(whole.index) / 60),
+    )
+    rows = np.rint(np.linspace(0, len(whole.index) - 1, 16)).astype(int)
+    assert sampled.frames["uniform"].index.tolist() == whole.index[rows].tolist()
+    assert_true_frames(sampled, whole)
+    thin, full = Motion(), Motion()
+    thin.add(seen)
+    full.add(whole)
+    np.testing.assert_equal(thin.arrays(), full.arrays())
 
 
 def test_a_second_scan_is_not_watched(tmp_path, readings):

@@ -9,8 +9,9 @@ from surg.cache import Entry
 from surg.cache.entry import Json
 from surg.cache.sets import EntrySet
 from surg.extract.decode import Frames, read_frames
+from surg.extract.decode.thinning import Thinning
 from surg.extract.job import Item, Job
-from surg.extract.motion import Motion
+from surg.extract.motion import RATE, Motion
 from surg.extract.sampling import sample_video
 from surg.extract.scan import Scanner
 from surg.video import CLIP_FRAMES
@@ -73,7 +74,10 @@ def sampled_frames(job: Job, item: Item, scanner: Scanner | None) -> Entry:
             picked.append(frames.rows(rows))
 
     scanner = scanner if needs_scan else None
-    sampled = sample_video(item.video, job.options.decoding, scanner=scanner, watch=watch)
+    watched = Thinning(RATE, index=selected.tolist())
+    sampled = sample_video(
+        item.video, job.options.decoding, scanner=scanner, watch=watch, watched=watched
+    )
     item.require_unchanged()
     fallback = sampled.scan.fallback if sampled.scan else bool(scan and scan.attrs["fallback"])
     attrs = {**provenance(item), "frames": sampled.count, "duration": sampled.duration}

@@ -5,16 +5,11 @@ on resolution or frame rate. Heads derive their descriptors from it when they tr
 picture.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from surg.extract.decode import Frames
+from surg.extract.decode.thinning import Ticks
 from surg.video import SIZE
-
-if TYPE_CHECKING:
-    from surg.extract.decode import Frames
 
 RATE = 10  # steps a second
 SIDE = 56  # pixels; at this size little is left of noise and compression artefacts
@@ -48,11 +43,10 @@ _SKETCH = np.random.RandomState(0).choice(
 
 
 class Motion:
-    """Give `add` every decoded frame in order, then take `arrays`."""
+    """Give `add` the frames in order, or at least their `Ticks(RATE)`, then take `arrays`."""
 
     def __init__(self) -> None:
-        self._start: float | None = None
-        self._slot = -1
+        self._is_tick = Ticks(RATE)
         self._last: np.ndarray | None = None
         self._times: list[float] = []
         self._shifts: list[np.ndarray] = []
@@ -60,12 +54,7 @@ class Motion:
 
     def add(self, frames: Frames) -> None:
         for pixels, time in zip(frames.pixels, frames.times, strict=True):
-            if self._start is None:
-                self._start = time
-            # A little early, so that timestamps rounded to milliseconds keep their slot.
-            slot = int((time - self._start + 0.002) * RATE)
-            if slot > self._slot:
-                self._slot = slot
+            if self._is_tick(time):
                 self._step(_shrink(pixels), time)
 
     def _step(self, grey: np.ndarray, time: float) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from surg.errors import SurgError
 from surg.extract.decode import Decoding, Frames, Probe, probe, read_frames
+from surg.extract.decode.thinning import Thinning
 from surg.extract.scan import Scanner
 from surg.extract.scan.search import Scan, evenly
 from surg.progress import log
@@ -29,20 +30,34 @@ class Sampled:
 
 
 def sample_video(
-    video: Video, decoding: Decoding, *, scanner: Scanner | None, watch: Callable[[Frames], object]
+    video: Video,
+    decoding: Decoding,
+    *,
+    scanner: Scanner | None,
+    watch: Callable[[Frames], object],
+    watched: Thinning | None = None,
 ) -> Sampled:
-    """Sample uniformly and, given a scanner, by CA-Frame. `watch` sees every frame once."""
+    """Sample uniformly and, given a scanner, by CA-Frame.
+
+    `watch` sees every frame once, or at least those that are `watched`.
+    """
     source = probe(video, count=True)
-    seen: list[tuple[np.ndarray, np.ndarray]] = []
+    likely = evenly(source.frames)
+    thinning = None
+    if watched and not (scanner or video.fps or video.numbers or video.rate):
+        thinning = replace(watched, rows=likely.tolist())
+    seen: list[np.ndarray] = []
     with ExitStack() as stack:
         spool = _Spool(stack.enter_context(tempfile.TemporaryFile(buffering=0)))
 
         def first_reading() -> Iterator[Frames]:
-            likely, start = evenly(source.frames), 0
-            for batch in stack.enter_context(closing(read_frames(video, decoding))):
+            start = 0
+            for batch in stack.enter_context(closing(read_frames(video, decoding, thinning))):
                 watch(batch)
-                seen.append((batch.index, batch.times))
+                seen.append(batch.index)
                 rows = np.arange(start, start := start + len(batch.index))
+                if thinning:  # a file's frames are numbered without gaps
+                    rows = batch.index - seen[0][0]
                 spool.keep(batch.rows(np.isin(rows, likely)))
                 yield batch
 
@@ -55,19 +70,17 @@ def sample_video(
         if not scan:
             for _ in read():
                 pass
-        index, times = map(np.concatenate, zip(*seen, strict=True))
+        index = np.arange(seen[0][0], seen[-1][-1] + 1) if thinning else np.concatenate(seen)
         if scan and len(scan.index) != len(index):
             raise SurgError(f"{video.path} changed while it was being read. Run the command again.")
         chosen = {"uniform": evenly(len(index))} | ({"ca": scan.selected_rows} if scan else {})
-        pixels = spool.fetch(video, decoding, index[np.concatenate(list(chosen.values()))])
+        found = spool.fetch(video, decoding, index[np.concatenate(list(chosen.values()))])
 
     count = len(index)
     if count < CLIP_FRAMES:
         log.warning("%s has only %d frame(s); they are repeated to make 16.", video.path, count)
-    frames = {
-        sampler: Frames(np.stack([pixels[n] for n in index[rows]]), index[rows], times[rows])
-        for sampler, rows in chosen.items()
-    }
+    frames = {name: Frames.join(found[n] for n in index[rows]) for name, rows in chosen.items()}
+    times = frames["uniform"].times  # from the first frame to the last
     # The last frame is on show for as long as an average one.
     duration = (times[-1] - times[0]) * count / (count - 1) if count > 1 else 1 / source.fps
     return Sampled(frames, count, float(duration), scan, source)
@@ -78,32 +91,37 @@ class _Spool:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._offsets: dict[int, int] = {}
+        self._kept: dict[int, tuple[int, float]] = {}  # by index: the offset and the time
         self._lock = threading.Lock()
 
     def keep(self, frames: Frames) -> None:
         with self._lock:
-            for number, pixels in zip(frames.index.tolist(), frames.pixels, strict=True):
-                if number not in self._offsets and len(self._offsets) < SPOOL_FRAMES:
-                    offset = self._file.seek(len(self._offsets) * pixels.nbytes)
+            for number, time, pixels in zip(
+                frames.index.tolist(), frames.times, frames.pixels, strict=True
+            ):
+                if number not in self._kept and len(self._kept) < SPOOL_FRAMES:
+                    offset = self._file.seek(len(self._kept) * pixels.nbytes)
                     try:
                         if self._file.write(pixels.data) == pixels.nbytes:
-                            self._offsets[number] = offset
+                            self._kept[number] = offset, time
                     except OSError:  # a full temporary folder only costs a second decoding
                         return
 
-    def fetch(self, video: Video, decoding: Decoding, index: np.ndarray) -> dict[int, np.ndarray]:
-        """The pixels of each frame in `index`, decoded again if they were not kept."""
+    def fetch(self, video: Video, decoding: Decoding, index: np.ndarray) -> dict[int, Frames]:
+        """Each frame in `index` by itself, decoded again if it was not kept."""
         wanted = set(index.tolist())
-        pixels = {}
-        for number in wanted & self._offsets.keys():
-            self._file.seek(self._offsets[number])
-            data = self._file.read(SIZE * SIZE * 3)
-            pixels[number] = np.frombuffer(data, np.uint8).reshape(SIZE, SIZE, 3)
-        if missing := sorted(wanted - pixels.keys()):
+        found = {}
+        for number in wanted & self._kept.keys():
+            offset, time = self._kept[number]
+            self._file.seek(offset)
+            pixels = np.frombuffer(self._file.read(SIZE * SIZE * 3), np.uint8)
+            found[number] = Frames(
+                pixels.reshape(1, SIZE, SIZE, 3), np.array([number]), np.array([time])
+            )
+        if missing := sorted(wanted - found.keys()):
             for batch in read_frames(_only(video, missing), decoding):
-                pixels.update(zip(batch.index.tolist(), batch.pixels, strict=True))
-        return pixels
+                found |= {n: batch.rows(batch.index == n) for n in batch.index.tolist()}
+        return found
 
 
 def _only(video: Video, numbers: list[int]) -> Video:

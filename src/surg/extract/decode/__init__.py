@@ -9,6 +9,7 @@ import numpy as np
 
 from surg.errors import unknown
 from surg.extract.decode.process import ask
+from surg.extract.decode.thinning import Thinning
 from surg.video import SIZE, Video
 
 DECODERS = ("pyav", "decord")
@@ -54,9 +55,15 @@ class Probe:
     frames: int  # within the trim; 0 if the file does not say
 
 
-def read_frames(video: Video, decoding: Decoding) -> Generator[Frames]:
-    """Yield a video's frames in small batches. A fault raises SurgError, possibly after some."""
-    with closing(ask("read", video, asdict(decoding))) as replies:
+def read_frames(
+    video: Video, decoding: Decoding, thinning: Thinning | None = None
+) -> Generator[Frames]:
+    """Yield a video's frames in small batches. A fault raises SurgError, possibly after some.
+
+    A `thinning` applies to video files, not to folders of pictures.
+    """
+    options = asdict(decoding) | {"thinning": thinning and asdict(thinning)}
+    with closing(ask("read", video, options)) as replies:
         for reply, pixels in replies:
             yield Frames(
                 np.frombuffer(pixels, np.uint8).reshape(-1, SIZE, SIZE, 3),

@@ -16,6 +16,7 @@ from surg.extract.decode.labelled import labelled
 from surg.extract.decode.pictures import MAX_PIXELS, nothing_in_trim, squash, trim_bounds
 from surg.extract.decode.process import REPAIR
 from surg.extract.decode.scaling import Orientation, Scaler
+from surg.extract.decode.thinning import Thinning
 from surg.extract.decode.with_decord import DecordFrames
 from surg.video import Video
 
@@ -94,7 +95,9 @@ class Footage:
         width, height = size[::-1] if Orientation(first).transposed else size
         return Probe(width, height, round(first.rotation) % 360, self._fps, frames)
 
-    def read(self, decoding: Decoding) -> Iterator[tuple[int, float, np.ndarray]]:
+    def read(
+        self, decoding: Decoding, thinning: Thinning | None
+    ) -> Iterator[tuple[int, float, np.ndarray]]:
         """Yield the index, time and pixels of each frame that the video asks for."""
         frames = self._intact_frames()
         index, time, first = next(frames)
@@ -102,7 +105,7 @@ class Footage:
         frames = chain([(index, time, first)], frames)
         if self._video.numbers is not None or self._video.rate:
             frames = labelled(self._video, frames, 1 / self._fps)
-        for index, time, decoded in frames:
+        for index, time, decoded in thinning(frames) if thinning else frames:
             yield index, time, render(decoded)
 
     def _renderer(

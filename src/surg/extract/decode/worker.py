@@ -20,6 +20,7 @@ from surg.extract.decode import Decoding, pictures
 from surg.extract.decode.container import Container
 from surg.extract.decode.footage import Footage
 from surg.extract.decode.process import REPAIR
+from surg.extract.decode.thinning import Thinning
 from surg.video import Video
 
 BATCH = 16
@@ -56,7 +57,9 @@ def answer(request: dict[str, Any], video: Video, replies: Replies) -> None:
         if request["task"] == "probe":
             replies.send(asdict(footage.probe(request["count"])))
         else:
-            send_frames(footage.read(Decoding(request["decoder"], request["resize"])), replies)
+            decoding = Decoding(request["decoder"], request["resize"])
+            thinning = request["thinning"] and Thinning(**request["thinning"])
+            send_frames(footage.read(decoding, thinning), replies)
             for warning in container.warnings:
                 replies.send({"warning": warning})
 
