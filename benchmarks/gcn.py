@@ -1,7 +1,7 @@
 """The GCN head on synthetic cached frames, against the paper's recipe as a plain PyTorch loop.
 
     python benchmarks/gcn.py            # one epoch of the paper's recipe, scaled to its 15
-    python benchmarks/gcn.py --full     # all 15, which the comparison of mAP needs
+    python benchmarks/gcn.py --full     # the plain loop for all 15, to compare mAP
 
 The features imitate CLIP's: a large common part, an offset for each surgery, a weak signal for
 each label, and long-tailed label frequencies. They say nothing about accuracy on real surgery.
@@ -150,7 +150,7 @@ def main() -> None:
     if options.defaults_in:
         ours(options.defaults_in, labels)
         return
-    epochs = PAPER_EPOCHS if options.full else 1
+    plain_epochs = PAPER_EPOCHS if options.full else 1
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         fill(cache := Cache(root / "cache"), labels)
@@ -158,10 +158,13 @@ def main() -> None:
         default_seconds, megabytes = measure(*own)
         default_map = ours(root, labels)  # up to date, so only read
         torch.optim.Adam([torch.zeros(1, requires_grad=True)])  # its imports are nobody's time
-        rows, paper = {}, {"recipe": "paper", "epochs": epochs, "precision": options.precision}
-        for title, train in {
-            "plain loop, paper's recipe": lambda: plain(cache, labels, epochs),
-            "surg, paper's recipe": lambda: ours(root, labels, **paper),
+        rows, paper = {}, {"recipe": "paper", "epochs": 1, "precision": options.precision}
+        for title, (epochs, train) in {
+            "plain loop, paper's recipe": (
+                plain_epochs,
+                lambda: plain(cache, labels, plain_epochs),
+            ),
+            "surg, paper's recipe": (1, lambda: ours(root, labels, **paper)),
         }.items():
             start = time.perf_counter()
             best = train()
@@ -175,8 +178,9 @@ def main() -> None:
     }.items():
         print(f"{title:32}{seconds:9.1f}{baseline / seconds:9.1f}x{best:9.3f}")
     print(f"The defaults ran as a whole process, imports included, within {megabytes:,.0f} MB.")
-    if not options.full:
-        print("The paper's recipe ran one epoch: its times are multiplied by 15, its mAP is not.")
+    print(
+        f"The paper's recipe ran {plain_epochs} and 1 epochs: times are scaled to 15, mAP is not."
+    )
 
 
 if __name__ == "__main__":
