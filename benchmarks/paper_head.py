@@ -34,6 +34,7 @@ def synthetic_examples(clips, tokens, width):
         return (signal + random.normal(size=(clips, rows, columns))).astype(np.float32)
 
     return SimpleNamespace(
+        ratings=SimpleNamespace(scale=(1, 5)),
         ids=range(clips),
         targets=targets.clip(1, 5),
         tokens=features(tokens, width),

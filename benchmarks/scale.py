@@ -1,11 +1,13 @@
 """Time and memory of whole commands, on a usual input and on one ten times its size."""
 
 import argparse
+import sys
 import tempfile
 import timeit
 from pathlib import Path
 
 import numpy as np
+import pytest
 from common import SURG, cpu_model, draw_videos, measure, tiny_backbone
 
 import surg
@@ -37,6 +39,10 @@ def many_videos(scratch: Path, backbone: list[object]) -> None:
 
 
 def long_videos(scratch: Path, backbone: list[object]) -> None:
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    from support.inception import use_tiny_inception
+
+    use_tiny_inception(scratch, pytest.MonkeyPatch())  # the pipeline is measured, not the network
     for sampler, minutes in {"ca": (1, 10), "uniform": (6, 60)}.items():
         print(f"\n| One video | {minutes[0]} min | {minutes[1]} min |\n|---|---|---|")
         studies = [draw_videos(scratch / f"{sampler}{m}", 1, 60 * m) for m in minutes]
