@@ -20,13 +20,13 @@ from common import cpu_model
 from scipy.stats import spearmanr
 
 import surg
-from surg.check import load
 from surg.evaluate.prediction.trust import margins
 from surg.train.skill import auto, baselines
 from surg.train.skill.auto.fitting import held_out
 from surg.train.skill.auto.inputs import take
 from surg.train.skill.examples import load_examples
 from surg.train.skill.head import Job, Lesson
+from surg.workspace import load_study
 
 
 def left_out(head, lesson):
@@ -91,7 +91,7 @@ def main():
     arguments = parser.parse_args()
     print(cpu_model())
     for folder in arguments.studies:
-        study, cache = load(folder)
+        study, cache = load_study(folder)
         plain = Lesson(load_examples(study, cache), "video", {})
         mean = left_out(baselines.MEAN, plain)
         print(f"\n{folder.name:24}   MSE  vs mean   MAE  pooled  per fold  covered  width  CPU s")

@@ -25,10 +25,9 @@ from scipy.spatial.distance import pdist
 from transformers import AutoImageProcessor, AutoModel
 
 import surg
-from surg.extract.decode import Decoding
 from surg.extract.encoders import find_encoder
 from surg.extract.sampling import sample_video
-from surg.video import Video
+from surg.video import Decoding, Video
 
 # Layers and width; both have 257 tokens a frame.
 SHAPES = {"dinov2": (12, 384), "clip": (24, 1024)}

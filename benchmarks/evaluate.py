@@ -14,8 +14,8 @@ import numpy as np
 from common import SURG, cpu_model, measure
 
 import surg
-from surg.check import load
 from surg.train.runs import fingerprints, load_runs
+from surg.workspace import load_study
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.scored import planted_features, planted_ratings, write_study
@@ -41,7 +41,7 @@ def make_study(folder: Path, videos: int, backbones: int) -> None:
         for sampler in ("uniform", "ca")
     }
     surg.train_heads(write_study(folder, ratings, features), heads=["auto"])
-    inputs = cache(partial(fingerprints, *load(folder)))
+    inputs = cache(partial(fingerprints, *load_study(folder)))
     for run in load_runs(folder / "runs"):
         if run.model.head == "auto":
             falling = np.exp(-np.arange(EPOCHS) / 30) + rng.uniform(0.2, 0.3, (2, EPOCHS))

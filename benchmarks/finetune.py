@@ -23,19 +23,18 @@ import torch
 from common import cpu_model
 from streaming import SURGERY, generated
 
-from surg.check import load
 from surg.device import resolve_device
 from surg.errors import raise_errors
 from surg.extract.encoders.clip import Clip
 from surg.extract.encoders.network import Prepare
 from surg.extract.features import cache_frames
+from surg.loop import fit
+from surg.loop.processes import Processes
 from surg.study.model import Fold, Labels, Study, Task
 from surg.study.settings import Settings
 from surg.study.settings.encoders import NORMALISATIONS, Normalisation
 from surg.study.workflow.splits import workflow_folds
 from surg.study.workflow.vocabulary import shipped
-from surg.train.loop import fit
-from surg.train.loop.processes import Processes
 from surg.train.runs import Model
 from surg.train.workflow.clip import ClipClassifier, starting_clip
 from surg.train.workflow.frames import FrameTable
@@ -45,6 +44,7 @@ from surg.train.workflow.learn import PAPER_DECAY, Lesson, weight_groups
 from surg.train.workflow.losses import hill
 from surg.train.workflow.request import Request
 from surg.video import LABELLED
+from surg.workspace import load_study
 
 
 def job_for(study, cache, fold, options) -> Job:
@@ -75,7 +75,7 @@ def some_steps(lesson: Lesson, steps: int, rng: np.random.Generator):
 
 def loss(options) -> None:
     raise_errors(cache_frames(options.study).problems)
-    study, cache = load(options.study)
+    study, cache = load_study(options.study)
     job = job_for(study, cache, workflow_folds(study)[1][0], options)
     lesson, rng = lesson_for(job, starting_clip(job)), np.random.default_rng(0)
     fixed = rng.permutation(job.rows["val"])[: options.fixed]

@@ -22,12 +22,12 @@ from torch.nn import functional
 
 from surg.cache import Cache
 from surg.files import digest
+from surg.metrics.precision import pooled_map
 from surg.study.model import LabelledFrames, Labels, Study, Task
 from surg.study.settings import Settings
 from surg.train.runs import load_runs
 from surg.train.workflow.graph import label_graph
 from surg.train.workflow.training import train_workflow
-from surg.train.workflow.validation import pooled_map
 
 WIDTH, PAPER_EPOCHS = 768, 15
 TASKS = (

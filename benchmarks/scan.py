@@ -19,9 +19,9 @@ import numpy as np
 import plain_scan
 from common import SURG, cpu_model, matmul_rate
 
-from surg.extract.decode import Decoding, read_frames
+from surg.extract.decode import read_frames
 from surg.extract.scan import choose_scan
-from surg.video import Video
+from surg.video import Decoding, Video
 
 OPERATIONS = 2 * 2.84e9  # of InceptionV3 on one frame of 224 x 224
 

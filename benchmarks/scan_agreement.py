@@ -16,10 +16,9 @@ from common import cpu_model
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
-from surg.extract.decode import Decoding
 from surg.extract.sampling import sample_video
 from surg.extract.scan import choose_scan, load_scanner
-from surg.video import Video
+from surg.video import Decoding, Video
 
 KINDS = ("still stretches", "slow drift", "cuts", "flicker", "brief events", "busy")
 

@@ -19,13 +19,13 @@ import torch
 from common import cpu_model
 
 from surg.cache import Cache
-from surg.check import load
+from surg.loop import Engine, shuffled
+from surg.loop.processes import Processes
 from surg.study.model import LabelledFrames, Labels, Task
-from surg.train.loop import Engine, shuffled
-from surg.train.loop.processes import Processes
 from surg.train.workflow.frames import FrameTable
 from surg.train.workflow.learn import READERS
 from surg.video import LABELLED, SIZE
+from surg.workspace import load_study
 
 BATCH, SURGERY = 128, 500
 
@@ -65,7 +65,7 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if options.study:
-            study, cache = load(options.study)
+            study, cache = load_study(options.study)
             labels = study.labels
         else:
             labels, cache = generated(Path(folder), options.frames)

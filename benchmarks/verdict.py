@@ -17,13 +17,13 @@ import numpy as np
 from common import cpu_model
 from scipy.stats import ttest_rel
 
-from surg.check import load
-from surg.evaluate.comparison import trainee_errors
 from surg.evaluate.skill.predictions import true_scores
 from surg.evaluate.skill.verdict import judge
+from surg.metrics.comparison import trainee_errors
 from surg.train.skill.examples import load_examples, trainee_groups
 from surg.train.skill.head import Job, Lesson
 from surg.train.skill.registry import HEADS
+from surg.workspace import load_study
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import scored
@@ -85,7 +85,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         ratings, skill = scored.planted_ratings(rng, 20, ATTEMPTS)
         features = {("synthetic", "ca"): scored.planted_features(rng, ratings, skill, 0.8, 16)}
-        study = load(scored.write_study(Path(scratch), ratings, features))
+        study = load_study(scored.write_study(Path(scratch), ratings, features))
         examples = load_examples(*study, "synthetic", "ca")
         report("Shuffled by trainee, 20 trainees, auto", partial(auto, examples=examples))
     for signal, models in [(0.5, 1), (0.7, 1), (0.7, 12), (0.8, 1), (0.8, 12)]:

@@ -18,13 +18,13 @@ import numpy as np
 from common import SURG, cpu_model, measure
 from sklearn.metrics import average_precision_score
 
-from surg.check import load
 from surg.evaluate import phase_f1, triplet_ap
 from surg.study import open_study
 from surg.study.workflow.official import CHOLECT50_FOLDS, PAPER_SPLIT
 from surg.study.workflow.splits import workflow_folds
 from surg.study.workflow.vocabulary import shipped
 from surg.train.runs import Model, Run, fingerprints
+from surg.workspace import load_study
 
 rng = np.random.default_rng(0)
 
@@ -69,7 +69,7 @@ def write_datasets(root, scale):
 
 
 def save_runs(root, count):
-    study, cache = load(root)
+    study, cache = load_study(root)
     cache.create()
     for video, identity in cache.identities.items():
         cache.index.put(video, identity)

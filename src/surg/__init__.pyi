@@ -6,8 +6,10 @@ from .cache.hdf5 import export_cache as export_cache
 from .cache.hdf5 import import_cache as import_cache
 from .cache.upkeep import list_cache as list_cache
 from .cache.upkeep import verify_cache as verify_cache
-from .check import check_study as check_study
-from .demo import run_demo as run_demo
+from .commands.check import check_study as check_study
+from .commands.demo import run_demo as run_demo
+from .commands.reproduce import reproduce as reproduce
+from .commands.run import run_study as run_study
 from .errors import SurgError as SurgError
 from .evaluate.prediction import predict as predict
 from .evaluate.prediction.choice import save_model as save_model
@@ -17,8 +19,6 @@ from .extract.encoders import encoder_from_module as encoder_from_module
 from .extract.encoders import list_backbones as list_backbones
 from .extract.features import extract_features as extract_features
 from .extract.keyframes import keyframes as keyframes
-from .reproduce import reproduce as reproduce
-from .run import run_study as run_study
 from .study import open_study as open_study
 from .study.init import init_study as init_study
 from .train.finetune import finetune as finetune

@@ -1,13 +1,18 @@
 """The footage that a study names, a decoder reads and the cache identifies."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
+
+from surg.errors import unknown
 
 SIZE = 224  # every frame is squashed to SIZE x SIZE
 CLIP_FRAMES = 16  # frames that a sampler picks from a skill video
 SAMPLERS = ("ca", "uniform")
 LABELLED = "labelled"  # the workflow studies' sampler: every frame that has a label
+DECODERS = ("pyav", "decord")
+DECODING_VERSION = 1  # rises whenever the same file would give other pixels, indices or times
 
 
 @dataclass(frozen=True)
@@ -39,3 +44,18 @@ class Video:
         """What the cache records of where an entry came from. JSON has no infinity."""
         trim = self.trim and [time if math.isfinite(time) else None for time in self.trim]
         return {"video": self.id, "file": self.path.name, "crop": self.crop, "trim": trim}
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """How footage becomes frames."""
+
+    decoder: str = "pyav"
+    resize: str = "bilinear"  # or "bicubic"; both are antialiased
+
+    def __post_init__(self) -> None:
+        if self.decoder not in DECODERS:
+            raise unknown("decoder", self.decoder, DECODERS)
+
+    def settings(self) -> dict[str, Any]:
+        return {**asdict(self), "size": SIZE, "version": DECODING_VERSION}

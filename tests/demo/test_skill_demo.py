@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import surg
-from surg import demo
-from surg.demo import skill
+from surg.commands import demo
+from surg.commands.demo import skill
 from surg.evaluate.results import Evaluation
 
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from surg.demo.workflow import draw_workflow_study
-from surg.extract.decode import Decoding, read_frames
+from surg.commands.demo.workflow import draw_workflow_study
+from surg.extract.decode import read_frames
 from surg.study import open_study
 from surg.study.workflow.splits import workflow_folds
+from surg.video import Decoding
 
 
 def test_the_drawn_study_is_clean_small_and_shows_its_labels(tmp_path):

@@ -1,7 +1,8 @@
 import numpy as np
 
 from surg.evaluate.formats import for_terminal, latex, save_csv
-from surg.evaluate.tables import Estimate, Table
+from surg.evaluate.tables import Table
+from surg.metrics.intervals import Estimate
 
 HOSTILE = Table(
     "50% & $more_",

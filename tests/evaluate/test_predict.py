@@ -14,7 +14,6 @@ from support.checkpoints import checkpoint
 from support.videos import ffmpeg, write_video
 
 import surg
-from surg.check import load
 from surg.cli.shell import show
 from surg.errors import SurgError
 from surg.evaluate.prediction.choice import choose_model
@@ -22,6 +21,7 @@ from surg.evaluate.prediction.scores import Score, Scored
 from surg.evaluate.prediction.trust import margins, model_warnings
 from surg.train.skill.auto.inputs import video_blocks
 from surg.train.skill.auto.model import load_model, saved_models
+from surg.workspace import load_study
 
 SKILLS = np.linspace(0, 1, 12)
 
@@ -126,7 +126,7 @@ def test_a_black_screen_is_flagged(result):
 
 def test_a_training_video_is_treated_as_in_training_and_flagged(result, study):
     (model,) = saved_models(study / "runs")
-    blocks = video_blocks(load(study)[1], ["v3"], "resnet50", "uniform")
+    blocks = video_blocks(load_study(study)[1], ["v3"], "resnet50", "uniform")
     row = by_video(result)["v3"]
     assert values(row) == pytest.approx(model.scorers["video"](blocks)[0], abs=1e-4)
     assert row["warnings"] == ["The model was trained on this video, so this is no test."]
@@ -200,7 +200,7 @@ def test_damaged_foreign_and_newer_model_files_are_refused(study, tmp_path):
 
 
 def chosen(folder, backbone=None):
-    return choose_model(*load(folder), backbone, None)
+    return choose_model(*load_study(folder), backbone, None)
 
 
 @pytest.mark.parametrize("change", ["score", "features"])
@@ -210,7 +210,7 @@ def test_an_outdated_model_is_refused_until_it_is_trained_again(tmp_path, change
         sheet = tmp_path / "ratings.csv"
         sheet.write_text(sheet.read_text()[:-5] + "1.234")
     else:
-        old = load(tmp_path)[1].features("dinov2")
+        old = load_study(tmp_path)[1].features("dinov2")
         fill_cache(tmp_path, {video: old[video] + 1 for video in old})
     with pytest.raises(SurgError, match="changed since the model was trained"):
         chosen(tmp_path)
@@ -219,7 +219,7 @@ def test_an_outdated_model_is_refused_until_it_is_trained_again(tmp_path, change
 
 def test_the_best_of_several_models_is_chosen(tmp_path):
     planted_study(tmp_path, "appearance", trainees=20, attempts=1)
-    ids = list(load(tmp_path)[1].index)
+    ids = list(load_study(tmp_path)[1].index)
     noise = np.random.default_rng(0).normal(size=(20, 8, 4))
     fill_cache(tmp_path, dict(zip(ids, noise, strict=True)), backbone="blind")
     model, warnings = chosen(train(tmp_path))

@@ -16,7 +16,6 @@ from support.scored import planted_features, planted_ratings, save_run, write_st
 from support.studies import write_videos
 
 import surg
-from surg.check import load
 from surg.evaluate.formats import UNDEFINED
 from surg.evaluate.names import Names
 from surg.evaluate.report.charts import label
@@ -24,6 +23,7 @@ from surg.evaluate.skill.predictions import saved_predictions
 from surg.evaluate.skill.refits import refit
 from surg.evaluate.skill.results import score_skill
 from surg.train.runs import Model, load_runs
+from surg.workspace import load_study
 
 TRAINEE = "<b>$\\frac$ Zoë"
 RATER = "</td><script>alert('Quill')</script>"
@@ -109,7 +109,7 @@ def test_refits_show_a_model_that_only_recognises_people(tmp_path):
     faces = rng.normal(size=(10, 200)).repeat(4, axis=0)
     write_study(tmp_path, replace(ratings, rows=rows), {("net", "ca"): faces})
     surg.train_heads(tmp_path, heads=["auto"], split="unseen")
-    study, cache = load(tmp_path)
+    study, cache = load_study(tmp_path)
     runs = [run for run in load_runs(study.runs_dir) if run.model.head == "auto"]
     found = refit(study, cache, saved_predictions(study.ratings, cache, runs, study.runs_dir)[0])
     assert found.sizes == [8, 16, 28, 36]  # 2, 4, 7 and 9 of the other nine trainees
@@ -127,7 +127,7 @@ def test_seen_and_unseen_trainees_are_compared_on_the_same_videos(tmp_path):
             train = [video for video in ids if video not in test]
             save_run(tmp_path, model, fold, train, test, truth[at : at + 2] + fold)
     save_run(tmp_path, replace(model, split="video"), 1, ids[1:], ids[:1], truth[:1] + 0.5)
-    study, cache = load(tmp_path)
+    study, cache = load_study(tmp_path)
     sections = score_skill(study, cache, load_runs(study.runs_dir), Names()).sections()
     [gap] = [own.blocks[-1] for own in sections if own.title == "Seen and unseen trainees"]
     assert gap.rows == [["paper (net, ca)", "video", 1, 0.25, 1, 0.75]]

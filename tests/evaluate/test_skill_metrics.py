@@ -7,8 +7,8 @@ from scipy import stats
 from sklearn import metrics
 
 import surg
-from surg.evaluate.intervals import bootstrap
-from surg.evaluate.skill.metrics import score_dimension, total_spearman
+from surg.metrics.intervals import bootstrap
+from surg.metrics.skill import score_dimension, total_spearman
 
 
 def by_libraries(truth, predicted, median):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from support.scored import cross_fitted, held_out, planted_features, planted_ratings, shuffled
 
-from surg.evaluate.comparison import beats_mean, gain, p_value
 from surg.evaluate.skill.verdict import in_words, judge
-from surg.evaluate.tables import Estimate
+from surg.metrics.comparison import beats_mean, gain, p_value
+from surg.metrics.intervals import Estimate
 from surg.train.runs import Run
 
 

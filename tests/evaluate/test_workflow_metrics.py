@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import average_precision_score, f1_score
 
 from surg.errors import SurgError
-from surg.evaluate.workflow.metrics import cvs_ap, phase_f1, pooled_ap, triplet_ap
+from surg.metrics.workflow import cvs_ap, phase_f1, pooled_ap, triplet_ap
 
 
 def test_phase_f1_by_hand():

@@ -8,16 +8,16 @@ from sklearn.metrics import average_precision_score
 from support import datasets as made
 from support.caches import fill_cache
 
-from surg.check import load
 from surg.errors import SurgError
 from surg.evaluate.results import evaluate_runs
 from surg.evaluate.workflow import tables
-from surg.evaluate.workflow.metrics import phase_f1, triplet_ap
+from surg.metrics.workflow import phase_f1, triplet_ap
 from surg.study import open_study
 from surg.study.model import Fold
 from surg.study.tables import write_csv
 from surg.study.workflow.splits import workflow_folds
 from surg.train.runs import Model, Run, fingerprints
+from surg.workspace import load_study
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def save_run(
 ):
     model = Model("workflow", head, split, "clip", "labelled", None, "hill", labels, "map")
     videos = {"train": list(fold.train), "val": list(fold.val), "test": list(fold.test)}
-    inputs = fingerprints(study, load(study.root)[1], model)
+    inputs = fingerprints(study, load_study(study.root)[1], model)
     predictions = {
         f"{p}/scores": np.concatenate([scores[v] for v in videos[p]]) for p in ("val", "test")
     }

@@ -13,8 +13,8 @@ from PIL import Image
 from support.videos import decoded, ffmpeg, moving_square, write_pictures, write_video
 
 from surg.errors import SurgError
-from surg.extract.decode import Decoding, probe, process, read_frames
-from surg.video import Video
+from surg.extract.decode import probe, process, read_frames
+from surg.video import Decoding, Video
 
 X264 = "-c:v libx264 -preset veryfast -g 10"
 KINDS = {

@@ -18,8 +18,8 @@ from support.videos import (
 )
 
 from surg.errors import SurgError
-from surg.extract.decode import Decoding, probe, read_frames
-from surg.video import Video
+from surg.extract.decode import probe, read_frames
+from surg.video import Decoding, Video
 
 X264 = "-c:v libx264 -preset veryfast"
 TO_709 = "-vf scale=out_color_matrix=bt709:out_range={0} -colorspace bt709 -color_range {0}"

@@ -15,12 +15,12 @@ import surg
 from surg.cli import app
 from surg.errors import SurgError
 from surg.extract import sampling
-from surg.extract.decode import Decoding, Frames, read_frames
+from surg.extract.decode import Frames, read_frames
 from surg.extract.decode.thinning import Thinning
 from surg.extract.motion import RATE, Motion
 from surg.extract.sampling import sample_video
 from surg.extract.scan import Scanner
-from surg.video import Video
+from surg.video import Decoding, Video
 
 
 def coarse_pixels(pixels):

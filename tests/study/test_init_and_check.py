@@ -7,16 +7,17 @@ from support.caches import fill_cache
 from support.sheets import messages, touch_videos, write_sheet
 from support.videos import write_video
 
-from surg.check import check_study, load
+from surg.commands.check import check_study
 from surg.errors import SurgError
 from surg.study import open_study
 from surg.study.init import init_study
 from surg.study.splits import skill_folds
+from surg.workspace import load_study
 
 
 @pytest.fixture(autouse=True)
 def stand_ins_pass_for_videos(monkeypatch):
-    monkeypatch.setattr("surg.extract.decode.probe", lambda video: None)
+    monkeypatch.setattr("surg.commands.check.probe", lambda video: None)
 
 
 def write_jigsaws(parent, task="Knot_Tying"):
@@ -157,7 +158,7 @@ def test_check_finds_a_saved_split_that_now_leaks(study):
     touch_videos(study, "d")
     sheet = study / "ratings.csv"
     sheet.write_text(sheet.read_text() + "d,D,1,1\n")
-    opened, cache = load(study)
+    opened, cache = load_study(study)
     skill_folds(opened, None, {video: own["content"] for video, own in cache.identities.items()})
     sheet.write_text(sheet.read_text().replace("d,D", "d,A"))
     assert "would now leak" in messages(check_study(study))[0]

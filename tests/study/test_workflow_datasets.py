@@ -10,12 +10,13 @@ from PIL import Image
 from support import datasets as made
 from support.caches import fill_cache
 
-from surg.check import load
 from surg.errors import SurgError
-from surg.extract.decode import Decoding, read_frames
+from surg.extract.decode import read_frames
 from surg.study import open_study
 from surg.study.workflow import reading, recognise
 from surg.study.workflow.vocabulary import shipped
+from surg.video import Decoding
+from surg.workspace import load_study
 
 
 def study_of(tmp_path, *data, extra=""):
@@ -240,11 +241,11 @@ def test_labels_and_cache_are_enough_and_must_name_the_same_frames(tmp_path, thr
     fill_cache(before.root, videos=before.videos.values())
     for picture in [*tmp_path.rglob("*.png"), *tmp_path.rglob("*.jpg")]:
         picture.unlink()
-    after, _ = load(before.root)
+    after, _ = load_study(before.root)
     assert not after.videos and not errors(after)
     assert after.labels.fingerprint == before.labels.fingerprint
     edit(tmp_path / "data" / RATINGS_FILE, lambda text: text.replace(b"4_1250", b"4_1275"))
-    assert "endoscapes4 name other frames" in errors(load(before.root)[0])
+    assert "endoscapes4 name other frames" in errors(load_study(before.root)[0])
 
 
 def test_a_prompt_can_be_reworded(tmp_path, three):

@@ -9,9 +9,10 @@ from PIL import Image
 from support.datasets import picture, write_film, write_study
 
 from surg.errors import SurgError
-from surg.extract.decode import Decoding, read_frames
+from surg.extract.decode import read_frames
 from surg.study import open_study
 from surg.study.workflow.splits import workflow_folds
+from surg.video import Decoding
 
 TASKS = """
 [workflow.tasks.step]

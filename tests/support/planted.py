@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from support.caches import fill_cache
 
-from surg.check import load
 from surg.study.model import NO_COMMENT
 from surg.train.runs import load_runs
 from surg.train.skill.examples import load_examples
+from surg.workspace import load_study
 
 SMALL = {"width": 16, "regressor_width": 8, "attention_heads": 2, "learning_rate": 0.01}
 
@@ -28,7 +28,7 @@ class Planted:
             sheet.writerows(self.rows)
 
     def examples(self):
-        return load_examples(*load(self.folder), "dinov2", "uniform")
+        return load_examples(*load_study(self.folder), "dinov2", "uniform")
 
     def runs(self, **model):
         runs = load_runs(self.folder / "runs")

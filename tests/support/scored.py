@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from support.caches import fill_cache
 
-from surg.check import load
 from surg.evaluate.skill.predictions import FoldScores, Predictions
 from surg.study.model import NO_COMMENT, Rating, Ratings
 from surg.study.splits import UNSEEN
 from surg.study.tables import write_csv
 from surg.train.runs import Model, Run, fingerprints
+from surg.workspace import load_study
 
 
 def planted_ratings(rng, trainees, attempts, dimensions=3):
@@ -106,7 +106,7 @@ def write_study(folder, ratings, features):
 
 def save_run(folder, model, fold, train, test, scores, seed=0, **facts):
     """A run whose test predictions are given."""
-    study, cache = load(folder)
+    study, cache = load_study(folder)
     videos = {"train": train, "val": [], "test": test}
     run = Run(model, fold, seed, videos, fingerprints(study, cache, model), **facts)
     run.save(study.runs_dir, {"test/scores": np.array(scores, float)})

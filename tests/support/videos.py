@@ -8,8 +8,8 @@ import av
 import numpy as np
 from PIL import Image
 
-from surg.extract.decode import Decoding, Frames, read_frames
-from surg.video import Video
+from surg.extract.decode import Frames, read_frames
+from surg.video import Decoding, Video
 
 
 def moving_square(count=40, size=(64, 48), seed=0):

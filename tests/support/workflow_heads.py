@@ -5,10 +5,10 @@ from unittest.mock import patch
 from support.caches import fill_cache
 from support.datasets import planted_features, write_cholect50, write_endoscapes, write_study
 
-from surg.check import load
+from surg.metrics.precision import task_map
 from surg.train.runs import load_runs
 from surg.train.workflow.frames import FrameTable
-from surg.train.workflow.validation import task_map
+from surg.workspace import load_study
 
 QUICK = "[gcn]\nepochs = 6\nlearning_rate = 0.01\nbatch_size = 16\n[linear]\nepochs = 6\n"
 
@@ -21,7 +21,7 @@ def labelled_study(folder, extra="", seconds=16):
 
 
 def planted_study(folder, extra=QUICK):
-    study, _ = load(labelled_study(folder, extra))
+    study, _ = load_study(labelled_study(folder, extra))
     features, texts = planted_features(study.labels)
     fill_cache(folder, features, "clip", "labelled", texts=texts, videos=study.videos.values())
     return folder
@@ -40,7 +40,7 @@ def scores_of(folder, run, part="test"):
 
 
 def held_out_map(folder, run):
-    table = FrameTable(load(folder)[0].labels)
+    table = FrameTable(load_study(folder)[0].labels)
     rows = table.rows(run.videos["test"])
     scores = scores_of(folder, run)
     return task_map(table.positive[rows], scores, table.observed[rows], table.labels.tasks)

@@ -6,7 +6,6 @@ import pytest
 from scipy.stats import multivariate_normal
 from support.auto import planted_study
 
-from surg.check import load
 from surg.evaluate.prediction.trust import margins
 from surg.train.skill import auto
 from surg.train.skill.auto import regression
@@ -14,10 +13,11 @@ from surg.train.skill.auto.fitting import fit, folds, held_out
 from surg.train.skill.auto.inputs import take
 from surg.train.skill.examples import load_examples
 from surg.train.skill.head import Job, Lesson
+from surg.workspace import load_study
 
 
 def lesson_of(folder, setting="video"):
-    return Lesson(load_examples(*load(folder), "dinov2", "uniform"), setting, {})
+    return Lesson(load_examples(*load_study(folder), "dinov2", "uniform"), setting, {})
 
 
 def with_targets(examples, targets):

@@ -14,9 +14,9 @@ from torch.nn.functional import normalize
 from surg.errors import SurgError
 from surg.extract.encoders import find_encoder
 from surg.extract.encoders.clip import load_clip
+from surg.loop import one_cycle
 from surg.study.model import Labels, Task
 from surg.study.settings.baselines import BaselineRecipes, HspnetRecipe
-from surg.train.loop import one_cycle
 from surg.train.workflow import losses
 from surg.train.workflow.baselines import dualcoop, hspnet, resnet
 from surg.train.workflow.clip import ClipClassifier

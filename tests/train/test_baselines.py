@@ -16,7 +16,6 @@ from support.datasets import write_cholec80, write_endoscapes, write_study
 from support.workflow_heads import held_out_map, runs_of, scores_of, small_frames
 from torch.nn import functional
 
-from surg.check import load
 from surg.errors import SurgError
 from surg.evaluate.prediction import predict
 from surg.evaluate.results import evaluate_runs
@@ -24,6 +23,7 @@ from surg.study.workflow.vocabulary import shipped
 from surg.train.finetune import finetune
 from surg.train.workflow import losses
 from surg.train.workflow.frames import FrameTable
+from surg.workspace import load_study
 
 RECIPES = {
     "resnet50-per-task": "learning_rate = 0.02\ncycle_share = 1\nbatch_size = 8\nepochs = 8",
@@ -60,7 +60,7 @@ def labelled_study(folder, extra):
     # One criterion at most, so that single-positive labels lose nothing.
     with patch("support.datasets.criteria_of", lambda _, step: np.eye(4)[step % 4, :3].tolist()):
         write_endoscapes(folder / "endoscapes", steps=16)
-    study, _ = load(change_settings(folder, extra))
+    study, _ = load_study(change_settings(folder, extra))
     rng = np.random.default_rng(0)
     patterns = rng.normal(0, 40, (len(study.labels.names), 4, 4, 3))
     for video, frames in study.labels.videos.items():
@@ -148,7 +148,7 @@ def test_each_is_a_row_with_its_own_set_up(trained):
 
 def test_multitask_tests_the_epoch_with_the_lowest_summed_loss_on_logits(trained):
     (run,) = runs_of(trained, "resnet50-multitask")
-    table = FrameTable(load(trained)[0].labels)
+    table = FrameTable(load_study(trained)[0].labels)
     rows = table.rows(run.videos["val"])
     logits = torch.from_numpy(scores_of(trained, run, "val"))
     truth, is_phase = torch.from_numpy(table.positive[rows]).float(), table.observed[rows, 0]

@@ -19,7 +19,6 @@ from support.workflow_heads import (
     small_frames,
 )
 
-from surg.check import load
 from surg.errors import SurgError
 from surg.evaluate.prediction import predict
 from surg.extract.encoders import find_encoder
@@ -30,6 +29,7 @@ from surg.train.heads import train_heads
 from surg.train.workflow import losses, readout
 from surg.train.workflow.clip import encode_prompts
 from surg.train.workflow.frames import FrameTable
+from surg.workspace import load_study
 
 RECIPE = '[finetune]\nlearning_rate = 0.001\nbatch_size = 16\nprecision = "float32"\n'
 
@@ -134,7 +134,7 @@ def test_the_encoder_is_a_backbone_that_is_scored_on_unseen_surgeries_only(short
     folder = shutil.copytree(short, tmp_path / "study")
     extract_features(folder, ["finetuned"], device="cpu")
     run, scores, _ = outcome(folder)
-    cached = load(folder)[1].features("finetuned")
+    cached = load_study(folder)[1].features("finetuned")
     features = np.concatenate([cached[video] for video in run.videos["test"]])
     again = readout.apply(run.load(folder / "runs", "weights"), features)
     np.testing.assert_allclose(again, scores, atol=1e-3)
@@ -170,7 +170,7 @@ def test_trimmed_prompts_equal_open_clips_own(weights):
 
 
 def test_streamed_frames_are_the_cached_ones(untrained):
-    study, cache = load(untrained)
+    study, cache = load_study(untrained)
     cached = cache.frames()
     everything = np.concatenate([cached[video] for video in study.labels.videos])
     read = FrameTable(study.labels).pixels(cached)

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 
 from surg.errors import SurgError
-from surg.train.loop import Engine, Training, cosine, fit, shuffled
-from surg.train.loop.processes import Processes, join_processes
+from surg.loop import Engine, Training, cosine, fit, shuffled
+from surg.loop.processes import Processes, join_processes
 
 CPU = Engine(Processes(torch.device("cpu")), "float32")
 X = torch.randn(22, 3, 2, 2, generator=torch.Generator().manual_seed(0))

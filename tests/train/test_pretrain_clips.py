@@ -6,11 +6,11 @@ import pytest
 from support.videos import decoded, write_pictures, write_video
 
 import surg
-from surg.check import load
-from surg.extract.decode import Decoding
 from surg.study.settings.pretrain import PretrainRecipe
 from surg.train.pretrain.clips import bytes_per_frame, cache_clips, count_clips, read_clip
 from surg.train.pretrain.footage import find_sources
+from surg.video import Decoding
+from surg.workspace import load_study
 
 
 def ramp(count):
@@ -19,7 +19,7 @@ def ramp(count):
 
 
 def cut(folder, videos=None, **recipe):
-    study, cache = load(folder)
+    study, cache = load_study(folder)
     problems = []
     sources = find_sources(study, cache, videos, problems)
     cached = cache_clips(cache, sources, PretrainRecipe(**recipe), Decoding(), problems)

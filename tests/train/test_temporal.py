@@ -8,12 +8,12 @@ from support.caches import fill_cache
 from support.datasets import planted_features, write_cholect50, write_endoscapes, write_study
 from support.workflow_heads import planted_study, runs_of, scores_of
 
-from surg.check import load
 from surg.evaluate.results import evaluate_runs
 from surg.evaluate.timeline.model import choose_predictor
 from surg.train.heads import train_heads
 from surg.train.workflow.temporal import usual_step
 from surg.train.workflow.temporal_network import LONGEST_GAP, Slots, Stage, TemporalNetwork
+from surg.workspace import load_study
 
 HEADS = ["temporal-causal", "temporal-offline"]
 SURGERIES, SECONDS = (1, 2, 4, 5, 13, 15, 8, 6), 210  # 8 is validated on and 6 tested
@@ -40,7 +40,7 @@ def folder(tmp_path_factory):
     videos = [f"VID{n:02}" for n in SURGERIES] + [f"endoscapes{n}" for n in (5, 6, 122, 162)]
     for video in videos:  # labels without footage are read only for videos that the cache knows
         fill_cache(folder).index.put(video, {"content": video, "key": video})
-    labels = load(folder)[0].labels
+    labels = load_study(folder)[0].labels
     features, _ = planted_features(labels, width=8, noise=1.5)
     durations = {video: len(own) for video, own in features.items()}
     fill_cache(folder, features, "clip", "labelled", durations)
@@ -50,7 +50,7 @@ def folder(tmp_path_factory):
 
 def in_use(folder, head):
     """A head as `surg predict` uses it, and the test surgery's features and phases."""
-    study, cache = load(folder)
+    study, cache = load_study(folder)
     predictor = choose_predictor(study, cache, head, None, None)
     phases = study.labels.videos["VID06"].positives[:, :7].argmax(1)
     return predictor, cache.features("clip")["VID06"], phases

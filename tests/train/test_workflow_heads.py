@@ -16,13 +16,13 @@ from support.workflow_heads import (
     scores_of,
 )
 
-from surg.check import load
 from surg.errors import SurgError
 from surg.study.model import Fold
 from surg.train.heads import train_heads
 from surg.train.runs import load_runs
 from surg.train.workflow import frozen, readout
 from surg.train.workflow.exposure import exposure, leak
+from surg.workspace import load_study
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +38,7 @@ def folder(trained, tmp_path):
 
 
 def add_backbone(folder, name, change=lambda features: features):
-    features, _ = planted_features(load(folder)[0].labels, seed=1)
+    features, _ = planted_features(load_study(folder)[0].labels, seed=1)
     fill_cache(folder, change(features), name, "labelled")
 
 
@@ -55,7 +55,7 @@ def test_default_heads_learn_a_planted_signal(trained):
 @pytest.mark.parametrize("head", ["gcn", "linear", "zero-shot"])
 def test_saved_weights_give_the_saved_predictions(trained, head):
     (run,) = runs_of(trained, head)
-    cached = load(trained)[1].features("clip")
+    cached = load_study(trained)[1].features("clip")
     features = np.concatenate([cached[video] for video in run.videos["test"]])
     again = readout.apply(run.load(trained / "runs", "weights"), features)
     np.testing.assert_allclose(again, scores_of(trained, run), atol=1e-4)
@@ -94,7 +94,7 @@ def test_losses_labels_seeds_and_checkpoints_make_a_grid(folder):
 def test_the_test_part_changes_nothing_that_is_learned(folder):
     (before,) = runs_of(folder, "gcn")
     weights = before.load(folder / "runs", "weights")
-    features, _ = planted_features(load(folder)[0].labels)
+    features, _ = planted_features(load_study(folder)[0].labels)
     features |= {video: 7 - features[video] for video in before.videos["test"]}
     fill_cache(folder, features, "clip", "labelled")
     assert "gcn on clip (hill, partial positives), paper split: 1 trained" in str(
@@ -127,7 +127,7 @@ def test_missing_features_and_reworded_prompts_are_named(folder):
     errors = [str(p) for p in train_heads(folder, device="cpu").problems if not p.notice]
     assert len(errors) == 2 and "a bare liver bed" in errors[0] and "VID02" in errors[1]
     (linear,) = runs_of(folder, "linear")  # needs no prompt, so it was trained again
-    assert linear.inputs["labels"] == load(folder)[0].labels.fingerprint
+    assert linear.inputs["labels"] == load_study(folder)[0].labels.fingerprint
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,7 @@ def test_bad_requests_say_what_to_do(trained, asked, message):
 
 
 def test_an_encoder_is_never_scored_on_what_it_has_seen(trained):
-    study, cache = load(trained)
+    study, cache = load_study(trained)
     own = Fold(1, ("VID01", "VID02"), ("VID08",), ("VID06",))
     seen = exposure(study.labels, cache, own, {})
 

@@ -1,6 +1,6 @@
-"""Metrics, intervals, predictions for new videos, and the report."""
+"""Saved predictions to numbers. The official metrics are public here."""
 
-import lazy_loader
+from surg.metrics.skill import quadratic_kappa
+from surg.metrics.workflow import cvs_ap, phase_f1, triplet_ap
 
-# Names load on first use: a metric needs neither the study nor a plotting library.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["cvs_ap", "phase_f1", "quadratic_kappa", "triplet_ap"]

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from rich.cells import cell_len
 
-from surg.evaluate.tables import Cell, Estimate, Table
+from surg.evaluate.tables import Cell, Table
 from surg.files import new_file, slug
+from surg.metrics.intervals import Estimate
 from surg.study.tables import write_csv
 
 UNDEFINED = "\N{EN DASH}"

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from surg.cache import Cache
-from surg.check import load, study_problems
 from surg.errors import Problem, SurgError, raise_errors, some
 from surg.evaluate.formats import export, for_terminal, save_csv, wrapped
 from surg.evaluate.names import Names, coded_names
@@ -18,6 +17,7 @@ from surg.evaluate.tables import Table
 from surg.study.model import Study
 from surg.study.splits import UNSEEN
 from surg.train.runs import Run, fingerprints, load_runs
+from surg.workspace import load_study, study_problems
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def evaluate_runs(
     `per_video` is a CSV file to write, and `tables` a folder for every table as CSV and LaTeX.
     `anonymise` replaces names with codes, and writes their key to runs/.
     """
-    study, cache = load(folder)
+    study, cache = load_study(folder)
     raise_errors(study.problems if predictions else study_problems(study, cache))
     names = coded_names(study, cache.keys) if anonymise else Names()
     runs, stale = ([], []) if predictions else _current_runs(study, cache)

@@ -9,7 +9,8 @@ import numpy as np
 
 from surg.errors import Problem
 from surg.evaluate.report.parts import Section
-from surg.evaluate.tables import Estimate, Table
+from surg.evaluate.tables import Table
+from surg.metrics.intervals import Estimate
 from surg.train.runs import Model
 
 

@@ -1,24 +1,9 @@
 """One table type, shown in the terminal and the report and written as CSV and LaTeX."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from surg.evaluate.intervals import Interval
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A figure with its standard deviation over folds or seeds, and its 95% interval."""
-
-    value: float
-    spread: float = math.nan
-    interval: Interval | None = None
-
-    def times(self, factor: float) -> "Estimate":
-        ends = self.interval and (self.interval[0] * factor, self.interval[1] * factor)
-        return Estimate(self.value * factor, self.spread * factor, ends)
-
+from surg.metrics.intervals import Estimate
 
 Cell = str | int | float | Estimate | None  # None and NaN are shown as undefined
 

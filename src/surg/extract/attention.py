@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image
 
 from surg.cache import Cache
-from surg.check import load
 from surg.device import resolve_device
 from surg.errors import SurgError, some
 from surg.extract.encoders import Encoder, find_encoder, find_recorded
@@ -17,6 +16,7 @@ from surg.extract.job import encoder_settings
 from surg.files import digest, new_file
 from surg.study.model import Study
 from surg.video import CLIP_FRAMES, SIZE
+from surg.workspace import load_study
 
 COLUMNS = 8
 BRIGHTEST = 99  # percentile; a few sink patches would otherwise leave all the rest dark
@@ -68,7 +68,7 @@ def attention_maps(
     """
     if out and Path(out).suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise SurgError(f"{out} must be a picture's name, ending in .png or .jpg.")
-    attention = attention_of(*load(folder), video, backbones, sampler, device)
+    attention = attention_of(*load_study(folder), video, backbones, sampler, device)
     if out:
         with new_file(Path(out)) as draft:
             attention.picture().save(draft)

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from surg.check import load, study_problems
 from surg.errors import Problem, SurgError, unknown
 from surg.extract.encoders import Encoder, find_encoder
 from surg.extract.filling import Filler, Tally
 from surg.extract.job import Options
 from surg.study.model import NO_COMMENT, Study
 from surg.video import LABELLED, SAMPLERS, Video
+from surg.workspace import load_study, study_problems
 
 DEFAULT_BACKBONE = {"skill": "dinov2", "workflow": "clip"}
 
@@ -50,7 +50,7 @@ def extract_features(
 
     A video that cannot be read costs that video alone: it is named in the result's `problems`.
     """
-    study, cache = load(folder)
+    study, cache = load_study(folder)
     backbones = [backbones] if isinstance(backbones, str | Encoder) else backbones
     backbones = backbones or [DEFAULT_BACKBONE[study.kind]]
     if (weights or name) and len(backbones) > 1:
@@ -95,7 +95,7 @@ def extract_features(
 
 def cache_frames(folder: str | Path = ".") -> Extraction:
     """Store the pixels that end-to-end training streams, without encoding them."""
-    study, cache = load(folder)
+    study, cache = load_study(folder)
     options = Options(_samplers(study, ()), study.settings.video.decoder, keep_frames=True)
     with Filler(cache, list(study.videos.values()), options) as filler:
         filler.encode(None, "frames")

@@ -9,11 +9,10 @@ from surg.cache.sets import EntrySet
 from surg.cache.store import file_stamp, identify_files
 from surg.errors import SurgError
 from surg.extract import motion
-from surg.extract.decode import Decoding
 from surg.extract.encoders import Encoder
 from surg.extract.scan import scan_settings
 from surg.progress import log
-from surg.video import LABELLED, Video
+from surg.video import LABELLED, Decoding, Video
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from typing import Any
 
 from surg.device import resolve_device
 from surg.errors import SurgError, raise_errors
-from surg.extract.decode import Decoding, probe
+from surg.extract.decode import probe
 from surg.extract.sampling import Sampled, sample_video
 from surg.extract.scan import choose_scan, load_scanner
 from surg.progress import progress
 from surg.study.settings import Settings, load_settings
 from surg.study.videos import clean_name, find_files
-from surg.video import CLIP_FRAMES, Video
+from surg.video import CLIP_FRAMES, Decoding, Video
 
 
 @dataclass(frozen=True)

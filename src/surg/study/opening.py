@@ -22,7 +22,7 @@ def absolute(path: str | Path) -> Path:
 def open_study(folder: str | Path = ".", cached: Mapping[str, Any] | None = None) -> Study:
     """Read a study's settings, videos and labels. Faults in the data go in its `problems`.
 
-    `cached` is the cache's index, whose videos need not be on disk; `surg.check.load` passes it.
+    `cached` is the cache's index, whose videos need not be on disk; `load_study` passes it.
     """
     root = absolute(folder)
     if not root.is_dir():

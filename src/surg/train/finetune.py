@@ -8,20 +8,20 @@ from functools import partial
 from pathlib import Path
 
 from surg.cache import Cache
-from surg.check import load
 from surg.device import resolve_device
 from surg.errors import Problem, SurgError, raise_errors
 from surg.extract.encoders import find_encoder
 from surg.extract.features import cache_frames
 from surg.files import digest_files, new_folder
+from surg.loop.processes import Processes, join_processes
 from surg.study.model import Study
-from surg.train.loop.processes import Processes, join_processes
 from surg.train.workflow.frames import FrameTable, Source
 from surg.train.workflow.grid import Grid, Input
 from surg.train.workflow.job import Head
 from surg.train.workflow.registry import HEADS
 from surg.train.workflow.request import Request, WorkflowTraining, require_known
 from surg.video import LABELLED
+from surg.workspace import load_study
 
 
 def finetune(
@@ -53,7 +53,7 @@ def finetune(
     overrides |= {"batch_size": batch_size, "micro_batch": micro_batch}
     start = None if weights is None else str(weights)
     request = Request(split, folds, losses, labels, checkpoints, seeds, overrides, start)
-    study, cache = load(folder)
+    study, cache = load_study(folder)
     if study.kind != "workflow":
         raise SurgError(
             "`surg finetune` needs a workflow study, with labels for frames. For a skill study, "

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from surg.check import load
 from surg.device import resolve_device
 from surg.errors import Problem, SurgError
+from surg.workspace import load_study
 
 
 class Trained(Protocol):
@@ -44,7 +44,7 @@ def train_heads(
             raise SurgError(f"{option} must be 1 or more, not {count}.")
     if device != "auto":
         resolve_device(device)
-    study, cache = load(folder)
+    study, cache = load_study(folder)
     asked: dict[str, Any] = {"folds": folds, "backbones": backbones, "heads": heads}
     asked |= {"split": split, "seeds": seeds, "epochs": epochs, "device": device}
     if study.kind == "workflow":

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from surg.cache import Cache
-from surg.check import load
 from surg.errors import Problem, SurgError, unknown
 from surg.evaluate.prediction.choice import choose_model
 from surg.evaluate.prediction.scores import Prediction, Score, Scored, check_table_path
@@ -22,6 +21,7 @@ from surg.train.skill.auto.inputs import comment_block, take, video_blocks
 from surg.train.skill.auto.model import SavedModel, load_model
 from surg.train.skill.examples import TEXT_ENCODER
 from surg.video import Video
+from surg.workspace import load_study
 
 Comments = str | Sequence[str]
 
@@ -50,7 +50,7 @@ def predict(
     A workflow study gives timelines, by the model of `head` and `split`, and writes them to `out`.
     """
     paths = [Path(path) for path in ([videos] if isinstance(videos, str | Path) else videos)]
-    study, cache = load(folder)
+    study, cache = load_study(folder)
     if study.kind == "workflow" and not model:
         from surg.evaluate.timeline import predict_workflow
 

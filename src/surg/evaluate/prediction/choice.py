@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from surg.cache import Cache
-from surg.check import load
 from surg.errors import SurgError
-from surg.evaluate.comparison import trainee_errors
+from surg.metrics.comparison import trainee_errors
 from surg.study.model import Study
 from surg.train.skill.auto.model import (
     SavedModel,
@@ -17,6 +16,7 @@ from surg.train.skill.auto.model import (
     saved_models,
     training_inputs,
 )
+from surg.workspace import load_study
 
 SUFFIX = ".safetensors"
 
@@ -82,7 +82,7 @@ def save_model(
     path = Path(out)
     if path.suffix != SUFFIX or path.is_dir():
         raise SurgError(f"A model is one {SUFFIX} file. Name it so, as model{SUFFIX}.")
-    study, cache = load(folder)
+    study, cache = load_study(folder)
     if study.kind != "skill":
         raise SurgError(f"{study.root} is a workflow study. Only skill models are saved as a file.")
     if path.exists():

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from surg.evaluate.comparison import beats_mean
-from surg.evaluate.intervals import MIN_GROUPS, mean_defined
+from surg.metrics.comparison import beats_mean
+from surg.metrics.intervals import MIN_GROUPS, mean_defined
 from surg.train.skill.auto.descriptors import nothing_moves
 from surg.train.skill.auto.inputs import Blocks
 from surg.train.skill.auto.model import SavedModel

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from surg.evaluate.intervals import mean_defined
 from surg.evaluate.report.charts import BLUE, GREY, ORANGE, chart
 from surg.evaluate.report.parts import Block, Callout, Folded
 from surg.evaluate.skill.findings import Findings
 from surg.evaluate.skill.predictions import average_score, model_name, true_scores
 from surg.evaluate.skill.verdict import Standing, exposures
 from surg.evaluate.tables import Cell, Table
+from surg.metrics.intervals import mean_defined
 from surg.study.splits import UNSEEN
 
 MOST_DRAWN = 8  # models, or dimensions

@@ -10,7 +10,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from surg.evaluate.formats import shown
-from surg.evaluate.intervals import mean_defined
 from surg.evaluate.report.charts import BLUE, COLOURS, GREY, chart, label
 from surg.evaluate.report.parts import Block, Folded
 from surg.evaluate.skill.findings import Findings
@@ -18,6 +17,7 @@ from surg.evaluate.skill.predictions import average_score, model_name
 from surg.evaluate.skill.raters import agreement, biases, stated_score
 from surg.evaluate.skill.verdict import in_words
 from surg.evaluate.tables import Cell, Table
+from surg.metrics.intervals import mean_defined
 
 MOST_QUOTED = 200
 Course = dict[int, float]  # a score by attempt

@@ -8,8 +8,6 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from surg.evaluate.comparison import gain
-from surg.evaluate.intervals import mean_defined
 from surg.evaluate.report.charts import BLUE, COLOURS, GREY, chart, label
 from surg.evaluate.report.parts import Block
 from surg.evaluate.skill.findings import Findings
@@ -17,6 +15,8 @@ from surg.evaluate.skill.predictions import Predictions, model_name, true_scores
 from surg.evaluate.skill.refits import SHARES, Refits
 from surg.evaluate.skill.verdict import in_words
 from surg.evaluate.tables import Cell, Table
+from surg.metrics.comparison import gain
+from surg.metrics.intervals import mean_defined
 from surg.study.splits import UNSEEN
 
 MOST_VIDEOS = 40  # drawn line by line

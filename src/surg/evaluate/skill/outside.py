@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from surg.errors import Problem, SurgError, raise_errors, some
-from surg.evaluate.intervals import mean_defined
 from surg.evaluate.skill.predictions import FoldScores, Predictions, median_score, true_scores
+from surg.metrics.intervals import mean_defined
 from surg.study.model import Ratings
 from surg.study.names import VideoNames
 from surg.study.tables import Row, Table, read_table, to_number

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from surg.cache import Cache
-from surg.evaluate.intervals import mean_defined
+from surg.metrics.intervals import mean_defined
 from surg.study.model import Ratings
 from surg.train.runs import Model, Run
 

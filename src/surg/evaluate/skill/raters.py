@@ -6,9 +6,8 @@ from itertools import combinations
 
 import numpy as np
 
-from surg.evaluate.intervals import bootstrap, mean_defined
-from surg.evaluate.skill.metrics import quadratic_kappa
-from surg.evaluate.tables import Estimate
+from surg.metrics.intervals import Estimate, bootstrap, mean_defined
+from surg.metrics.skill import quadratic_kappa
 from surg.study.model import Rating, Ratings
 
 _FIGURE = r"(?:\d{1,3}(?:[.,]\d{1,2})?|one|two|three|four|five)"

@@ -8,8 +8,8 @@ from itertools import islice
 import numpy as np
 
 from surg.cache import Cache
-from surg.evaluate.comparison import trainee_errors
 from surg.evaluate.skill.predictions import Predictions
+from surg.metrics.comparison import trainee_errors
 from surg.study.model import Study
 from surg.train.runs import Model
 from surg.train.skill.examples import load_examples

@@ -4,11 +4,10 @@ from collections import Counter
 
 import numpy as np
 
-from surg.evaluate.intervals import bootstrap, mean_defined, spread
 from surg.evaluate.rows import Row
-from surg.evaluate.skill.metrics import METRICS, score_dimension, total_spearman
 from surg.evaluate.skill.predictions import FoldScores, Predictions, true_scores
-from surg.evaluate.tables import Estimate
+from surg.metrics.intervals import Estimate, bootstrap, mean_defined, spread
+from surg.metrics.skill import METRICS, score_dimension, total_spearman
 from surg.study.model import Ratings
 from surg.train.skill.examples import trainee_groups
 

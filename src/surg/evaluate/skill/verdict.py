@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surg.evaluate.comparison import LEVEL, constant_errors, gain, p_value, trainee_errors
-from surg.evaluate.intervals import MIN_GROUPS, mean_defined
 from surg.evaluate.skill.predictions import Predictions, exposure_note, model_name, true_scores
-from surg.evaluate.tables import Estimate
+from surg.metrics.comparison import LEVEL, constant_errors, gain, p_value, trainee_errors
+from surg.metrics.intervals import MIN_GROUPS, Estimate, mean_defined
 from surg.study.model import Ratings
 from surg.train.skill.examples import trainee_groups
 

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from surg.evaluate.intervals import bootstrap, mean_defined, spread
 from surg.evaluate.rows import Row
-from surg.evaluate.tables import Estimate
 from surg.evaluate.workflow.scorers import Reduced, Scorer
+from surg.metrics.intervals import Estimate, bootstrap, mean_defined, spread
 from surg.train.runs import Model
 
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from surg.evaluate.intervals import mean_defined
-from surg.evaluate.workflow.metrics import (
+from surg.metrics.intervals import mean_defined
+from surg.metrics.workflow import (
     ClassTruth,
     confusion,
     macro_f1,

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from surg.evaluate.intervals import mean_defined
 from surg.evaluate.names import Names
 from surg.evaluate.report.charts import chart
 from surg.evaluate.report.parts import Block, Callout, Figure, Folded, Section
@@ -24,6 +23,7 @@ from surg.evaluate.workflow.tables import (
     main,
     name_of,
 )
+from surg.metrics.intervals import mean_defined
 from surg.study.model import Labels, Study
 from surg.study.workflow.reading import OWN
 from surg.train.runs import Run

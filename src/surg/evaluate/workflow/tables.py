@@ -8,10 +8,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from surg.evaluate.intervals import MIN_GROUPS
 from surg.evaluate.names import Names
-from surg.evaluate.tables import Cell, Estimate, Table
+from surg.evaluate.tables import Cell, Table
 from surg.evaluate.workflow.combine import Result
+from surg.metrics.intervals import MIN_GROUPS, Estimate
 from surg.study.model import Labels
 from surg.study.workflow.official import TEST_SETS
 from surg.train.workflow.registry import HEADS

@@ -3,17 +3,12 @@
 from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 
-from surg.errors import unknown
 from surg.extract.decode.process import ask
 from surg.extract.decode.thinning import Thinning
-from surg.video import SIZE, Video
-
-DECODERS = ("pyav", "decord")
-VERSION = 1  # rises whenever the same file would give other pixels, indices or times
+from surg.video import SIZE, Decoding, Video
 
 
 @dataclass(frozen=True)
@@ -29,19 +24,6 @@ class Frames:
     def join(batches: Iterable["Frames"]) -> "Frames":
         parts = [(batch.pixels, batch.index, batch.times) for batch in batches]
         return Frames(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-@dataclass(frozen=True)
-class Decoding:
-    decoder: str = "pyav"
-    resize: str = "bilinear"  # or "bicubic"; both are antialiased
-
-    def __post_init__(self) -> None:
-        if self.decoder not in DECODERS:
-            raise unknown("decoder", self.decoder, DECODERS)
-
-    def settings(self) -> dict[str, Any]:
-        return {**asdict(self), "size": SIZE, "version": VERSION}
 
 
 @dataclass(frozen=True)

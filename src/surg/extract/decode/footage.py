@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from surg.errors import SurgError
-from surg.extract.decode import Decoding, Probe
+from surg.extract.decode import Probe
 from surg.extract.decode.container import COPY_AGAIN, Container, stamp_of
 from surg.extract.decode.labelled import labelled
 from surg.extract.decode.pictures import MAX_PIXELS, nothing_in_trim, squash, trim_bounds
@@ -18,7 +18,7 @@ from surg.extract.decode.process import REPAIR
 from surg.extract.decode.scaling import Orientation, Scaler
 from surg.extract.decode.thinning import Thinning
 from surg.extract.decode.with_decord import DecordFrames
-from surg.video import Video
+from surg.video import Decoding, Video
 
 MAX_THREADS = 8  # each holds frames of full size
 

@@ -16,12 +16,12 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from surg.errors import SurgError
-from surg.extract.decode import Decoding, pictures
+from surg.extract.decode import pictures
 from surg.extract.decode.container import Container
 from surg.extract.decode.footage import Footage
 from surg.extract.decode.process import REPAIR
 from surg.extract.decode.thinning import Thinning
-from surg.video import Video
+from surg.video import Decoding, Video
 
 BATCH = 16
 

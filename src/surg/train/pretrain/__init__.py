@@ -9,25 +9,25 @@ from rich.filesize import decimal
 
 from surg.cache import Cache, Entry
 from surg.cache.entry import Json
-from surg.check import load
 from surg.device import resolve_device
 from surg.errors import Problem, SurgError, raise_errors, unknown
-from surg.extract.decode import Decoding
 from surg.extract.encoders import Encoder, find_encoder
 from surg.extract.encoders.checkpoint import read_json
 from surg.files import digest, digest_files, leftovers, new_folder, remove, rename, write_json
+from surg.loop.processes import join_processes
+from surg.loop.state import save_tensors
 from surg.progress import log
 from surg.study.model import Study
 from surg.study.settings.pretrain import PretrainRecipe
 from surg.study.settings.workflow_heads import EndToEnd
-from surg.train.loop.processes import join_processes
-from surg.train.loop.state import save_tensors
 from surg.train.pretrain.clips import cache_clips
 from surg.train.pretrain.footage import find_sources
 from surg.train.pretrain.learn import ClipTable, Lesson
 from surg.train.pretrain.model import SIZES, Size, starting_model
 from surg.train.pretrain.picture import draw_rebuilt
 from surg.train.workflow.exposure import FILE_NAME as SEEN
+from surg.video import Decoding
+from surg.workspace import load_study
 
 NAME = "surgical-ssl"
 RECORD = "pretraining.json"
@@ -64,7 +64,7 @@ def pretrain(
     """
     if size and size not in SIZES:
         raise unknown("size", size, SIZES)
-    study, cache = load(folder)
+    study, cache = load_study(folder)
     seed, out = study.settings.seed, study.runs_dir / NAME
     device = resolve_device(device)
     start = find_encoder("videomae", str(weights)) if weights else None

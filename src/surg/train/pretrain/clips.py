@@ -15,13 +15,13 @@ from surg.cache import Cache, Entry
 from surg.cache.sets import EntrySet
 from surg.cache.upkeep import abandoned
 from surg.errors import Problem, SurgError
-from surg.extract.decode import Decoding, Frames, read_frames
+from surg.extract.decode import Frames, read_frames
 from surg.extract.scan.search import evenly
 from surg.files import remove
 from surg.progress import log
 from surg.study.settings.pretrain import PretrainRecipe
 from surg.train.pretrain.footage import Source, each
-from surg.video import CLIP_FRAMES
+from surg.video import CLIP_FRAMES, Decoding
 
 QUALITY = 90
 AMPLE = 2**16  # bytes for each frame of video: more than JPEG takes even for noise

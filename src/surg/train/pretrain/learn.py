@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from surg.cache import Entry
 from surg.extract.encoders.network import Prepare
 from surg.extract.encoders.records import IMAGENET
+from surg.loop import Engine, Training, cosine, fit, shuffled
+from surg.loop.processes import Processes
 from surg.study.settings.pretrain import PretrainRecipe
-from surg.train.loop import Engine, Training, cosine, fit, shuffled
-from surg.train.loop.processes import Processes
 from surg.train.pretrain.clips import count_clips, read_clip
 from surg.train.pretrain.model import clip_pixels, crop_box, targets, tube_mask
 

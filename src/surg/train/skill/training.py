@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from surg.cache import Cache
-from surg.check import study_problems
 from surg.errors import Problem, SurgError, raise_errors, some, unknown
 from surg.study.model import Fold, Study
 from surg.study.splits import UNSEEN, TooSmall, skill_folds
@@ -16,6 +15,7 @@ from surg.train.skill.head import SETTINGS, Head, Lesson
 from surg.train.skill.ledger import Ledger, Tally, title
 from surg.train.skill.registry import HEADS
 from surg.video import SAMPLERS
+from surg.workspace import study_problems
 
 VERDICT_TRAINEES = 5  # with fewer, the report says that it cannot tell
 

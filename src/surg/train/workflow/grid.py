@@ -7,9 +7,9 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from surg.cache import Cache
-from surg.check import study_problems
 from surg.errors import Problem, raise_errors, some
 from surg.files import digest, remove
+from surg.metrics.precision import task_map
 from surg.progress import log
 from surg.study.model import PARTS, Fold, Study
 from surg.study.settings.workflow_heads import EndToEnd
@@ -21,11 +21,11 @@ from surg.train.workflow.job import HELD_OUT, Head, Job, Trained
 from surg.train.workflow.registry import HEADS
 from surg.train.workflow.request import Request, WorkflowTraining, require_known
 from surg.train.workflow.saved import SavedRuns, contents_of
-from surg.train.workflow.validation import task_map
 from surg.video import LABELLED
+from surg.workspace import study_problems
 
 if TYPE_CHECKING:
-    from surg.train.loop.processes import Processes
+    from surg.loop.processes import Processes
 
 
 @dataclass(frozen=True)

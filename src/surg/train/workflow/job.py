@@ -17,7 +17,7 @@ from surg.train.workflow.exposure import Exposure
 from surg.train.workflow.frames import FrameTable, Source, single_positive
 
 if TYPE_CHECKING:
-    from surg.train.loop.processes import Processes
+    from surg.loop.processes import Processes
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from surg.loop import Engine, Training, cosine, fit, one_cycle, shuffled
+from surg.metrics.precision import pooled_map
 from surg.study.settings.workflow_heads import EndToEnd, Recipe
-from surg.train.loop import Engine, Training, cosine, fit, one_cycle, shuffled
 from surg.train.workflow.frames import CHUNK
 from surg.train.workflow.job import HELD_OUT, Job, Trained
 from surg.train.workflow.losses import Loss, Targets
 from surg.train.workflow.registry import CHECKPOINTS, LOSSES
-from surg.train.workflow.validation import pooled_map
 
 PAPER_DECAY = 0.82 ** (1 / 641)
 LEAST_STEPS = 300

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from surg.errors import SurgError
+from surg.loop import Engine, Training, cosine, fit, shuffled
+from surg.metrics.precision import pooled_map
 from surg.study.model import PARTS
-from surg.train.loop import Engine, Training, cosine, fit, shuffled
 from surg.train.workflow.frames import moments
 from surg.train.workflow.job import HELD_OUT, Job, Trained
 from surg.train.workflow.learn import weight_groups
 from surg.train.workflow.registry import CHECKPOINTS
 from surg.train.workflow.temporal_network import Slots, TemporalNetwork
-from surg.train.workflow.validation import pooled_map
 from surg.video import LABELLED
 
 LEAST_EPOCHS, LEAST_STEPS = 15, 500

@@ -17,7 +17,7 @@ from surg.train.workflow.request import Request, WorkflowTraining, require_known
 from surg.video import LABELLED
 
 if TYPE_CHECKING:
-    from surg.train.loop.processes import Processes
+    from surg.loop.processes import Processes
 
 
 def train_workflow(
@@ -106,6 +106,6 @@ def _alone(device: str) -> "Processes":
     """Called only once there is something to train, as it imports torch."""
     import torch
 
-    from surg.train.loop.processes import Processes
+    from surg.loop.processes import Processes
 
     return Processes(torch.device(resolve_device(device)))

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from surg.errors import SurgError
 from surg.extract.encoders.clip import Clip
-from surg.train.loop import Training, cosine
+from surg.loop import Training, cosine
 from surg.train.workflow.clip import context_tokens, encode_in_context, starting_clip
 from surg.train.workflow.graph import Classifier, cosine_vectors
 from surg.train.workflow.job import Job, Trained

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from surg.errors import SurgError, unknown
 from surg.extract.encoders.clip import Clip
+from surg.loop import Training
 from surg.study.model import Labels
 from surg.study.settings.baselines import HspnetRecipe
-from surg.train.loop import Training
 from surg.train.workflow.clip import (
     ClipClassifier,
     context_tokens,

@@ -14,8 +14,8 @@ from surg.errors import SurgError
 from surg.extract.encoders import find_encoder
 from surg.extract.encoders.checkpoint import STANDARD
 from surg.extract.encoders.network import Network
-from surg.train.loop import Training
-from surg.train.loop.state import save_tensors
+from surg.loop import Training
+from surg.loop.state import save_tensors
 from surg.train.workflow.clip import save_encoder
 from surg.train.workflow.job import Job, Trained
 from surg.train.workflow.learn import learn

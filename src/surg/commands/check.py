@@ -10,29 +10,13 @@ import numpy as np
 
 from surg.cache.store import Cache
 from surg.errors import Problem, SurgError, plain_os_error, some
+from surg.extract.decode import probe
 from surg.progress import progress
-from surg.study import open_study
 from surg.study.model import Study
-from surg.study.opening import absolute
 from surg.study.splits import TooSmall, group_videos, skill_folds
 from surg.study.summary import describe
 from surg.study.workflow.splits import workflow_folds
-
-
-def load(folder: str | Path = ".") -> tuple[Study, Cache]:
-    """A study and its cache, which need not exist yet. Cached videos need not be on disk."""
-    index = Cache(absolute(folder) / "cache").index
-    study = open_study(folder, index)
-    cache = Cache(study.cache_dir, study.videos.values())
-    cache.index = index  # read once
-    return study, cache
-
-
-def study_problems(study: Study, cache: Cache) -> list[Problem]:
-    """The study's problems, and a notice of the rated videos that only the cache still has."""
-    gone = [video for video in _rated(study) if video not in study.videos and video in cache.index]
-    notice = Problem(f"Not on disk, so taken from the cache: {some(gone)}.", notice=True)
-    return [*study.problems, *([notice] if gone else [])]
+from surg.workspace import load_study, study_problems
 
 
 @dataclass(frozen=True)
@@ -65,7 +49,7 @@ class Check:
 
 def check_study(folder: str | Path = ".") -> Check:
     """Read a study as every command would, and list all its problems at once. Loads no model."""
-    study, cache = load(folder)
+    study, cache = load_study(folder)
     videos = study.videos.keys() | (cache.index.keys() & study.labelled)
     problems = study_problems(study, cache)
     if not videos and study.kind == "skill":
@@ -91,8 +75,6 @@ def _rated(study: Study) -> dict[str, np.ndarray]:
 
 def _unreadable(study: Study, cache: Cache) -> dict[str, Problem]:
     """Try the header and first frame of each video that has no features yet."""
-    from surg.extract.decode import probe  # training loads this module, and must load no decoder
-
     done = {key for own in cache.sets() if own.level == "features" for key in own.entries()}
     problems = {}
     with progress("Opening videos", len(study.videos), "video") as advance:

@@ -1,6 +1,8 @@
 """Intervals that resample whole groups: trainees, videos or surgeries."""
 
+import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -9,6 +11,19 @@ from scipy.special import ndtr, stdtrit
 MIN_GROUPS = 5
 DRAWS = 1000
 Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure with its standard deviation over folds or seeds, and its 95% interval."""
+
+    value: float
+    spread: float = math.nan
+    interval: Interval | None = None
+
+    def times(self, factor: float) -> "Estimate":
+        ends = self.interval and (self.interval[0] * factor, self.interval[1] * factor)
+        return Estimate(self.value * factor, self.spread * factor, ends)
 
 
 def bootstrap(

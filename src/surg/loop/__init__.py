@@ -4,8 +4,8 @@ A step depends only on the saved state and its own position, so a resumed run eq
 one. Any number of processes and any micro-batch size give the same gradients, up to rounding.
 """
 
-from surg.train.loop.engine import Engine
-from surg.train.loop.steps import fit
-from surg.train.loop.training import Training, cosine, one_cycle, shuffled
+from surg.loop.engine import Engine
+from surg.loop.steps import fit
+from surg.loop.training import Training, cosine, one_cycle, shuffled
 
 __all__ = ["Engine", "Training", "cosine", "fit", "one_cycle", "shuffled"]

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from surg.demo.skill import draw_skill_study
+from surg.commands.demo.skill import draw_skill_study
+from surg.commands.run import run_study
 from surg.device import resolve_device
 from surg.errors import Problem, SurgError
 from surg.evaluate.results import Evaluation
 from surg.files import PARTIAL, new_file
 from surg.progress import log
-from surg.run import run_study
 
 NOTE = "SYNTHETIC.txt"  # also tells a demo's folder from anyone else's
 UNFINISHED = "It is not yet fully drawn: run that command again.\n"
@@ -85,7 +85,7 @@ def draw_demo(folder: Path, *, workflow: bool = False, seed: int = 0) -> None:
     log.info("Drawing a synthetic study in %s", folder)
     _write(note, finished + UNFINISHED)
     if workflow:
-        from surg.demo.workflow import draw_workflow_study
+        from surg.commands.demo.workflow import draw_workflow_study
 
         draw_workflow_study(folder, seed)
     else:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from surg.device import fast_bfloat16
-from surg.train.loop.processes import Processes
+from surg.loop.processes import Processes
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from surg.demo.film import save_video
+from surg.commands.demo.film import save_video
 from surg.files import new_file
 from surg.progress import progress
 from surg.study.tables import write_csv

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from surg.errors import SurgError
 from surg.files import leftovers, new_file, remove
-from surg.train.loop.processes import Processes
+from surg.loop.processes import Processes
 
 STATE = "state.safetensors"
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from surg.check import load
 from surg.device import resolve_device
 from surg.errors import Problem, SurgError, raise_errors, unknown
 from surg.progress import log
 from surg.study.model import Study
 from surg.train.workflow.registry import HEADS
 from surg.video import SAMPLERS
+from surg.workspace import load_study
 
 if TYPE_CHECKING:
     from surg.evaluate.results import Evaluation
@@ -105,7 +105,7 @@ def reproduce(
     cached features.
     """
     _chosen("paper", [paper], ("skill", "workflow"))
-    study = load(folder)[0]
+    study = load_study(folder)[0]
     if study.kind != paper:
         raise SurgError(
             f"{study.root} is a {study.kind} study. Run `surg reproduce {study.kind}`, or point a "

@@ -12,10 +12,10 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from surg.errors import SurgError
+from surg.loop.engine import Engine
+from surg.loop.state import Best, State
+from surg.loop.training import Training
 from surg.progress import log
-from surg.train.loop.engine import Engine
-from surg.train.loop.state import Best, State
-from surg.train.loop.training import Training
 
 
 def fit(training: Training, engine: Engine) -> State:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surg.errors import SurgError
-from surg.evaluate.intervals import mean_defined
+from surg.metrics.intervals import mean_defined
+from surg.metrics.precision import label_ap
 from surg.study.workflow.vocabulary import shipped
-from surg.train.workflow.validation import label_ap
 
 # Metric -> which of a triplet's instrument, verb and target make one of its classes.
 COMPONENTS = {

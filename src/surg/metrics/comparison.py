@@ -8,8 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import stdtr
 
-from surg.evaluate.intervals import DRAWS, MIN_GROUPS, bootstrap, mean_defined, resample
-from surg.evaluate.tables import Estimate
+from surg.metrics.intervals import DRAWS, MIN_GROUPS, Estimate, bootstrap, mean_defined, resample
 
 LEVEL = 0.05
 _TINY = 1e-6  # errors and differences below this are rounding
