@@ -1,22 +1,23 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from surg.extract.motion import Motion
+from surg.extract.decode import Frames
+from surg.extract.outputs import motion
+from surg.extract.outputs.output import Measurement
 
 TEXTURE = gaussian_filter(np.random.default_rng(0).normal(size=(224, 900)), 6)
 TEXTURE = np.clip(128 + 40 * TEXTURE / TEXTURE.std(), 0, 255)
 
 
 def measure(draw, times, batch=16):
-    motion = Motion()
+    measurement = Measurement(motion.OUTPUT)
     for start in range(0, len(times), batch):
-        own = np.asarray(times[start : start + batch], float)
-        grey = np.clip([draw(time) for time in own], 0, 255).astype(np.uint8)
-        motion.add(SimpleNamespace(pixels=np.repeat(grey[..., None], 3, axis=3), times=own))
-    return {name: array.astype(float) for name, array in motion.arrays().items()}
+        seconds = np.asarray(times[start : start + batch], float)
+        grey = np.clip([draw(time) for time in seconds], 0, 255).astype(np.uint8)
+        pixels = np.repeat(grey[..., None], 3, axis=3)
+        measurement.watch(Frames(pixels, start + np.arange(len(seconds)), seconds))
+    return {name: array.astype(float) for name, array in measurement.meter.arrays().items()}
 
 
 def pan(time):

@@ -24,7 +24,7 @@ from surg.errors import SurgError
 from surg.extract import frames
 from surg.extract.encoders import Encoder
 from surg.extract.models import Models
-from surg.extract.replay import extract_like
+from surg.extract.replay import extract_like, extract_with
 from surg.video import Video
 
 
@@ -207,6 +207,27 @@ def test_new_videos_are_treated_as_the_study_was_or_refused(study, tmp_path):
         config.write(" ")
     with pytest.raises(SurgError, match="have changed"):
         extract_like(recipe, videos, tmp_path / "scratch")
+
+
+def test_given_encoders_or_none_fill_a_scratch_cache(study, tmp_path):
+    (tmp_path / "bad.mp4").write_bytes(b"not a video")
+    good = Video("good", (study / "videos/v1.mp4",), numbers=(0, 5, 9))
+    videos, how = (
+        [Video("bad", (tmp_path / "bad.mp4",)), good],
+        {"decoder": "pyav", "device": "cpu"},
+    )
+    unencoded, [problem] = extract_with({}, videos, tmp_path / "frames", **how)
+    assert "bad.mp4" in problem.message and unencoded.listed() == []
+    assert unencoded.frames().entries["good"].read("index").tolist() == [0, 5, 9]
+    expected = quarters_by_hand(unencoded.frames()["good"])
+
+    encoders = {"once": quarters(), "twice": quarters(gain=2.0)}
+    for keep in (False, True):
+        made, [_] = extract_with(encoders, videos, tmp_path / str(keep), keep_frames=keep, **how)
+        assert bool(made.listed("frames")) == keep
+        for label, gain in {"once": 1, "twice": 2}.items():
+            found = made.features(label, "labelled")["good"]
+            np.testing.assert_allclose(found, gain * expected, atol=1e-3)
 
 
 def test_one_scan_serves_both_samplers_and_outlives_the_frames(tmp_path, monkeypatch):

@@ -17,7 +17,8 @@ from surg.errors import SurgError
 from surg.extract import sampling
 from surg.extract.decode import Frames, read_frames
 from surg.extract.decode.thinning import Thinning
-from surg.extract.motion import RATE, Motion
+from surg.extract.outputs import motion
+from surg.extract.outputs.output import Measurement
 from surg.extract.sampling import sample_video
 from surg.extract.scan import Scanner
 from surg.video import Decoding, Video
@@ -72,9 +73,8 @@ def test_thinning_changes_no_sample_and_no_motion(tmp_path, monkeypatch, reading
     video, whole, watched = Video("a", (path,), trim=trim), decoded(path, trim=trim), []
     told = replace(sampling.probe(video), frames=len(whole.index) + miscount)
     monkeypatch.setattr(sampling, "probe", lambda *_, **__: told)
-    sampled = sample_video(
-        video, Decoding(), scanner=None, watch=watched.append, watched=Thinning(RATE, index=[101])
-    )
+    thinning = Thinning([motion.RATE], index=[101])
+    sampled = sample_video(video, Decoding(), scanner=None, watch=watched.append, watched=thinning)
     seen = Frames.join(watched)
     assert 101 in seen.index and len(seen.index) < len(whole.index) / 3
     assert len(readings) == 1 + bool(miscount)
@@ -85,10 +85,10 @@ def test_thinning_changes_no_sample_and_no_motion(tmp_path, monkeypatch, reading
     rows = np.rint(np.linspace(0, len(whole.index) - 1, 16)).astype(int)
     assert sampled.frames["uniform"].index.tolist() == whole.index[rows].tolist()
     assert_true_frames(sampled, whole)
-    thin, full = Motion(), Motion()
-    thin.add(seen)
-    full.add(whole)
-    np.testing.assert_equal(thin.arrays(), full.arrays())
+    thin, full = Measurement(motion.OUTPUT), Measurement(motion.OUTPUT)
+    thin.watch(seen)
+    full.watch(whole)
+    np.testing.assert_equal(thin.meter.arrays(), full.meter.arrays())
 
 
 def test_a_second_scan_is_not_watched(tmp_path, readings):

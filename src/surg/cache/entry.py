@@ -53,7 +53,8 @@ def now() -> str:
 
 
 def _chunk(folder: Path, name: str, shape: list[int]) -> Path:
-    return folder.joinpath(name, "c", *"0" * len(shape))
+    """Zarr names a chunk by its position along each axis."""
+    return folder.joinpath(name, "c", *("0" for _ in shape))
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Entry:
     def batches(self, name: str, rows: int) -> Iterator[np.ndarray]:
         """The array, checked at once and then read in order a few rows at a time."""
         count = len(self.map(name))
-        return (self.part(name, at, min(at + rows, count)) for at in range(0, count, rows))
+        return (self.part(name, start, min(start + rows, count)) for start in range(0, count, rows))
 
     def part(self, name: str, start: int, stop: int) -> np.ndarray:
         """Some rows of an array that has been checked already. No file stays open or mapped."""
@@ -99,10 +100,10 @@ class Entry:
         for name, spec in self.attrs["arrays"].items():
             self._expect(name, digest_files([self._file(name)]))
             try:
-                intact = json.loads((self.path / name / "zarr.json").read_bytes())["shape"]
+                described = json.loads((self.path / name / "zarr.json").read_bytes())["shape"]
             except (FileNotFoundError, ValueError, KeyError):
-                intact = None
-            if intact != spec["shape"]:
+                described = None
+            if described != spec["shape"]:
                 raise self._damaged(f"the description of its '{name}' is lost or altered")
 
     def _file(self, name: str) -> Path:
@@ -117,7 +118,8 @@ class Entry:
 
     def _damaged(self, cause: str) -> DamagedEntry:
         video = self.attrs.get("video")
-        return DamagedEntry(f"{self.path}" + (f", of video '{video}'," if video else ""), cause)
+        what = f"{self.path}, of video '{video}'," if video else str(self.path)
+        return DamagedEntry(what, cause)
 
 
 @dataclass

@@ -7,43 +7,49 @@ from rich.filesize import decimal
 
 from surg.cache.sets import EntrySet
 from surg.cache.store import Cache, open_cache
-from surg.cache.upkeep import UNUSED, Outcome, abandoned, size_of
-from surg.errors import SurgError, unknown
+from surg.cache.upkeep import UNUSED, UpkeepResult, abandoned, size_of
+from surg.errors import SurgError, require_known
 from surg.files import drafts, leftovers, remove
 
 
-def collect_garbage(path: str | Path, names: Sequence[str] = (), *, yes: bool = False) -> Outcome:
+def collect_garbage(
+    path: str | Path, names: Sequence[str] = (), *, yes: bool = False
+) -> UpkeepResult:
     """List, and with `yes` remove, what killed commands left behind and what is named.
 
-    A name is a feature set's, `frames` for all pixels, `clips` for those of pretraining, a set as
-    `list_cache` shows it, or `unused` for what changed videos, weights and settings superseded.
+    A name is a feature set's or an output's, `frames` for all pixels, `clips` for those of
+    pretraining, a set as `list_cache` shows it, or `unused` for what changed videos, weights and
+    settings superseded.
     """
     cache = open_cache(path)
     named = {source.id: source for name in names for source in _sets_named(cache, name)}
-    sets = [source for source in named.values() if not _has_other_name(cache, source, names)]
-    stale = _superseded(cache) if UNUSED in names else []
-    stale = [entry for entry in stale if all(entry.parent != source.path for source in sets)]
-    labels = [
-        name
-        for source in named.values()
-        for name, record in cache.names_of(source).items()
-        if source in sets or record["label"] in names
+    spared = [source for source in named.values() if _has_other_name(cache, source, names)]
+    doomed_sets = [source for source in named.values() if source not in spared]
+    set_folders = [source.path for source in doomed_sets]
+    superseded = _superseded(cache) if UNUSED in names else []
+    superseded = [entry for entry in superseded if entry.parent not in set_folders]
+    sizes = {doomed: size_of(doomed) for doomed in [*abandoned(cache), *set_folders, *superseded]}
+
+    lines = [
+        f"{doomed.relative_to(cache.path).as_posix()}  {decimal(size)}"
+        for doomed, size in sizes.items()
     ]
-    doomed = {p: size_of(p) for p in [*abandoned(cache), *(s.path for s in sets), *stale]}
-    lines = [f"{p.relative_to(cache.path).as_posix()}  {decimal(n)}" for p, n in doomed.items()]
-    lines += [f"Only a name of {s.id}, which has others" for s in named.values() if s not in sets]
+    lines += [f"Only a name of {source.id}, which has others" for source in spared]
     if not lines:
-        return Outcome("Nothing to remove.")
-    total = decimal(sum(doomed.values()))
+        return UpkeepResult("Nothing to remove.")
+    total = decimal(sum(sizes.values()))
     if not yes:
-        return Outcome("\n".join([*lines, f"Add --yes to remove these {total}."]))
-    if named or stale:
-        _require_idle([cache.path, *(source.path for source in sets)])
-    for name in labels:
-        cache.names.drop(name)
-    for doomed_path in doomed:
-        remove(doomed_path)
-    return Outcome("\n".join([*lines, f"Removed {total}."]))
+        return UpkeepResult("\n".join([*lines, f"Add --yes to remove these {total}."]))
+
+    if named or superseded:
+        _require_idle([cache.path, *set_folders])
+    for source in named.values():
+        for name, record in cache.names_of(source).items():
+            if source in doomed_sets or record["label"] in names:
+                cache.names.drop(name)
+    for doomed in sizes:
+        remove(doomed)
+    return UpkeepResult("\n".join([*lines, f"Removed {total}."]))
 
 
 def _require_idle(folders: list[Path]) -> None:
@@ -63,17 +69,19 @@ def _labels(cache: Cache, source: EntrySet) -> set[str]:
 def _has_other_name(cache: Cache, source: EntrySet, names: Sequence[str]) -> bool:
     """`extract --name` can give one set several names."""
     by_label = source.level in ("features", "texts") and source.id not in names
-    return by_label and not _labels(cache, source) <= {*names}
+    return by_label and not _labels(cache, source).issubset(names)
 
 
 def _sets_named(cache: Cache, name: str) -> list[EntrySet]:
     known: dict[str, list[EntrySet]] = {UNUSED: [], "frames": [], "clips": []}
     for source in cache.sets():
-        kinds = {"frames": ["frames"], "clips": ["frames", "clips"]}.get(source.level, [])
-        for label in {*(_labels(cache, source) or {UNUSED}), source.id, *kinds}:
-            known.setdefault(label, []).append(source)
-    if name not in known:
-        raise unknown("cache name", name, sorted(known))
+        aliases = _labels(cache, source) or {UNUSED}
+        aliases.add(source.id)
+        if source.level in ("frames", "clips"):  # both hold pixels
+            aliases.update(["frames", source.level])
+        for alias in aliases:
+            known.setdefault(alias, []).append(source)
+    require_known("cache name", [name], sorted(known))
     return [
         source for source in known[name] if name == source.id or not _is_built_on(cache, source)
     ]

@@ -12,16 +12,17 @@ from urllib.parse import quote
 import h5py
 
 from surg.cache.entry import Entry, Json
+from surg.cache.levels import is_output_name, levels_with
 from surg.cache.sets import EntrySet
-from surg.cache.store import FORMAT, LEVELS, Cache, open_cache, require_format
-from surg.cache.upkeep import Outcome
+from surg.cache.store import FORMAT, Cache, open_cache, require_format
+from surg.cache.upkeep import UpkeepResult
 from surg.errors import Problem, SurgError, some
 from surg.files import new_file, writing_in
 
 ROWS = 256  # copied at a time, so that a surgery's pixels need little memory
 
 
-def export_cache(path: str | Path, out: str | Path, *, pixels: bool = False) -> Outcome:
+def export_cache(path: str | Path, out: str | Path, *, pixels: bool = False) -> UpkeepResult:
     """Write what the cache's names mean today. Pixels can identify people, so they are opt-in."""
     cache, out = open_cache(path), Path(out)
     if out.exists() and not _is_export(out):
@@ -52,10 +53,10 @@ def export_cache(path: str | Path, out: str | Path, *, pixels: bool = False) -> 
                     count += 1
     content = "with pixels" if pixels else "with no pixels"
     summary = f"Wrote {count} entries to {out}, {content}. To use it: surg cache import FILE"
-    return Outcome(summary, problems)
+    return UpkeepResult(summary, problems)
 
 
-def import_cache(path: str | Path, file: str | Path) -> Outcome:
+def import_cache(path: str | Path, file: str | Path) -> UpkeepResult:
     """Add an export to the cache at `path`, which need not exist yet."""
     cache, file = Cache(Path(path)), Path(file)
     if not _is_export(file):
@@ -64,27 +65,31 @@ def import_cache(path: str | Path, file: str | Path) -> Outcome:
         with h5py.File(file) as export:
             header = json.loads(export.attrs["surg"])
             require_format(file, header["format"])
-            sets = {group: _target(cache, file, group) for group in _set_groups(export)}
+            targets = {group: _target(cache, file, group) for group in _set_groups(export)}
             _refuse_namesakes(cache, file, header["videos"])
             cache.create()
+            count = 0
             with writing_in(cache.path):
-                count = sum(_import_set(file, group, *target) for group, target in sets.items())
+                for group, (target, about) in targets.items():
+                    count += _import_set(file, group, target, about["machine"])
             # Names come last, so that a failed import changes what nothing means.
             for video, identity in header["videos"].items():
                 if cache.index.get(video, {}).get("key") != identity["key"]:  # else keep its stamp
                     cache.index.put(video, identity)
-            for target, about in sets.values():
-                how = {k: v for k, v in about["name"].items() if k not in ("level", "set")}
+            for target, about in targets.values():
+                record = about["name"]
+                how = {key: record[key] for key in record if key not in ("level", "set")}
                 cache.name(target, **how)
     except (KeyError, ValueError, TypeError, AttributeError):
         raise _altered(file, "its structure") from None
-    return Outcome(f"Added {count} entries to {cache.path}. Next: surg train-heads")
+    return UpkeepResult(f"Added {count} entries to {cache.path}. Next: surg train-heads")
 
 
 def _refuse_namesakes(cache: Cache, file: Path, videos: Json) -> None:
     """Two sites may each have a `clip01`. One's features must not meet the other's scores."""
     shared = sorted(videos.keys() & cache.index.keys())
-    if other := [v for v in shared if cache.index[v]["content"] != videos[v]["content"]]:
+    other = [video for video in shared if cache.index[video]["content"] != videos[video]["content"]]
+    if other:
         raise SurgError(
             f"{file} and {cache.path} hold different videos under the same ids: {some(other)}. "
             "Import into a new study, or rename them on one side and run `surg extract` there."
@@ -108,13 +113,20 @@ def _export_entry(entry: Entry, key: str, group: h5py.Group) -> None:
     group.attrs["surg"] = json.dumps({"key": key, **entry.attrs})
     for name, spec in entry.attrs["arrays"].items():
         dataset = group.create_dataset(name, spec["shape"], spec["dtype"])
-        for number, rows in enumerate(entry.batches(name, ROWS) if dataset.size else ()):
-            dataset[number * ROWS : number * ROWS + len(rows)] = rows
+        if dataset.size:
+            for number, rows in enumerate(entry.batches(name, ROWS)):
+                start = number * ROWS
+                dataset[start : start + len(rows)] = rows
 
 
 def _set_groups(export: h5py.File) -> list[h5py.Group]:
-    labels = [group for level in LEVELS for group in export.get(level, {}).values()]
-    return [g for label in labels for g in ([label] if "surg" in label.attrs else label.values())]
+    outputs = [name for name in export if is_output_name(name) and f"{name}/{name}" in export]
+    groups: list[h5py.Group] = []
+    for level in levels_with(outputs):
+        for label in export.get(level, {}).values():
+            has_samplers = "surg" not in label.attrs
+            groups += label.values() if has_samplers else [label]
+    return groups
 
 
 def _target(cache: Cache, file: Path, group: h5py.Group) -> tuple[EntrySet, Json]:
@@ -131,8 +143,8 @@ def _target(cache: Cache, file: Path, group: h5py.Group) -> tuple[EntrySet, Json
     return target, about
 
 
-def _import_set(file: Path, group: h5py.Group, target: EntrySet, about: Json) -> int:
-    target.create(about["machine"])
+def _import_set(file: Path, group: h5py.Group, target: EntrySet, machine: Json) -> int:
+    target.create(machine)
     count = 0
     for arrays in group.values():
         attrs = json.loads(arrays.attrs["surg"])

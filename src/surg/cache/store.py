@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from surg.cache.entry import DamagedEntry, Entry, Json, read_group, write_group
+from surg.cache.levels import RECIPE_CHOICES, levels_with, outputs_in
 from surg.cache.sets import EntrySet, Records, children
 from surg.errors import SurgError
 from surg.files import digest, digest_files, slug
 from surg.video import Video
 
 FORMAT = 1
-LEVELS = ("scans", "frames", "features", "motion", "texts", "clips")
-RECORDS = ("weights", "videos", "footage", "names")
 
 
 class Arrays(Mapping[str, np.ndarray]):
@@ -77,9 +76,9 @@ class Cache:
         """Video id -> the indices of its CA-Frame pool."""
         return Arrays(self.find("scans", "scan"), self.keys, "pool")
 
-    def motion(self) -> Arrays:
-        """Video id -> how the picture moves over time."""
-        return Arrays(self.find("motion", "motion"), self.keys, "motion")
+    def output(self, name: str) -> Arrays:
+        """Video id -> the main array of something measured while decoding, such as "motion"."""
+        return Arrays(self.find(name, name), self.keys, name)
 
     def texts(self, encoder: str, texts: Sequence[str]) -> np.ndarray:
         """The float32 (len(texts), width) embeddings of comments or prompts."""
@@ -93,9 +92,12 @@ class Cache:
 
     def listed(self, level: str = "features") -> list[tuple[str, str | None]]:
         """The name and sampler of everything cached at one level."""
-        named = [record for record in self.names.values() if record["level"] == level]
-        # A set's folder may have been deleted by hand.
-        return [(r["label"], r["sampler"]) for r in named if (self.path / r["set"]).exists()]
+        return [
+            (record["label"], record["sampler"])
+            for record in self.names.values()
+            # A set's folder may have been deleted by hand.
+            if record["level"] == level and (self.path / record["set"]).exists()
+        ]
 
     def names_of(self, source: EntrySet) -> dict[str, Json]:
         return {name: record for name, record in self.names.items() if record["set"] == source.id}
@@ -108,16 +110,17 @@ class Cache:
     def named(self, level: str, label: str, sampler: str | None = None) -> Json:
         """The record of a name: its `set`, and how `extract` was asked to make it."""
         cached = self.listed(level)
-        samplers = [own for name, own in cached if name == label and sampler in (None, own)]
+        samplers = [cached_sampler for name, cached_sampler in cached if name == label]
+        if sampler is not None:
+            samplers = [sampler] if sampler in samplers else []
         if len(samplers) > 1:
             raise SurgError(f"'{label}' is cached for the samplers {samplers}. Name one of them.")
         if not samplers:
-            wanted = label + (f" with the {sampler} sampler" if sampler else "")
-            have = ", ".join(f"{name} ({own})" if own else name for name, own in cached)
-            raise SurgError(
-                f"{self.path} holds no {level} for {wanted}. Run `surg extract` first."
-                + (f" It holds: {have}." if have else "")
-            )
+            wanted = f"{label} with the {sampler} sampler" if sampler else label
+            message = f"{self.path} holds no {level} for {wanted}. Run `surg extract` first."
+            if cached:
+                message += f" It holds: {', '.join(name_title(*name) for name in cached)}."
+            raise SurgError(message)
         return self.names[f"{level}/{label}/{samplers[0] or ''}"]
 
     def find(self, level: str, label: str, sampler: str | None = None) -> EntrySet:
@@ -128,22 +131,22 @@ class Cache:
         record = self.named("features", label, sampler)
         features = self.find("features", label, sampler)
         made = {"features": features}
-        for level, name in {"motion": "motion", "texts": "gpt2"}.items():
-            if (name, None) in self.listed(level):
-                made[level] = self.find(level, name)
+        for output in outputs_in(self.path):
+            if self.listed(output):
+                made[output] = self.find(output, output)
+        if ("gpt2", None) in self.listed("texts"):
+            made["texts"] = self.find("texts", "gpt2")
         if "scan" in features.settings:
             scanned = {key: features.settings[key] for key in ("decoding", "scan")}
             made["scans"] = self.set_for("scans", "ca", scanned)
-        return {
-            key: record[key] for key in ("label", "sampler", "backbone", "weights", "exact")
-        } | {
-            level: {key: source.attrs[key] for key in ("settings", "machine")}
-            for level, source in made.items()
-        }
+        recipe = {choice: record[choice] for choice in RECIPE_CHOICES}
+        for level, source in made.items():
+            recipe[level] = {key: source.attrs[key] for key in ("settings", "machine")}
+        return recipe
 
     def sets(self) -> list[EntrySet]:
-        levels = [self.path / level for level in LEVELS]
-        return [EntrySet(level / name) for level in levels for name in children(level)]
+        folders = [self.path / level for level in levels_with(outputs_in(self.path))]
+        return [EntrySet(folder / name) for folder in folders for name in children(folder)]
 
     @cached_property
     def identities(self) -> dict[str, Json]:
@@ -179,6 +182,10 @@ class Cache:
         self.names.put(f"{level}/{label}/{sampler or ''}", record)
 
 
+def name_title(label: str, sampler: str | None) -> str:
+    return f"{label} ({sampler})" if sampler else label
+
+
 def require_format(path: Path, found: int) -> None:
     if found > FORMAT:
         raise SurgError(
@@ -200,11 +207,10 @@ def identify_files(paths: Sequence[Path], known: Json) -> Json:
 
 def text_vectors(source: EntrySet) -> dict[str, np.ndarray]:
     """Every embedding in a set of texts, by the digest of its text."""
-    return {
-        key: vector
-        for entry in source.entries().values()
-        for key, vector in zip(entry.attrs["texts"], entry.read("features"), strict=True)
-    }
+    vectors: dict[str, np.ndarray] = {}
+    for entry in source.entries().values():
+        vectors.update(zip(entry.attrs["texts"], entry.read("features"), strict=True))
+    return vectors
 
 
 def open_cache(path: str | Path, videos: Iterable[Video] = ()) -> Cache:

@@ -8,7 +8,7 @@ from rich.filesize import decimal
 
 from surg.cache.entry import DamagedEntry, Json
 from surg.cache.sets import EntrySet
-from surg.cache.store import LEVELS, RECORDS, Cache, open_cache
+from surg.cache.store import Cache, name_title, open_cache
 from surg.errors import Problem, SurgError
 from surg.files import leftovers
 from surg.progress import progress
@@ -17,7 +17,7 @@ UNUSED = "unused"
 
 
 @dataclass(frozen=True)
-class Listing:
+class CacheListing:
     rows: list[Json]
 
     def to_json(self) -> list[Json]:
@@ -36,7 +36,7 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class UpkeepResult:
     summary: str
     problems: list[Problem] = field(default_factory=list)
 
@@ -44,24 +44,25 @@ class Outcome:
         return self.summary
 
 
-def list_cache(path: str | Path) -> Listing:
+def list_cache(path: str | Path) -> CacheListing:
     """Every set, with the names that mean it, its size and its settings."""
     cache = open_cache(path)
-    return Listing(
-        [
+    rows = []
+    for source in cache.sets():
+        records = cache.names_of(source).values()
+        rows.append(
             {
                 "set": source.id,
-                "names": [_title(record) for record in cache.names_of(source).values()],
+                "names": [name_title(record["label"], record["sampler"]) for record in records],
                 "entries": len(source.entries()),
                 "bytes": size_of(source.path),
                 **source.attrs,
             }
-            for source in cache.sets()
-        ]
-    )
+        )
+    return CacheListing(rows)
 
 
-def verify_cache(path: str | Path) -> Outcome:
+def verify_cache(path: str | Path) -> UpkeepResult:
     """Check every stored byte. Damaged entries are set aside, for `extract` to rebuild."""
     cache = open_cache(path)
     videos = cache.videos_by_key()
@@ -86,18 +87,14 @@ def verify_cache(path: str | Path) -> Outcome:
                 what = f"video '{videos[key]}'" if key in videos else f"entry {key}"
                 remedy = _remedy(cache, source, key in videos or source.level == "texts")
                 problems.append(Problem(f"{source.id}: {what} is damaged: {cause}. {remedy}"))
-    return Outcome(f"Checked {total} entries: {len(problems) or 'none'} damaged.", problems)
+    return UpkeepResult(f"Checked {total} entries: {len(problems) or 'none'} damaged.", problems)
 
 
 def abandoned(cache: Cache) -> list[Path]:
     """Unfinished writes whose process is gone."""
-    tops = [cache.path / name for name in (*LEVELS, *RECORDS)]
-    folders = [cache.path, *tops, *(source.path for source in cache.sets())]
+    levels = [path for path in sorted(cache.path.glob("[!.]*")) if path.is_dir()]
+    folders = [cache.path, *levels, *(source.path for source in cache.sets())]
     return [leftover for folder in folders for leftover in leftovers(folder)]
-
-
-def _title(record: Json) -> str:
-    return f"{record['label']} ({record['sampler']})" if record["sampler"] else record["label"]
 
 
 def _remedy(cache: Cache, source: EntrySet, in_use: bool) -> str:
@@ -107,14 +104,17 @@ def _remedy(cache: Cache, source: EntrySet, in_use: bool) -> str:
     if source.level == "clips":
         return "`surg pretrain` rebuilds it."
     record = records[0]
-    options = {"--backbone": record.get("backbone"), "--weights": record.get("weights")}
-    options["--name"] = (
-        record["label"] if options["--backbone"] not in (None, record["label"]) else None
-    )
-    options["--sampler"] = "ca" if source.level == "scans" else record["sampler"]
-    words = [f"{option} {value}" for option, value in options.items() if value]
-    command = " ".join(["surg extract", *words, *["--exact"] * bool(record.get("exact"))])
-    return f"`{command}` rebuilds it."
+    backbone = record.get("backbone")
+    options = {
+        "--backbone": backbone,
+        "--weights": record.get("weights"),
+        "--name": record["label"] if backbone and backbone != record["label"] else None,
+        "--sampler": "ca" if source.level == "scans" else record["sampler"],
+    }
+    words = ["surg extract", *(f"{option} {value}" for option, value in options.items() if value)]
+    if record.get("exact"):
+        words.append("--exact")
+    return f"`{' '.join(words)}` rebuilds it."
 
 
 def size_of(path: Path) -> int:

@@ -17,9 +17,9 @@ from distributed.client import ClosedClientError
 
 from surg.device import resolve_device
 from surg.errors import SurgError
-from surg.extract.job import Item, Job
+from surg.extract.job import ExtractionJob, WorkItem
 from surg.extract.models import Models
-from surg.extract.pipeline import Outcome, run_job, steps
+from surg.extract.pipeline import VideoOutcome, run_job, steps
 from surg.extract.threads import cpu_threads
 
 CONNECT_SECONDS = 15
@@ -36,8 +36,8 @@ class Cluster:
         self._patience = patience
 
     def run(
-        self, job: Job, items: Sequence[Item], advance: Callable[[float], object]
-    ) -> Generator[Outcome]:
+        self, job: ExtractionJob, items: Sequence[WorkItem], advance: Callable[[float], object]
+    ) -> Generator[VideoOutcome]:
         try:
             yield from self._run(job, items, advance)
         except (CancelledError, ClosedClientError, OSError) as error:
@@ -46,8 +46,8 @@ class Cluster:
             raise SurgError(GONE) from None
 
     def _run(
-        self, job: Job, items: Sequence[Item], advance: Callable[[float], object]
-    ) -> Generator[Outcome]:
+        self, job: ExtractionJob, items: Sequence[WorkItem], advance: Callable[[float], object]
+    ) -> Generator[VideoOutcome]:
         workers = self._ready_workers()
         items = sorted(items, key=lambda item: -sum(f.stat().st_size for f in item.video.files))
         self._check_workers(items[0].video.files[:1])
@@ -98,15 +98,17 @@ class Cluster:
                 _require_visible(worker, path, visible)
 
 
-def _outcomes(task: Future, group: Sequence[Item]) -> list[Outcome]:
+def _outcomes(task: Future, group: Sequence[WorkItem]) -> list[VideoOutcome]:
     try:
         return task.result()
     except KilledWorker:
         cause = "every worker that took it died. Give workers more memory or time, and run again."
-        return [Outcome(item.video.id, f"{item.video.id}: {cause}") for item in group]
+        return [VideoOutcome(item.video.id, f"{item.video.id}: {cause}") for item in group]
 
 
-def _work(job: Job, items: Sequence[Item], marker: Path, expected: str) -> list[Outcome]:
+def _work(
+    job: ExtractionJob, items: Sequence[WorkItem], marker: Path, expected: str
+) -> list[VideoOutcome]:
     # Checked again here, because workers may join at any time.
     _require_version("that joined late", version("surg"), expected)
     _require_visible("that joined late", marker, marker.exists())

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from surg.errors import Problem, SurgError, unknown
+from surg.errors import Problem, SurgError, require_known
 from surg.extract.encoders import Encoder, find_encoder
-from surg.extract.filling import Filler, Tally
-from surg.extract.job import Options
+from surg.extract.extractor import CacheTally, Extractor
+from surg.extract.job import ExtractionOptions
+from surg.extract.outputs import OUTPUTS
 from surg.study.model import NO_COMMENT, Study
 from surg.video import LABELLED, SAMPLERS, Video
 from surg.workspace import load_study, study_problems
@@ -20,7 +21,7 @@ DEFAULT_BACKBONE = {"skill": "dinov2", "workflow": "clip"}
 @dataclass
 class Extraction:
     cache_dir: Path
-    tallies: list[Tally] = field(default_factory=list)
+    tallies: list[CacheTally] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     then: str = "surg train-heads"  # if nothing went wrong
 
@@ -59,12 +60,13 @@ def extract_features(
         raise SurgError("--workers starts a cluster and --scheduler joins one. Give one of them.")
     weights = str(weights) if weights else None
     encoders = [find_encoder(backbone, weights, study) for backbone in backbones]
-    options = Options(
+    options = ExtractionOptions(
         _samplers(study, [samplers] if isinstance(samplers, str) else samplers),
         decoder or study.settings.video.decoder,
         exact,
         device,
         keep_frames,
+        OUTPUTS,
     )
     for encoder in encoders:
         _require_suitable(encoder, study)
@@ -72,41 +74,41 @@ def extract_features(
     problems = study_problems(study, cache)
     videos = _videos(study, problems)[part::parts]
 
-    with Filler(cache, videos, options, workers, scheduler, wait) as filler:
-        filler.forget_renamed(study.videos)
+    with Extractor(cache, videos, options, workers, scheduler, wait) as extractor:
+        extractor.forget_renamed(study.videos)
         # A surgery is long, and is encoded only for its labels.
         known = study.labelled if study.kind == "workflow" else cache.index.keys()
         absent = sorted(video for video in known if video not in study.videos)
-        filler.add_absent(absent[part::parts], needed=study.labelled)
+        extractor.add_absent(absent[part::parts], needed=study.labelled)
         for encoder in encoders:
-            filler.encode(encoder, name or encoder.name, weights=_portable(weights, study.root))
+            label = name or encoder.name
+            extractor.encode(encoder, label, weights=_portable(weights, study.root))
             if study.labels and encoder.has_text and part == 0:
-                filler.encode_texts(encoder, name or encoder.name, "prompts", study.labels.prompts)
+                extractor.encode_texts(encoder, label, "prompts", study.labels.prompts)
         if study.ratings and study.ratings.comments and part == 0:
             comments = [text for texts in study.ratings.comments.values() for text in texts]
             gpt2 = find_encoder("gpt2", None, study)
-            filler.encode_texts(gpt2, "gpt2", "comments", [*comments, NO_COMMENT])
+            extractor.encode_texts(gpt2, "gpt2", "comments", [*comments, NO_COMMENT])
     then = "surg train-heads" if study.labelled else "add ratings, then surg train-heads"
     if parts > 1:
         then = f"the other shards, then {then}"
-    problems = list(dict.fromkeys([*problems, *filler.problems]))
-    return Extraction(cache.path, filler.tallies, problems, then)
+    problems = list(dict.fromkeys([*problems, *extractor.problems]))
+    return Extraction(cache.path, extractor.tallies, problems, then)
 
 
 def cache_frames(folder: str | Path = ".") -> Extraction:
     """Store the pixels that end-to-end training streams, without encoding them."""
     study, cache = load_study(folder)
-    options = Options(_samplers(study, ()), study.settings.video.decoder, keep_frames=True)
-    with Filler(cache, list(study.videos.values()), options) as filler:
-        filler.encode(None, "frames")
-    return Extraction(cache.path, filler.tallies, filler.problems)
+    decoder = study.settings.video.decoder
+    options = ExtractionOptions(_samplers(study, ()), decoder, keep_frames=True, outputs=OUTPUTS)
+    with Extractor(cache, list(study.videos.values()), options) as extractor:
+        extractor.encode(None, "frames")
+    return Extraction(cache.path, extractor.tallies, extractor.problems)
 
 
 def _samplers(study: Study, asked: Sequence[str]) -> list[str]:
     known = [LABELLED] if study.kind == "workflow" else list(SAMPLERS)
-    for sampler in asked:
-        if sampler not in known:
-            raise unknown(f"sampler for a {study.kind} study:", sampler, known)
+    require_known(f"sampler for a {study.kind} study:", asked, known)
     # CA-Frame goes first: its pass over a video yields the uniform frames too.
     return [sampler for sampler in known if sampler in asked] or known[:1]
 
@@ -137,9 +139,11 @@ def _videos(study: Study, problems: Sequence[Problem]) -> list[Video]:
 def _parse_shard(shard: str) -> tuple[int, int]:
     """I counts from 1; 0/N means N/N, so job arrays may count either way."""
     match = re.fullmatch(r"\s*(\d+)\s*/\s*([1-9]\d*)\s*", shard)
-    if not match or int(match[1]) > int(match[2]):
-        raise SurgError(f"--shard {shard} is not of the form I/N with I up to N, such as 3/8.")
-    return (int(match[1]) - 1) % int(match[2]), int(match[2])
+    if match:
+        number, count = int(match[1]), int(match[2])
+        if number <= count:
+            return (number - 1) % count, count
+    raise SurgError(f"--shard {shard} is not of the form I/N with I up to N, such as 3/8.")
 
 
 def _portable(weights: str | None, root: Path) -> str | None:

@@ -10,22 +10,23 @@ from surg.cache.entry import Json
 from surg.cache.sets import EntrySet
 from surg.extract.decode import Frames, read_frames
 from surg.extract.decode.thinning import Thinning
-from surg.extract.job import Item, Job
-from surg.extract.motion import RATE, Motion
+from surg.extract.job import ExtractionJob, WorkItem
+from surg.extract.outputs.output import Measurement
 from surg.extract.sampling import sample_video
 from surg.extract.scan import Scanner
 from surg.video import CLIP_FRAMES
 
 
-def provenance(item: Item, frames: EntrySet | None = None) -> Json:
+def provenance(item: WorkItem, frames: EntrySet | None = None) -> Json:
     """Where an entry came from. Of a video that has left the disk, its cached `frames` know."""
-    video = item.video
-    if not video.files and frames and (stored := item.entry(frames)):
-        return {"video": video.id} | {key: stored.attrs[key] for key in ("file", "crop", "trim")}
-    return video.provenance()
+    stored = item.entry(frames) if frames and not item.on_disk else None
+    if stored:
+        recorded = {key: stored.attrs[key] for key in ("file", "crop", "trim")}
+        return {"video": item.video.id, **recorded}
+    return item.video.provenance()
 
 
-def facts(entry: Entry) -> Json:
+def video_facts(entry: Entry) -> Json:
     """What a frames entry knows of the whole video, which its features carry on."""
     return {key: entry.attrs[key] for key in ("frames", "duration", "fallback")}
 
@@ -37,7 +38,7 @@ def stored_frames(entry: Entry) -> Iterator[Frames]:
         yield Frames(pixels, index[rows], times[rows])
 
 
-def labelled_frames(job: Job, item: Item) -> Iterator[Frames]:
+def labelled_frames(job: ExtractionJob, item: WorkItem) -> Iterator[Frames]:
     """A surgery's labelled frames, in small batches. They are stored only if that was asked."""
     target = job.frames[job.sampler]
     if entry := item.intact(target):
@@ -49,55 +50,66 @@ def labelled_frames(job: Job, item: Item) -> Iterator[Frames]:
             draft = stack.enter_context(target.write(item.key, item.video.id, provenance(item)))
         for frames in stack.enter_context(closing(read_frames(item.video, job.options.decoding))):
             if draft:
-                draft.append(pixels=frames.pixels, index=frames.index, times=frames.times)
+                draft.append(**frames.arrays())
             yield frames
         item.require_unchanged()
 
 
-def sampled_frames(job: Job, item: Item, scanner: Scanner | None) -> Entry:
+def sampled_frames(job: ExtractionJob, item: WorkItem, scanner: Scanner | None) -> Entry:
     """The entry of a skill video's chosen frames. One decoding makes all that is missing."""
-    assert job.motion
-    entry = item.intact(job.frames[job.sampler])
-    scan = item.entry(job.scans) if job.scans else None
-    needs_scan, needs_motion = bool(job.scans and not scan), not item.entry(job.motion)
-    if entry and not needs_scan and not needs_motion:
-        return entry
+    target = job.frames[job.sampler]
+    entry = item.intact(target)
+    needs_scan = job.scans is not None and not item.entry(job.scans)
+    needs_outputs = item.on_disk and job.missing_outputs(item)
+    if not entry or needs_scan or needs_outputs:
+        _decode_and_store(job, item, scanner if needs_scan else None)
+        entry = item.entry(target)
+        assert entry
+    return entry
 
-    motion = Motion()
-    selected = scan.read("selected") if scan else np.empty(0, np.int64)
-    picked: list[Frames] = []  # a cached scan says which frames to keep, so it is not run again
+
+def _decode_and_store(job: ExtractionJob, item: WorkItem, scanner: Scanner | None) -> None:
+    outputs = job.missing_outputs(item)
+    measurements = {target: Measurement(output) for target, output in outputs.items()}
+    # A cached scan says which frames to keep, so it is not run again.
+    cached_scan = item.entry(job.scans) if job.scans else None
+    selected = cached_scan.read("selected") if cached_scan else np.empty(0, np.int64)
+    picked: list[Frames] = []
 
     def watch(frames: Frames) -> None:
-        if needs_motion:
-            motion.add(frames)
-        if (rows := np.nonzero(selected[:, None] == frames.index)[1]).size:
+        for measurement in measurements.values():
+            measurement.watch(frames)
+        _, rows = np.nonzero(selected[:, None] == frames.index)  # as often as each is selected
+        if len(rows):
             picked.append(frames.rows(rows))
 
-    scanner = scanner if needs_scan else None
-    watched = Thinning(RATE, index=selected.tolist())
+    watched = Thinning([output.rate for output in outputs.values()], index=selected.tolist())
     sampled = sample_video(
         item.video, job.options.decoding, scanner=scanner, watch=watch, watched=watched
     )
     item.require_unchanged()
-    fallback = sampled.scan.fallback if sampled.scan else bool(scan and scan.attrs["fallback"])
-    attrs = {**provenance(item), "frames": sampled.count, "duration": sampled.duration}
-    attrs["rotation"] = sampled.source.rotation
+    attrs = {
+        **provenance(item),
+        "frames": sampled.count,
+        "duration": sampled.duration,
+        "rotation": sampled.source.rotation,
+    }
 
-    def store(target: EntrySet, parts: list[dict[str, np.ndarray]], fallback: bool) -> None:
+    def store(target: EntrySet, arrays: dict[str, np.ndarray], fallback: bool = False) -> None:
         if not item.entry(target):
             with target.write(item.key, item.video.id, {**attrs, "fallback": fallback}) as draft:
-                for arrays in parts:
-                    draft.append(**arrays)
+                draft.append(**arrays)
 
+    chosen = dict(sampled.frames)
+    ca_fallback = False
     if job.scans and sampled.scan:
-        store(job.scans, [sampled.scan.arrays()], fallback)
-    if needs_motion:
-        store(job.motion, [motion.arrays()], False)
-    chosen = {"ca": picked} | {name: [frames] for name, frames in sampled.frames.items()}
+        ca_fallback = sampled.scan.fallback
+        store(job.scans, sampled.scan.arrays(), ca_fallback)
+    elif cached_scan:
+        ca_fallback = cached_scan.attrs["fallback"]
+        chosen["ca"] = Frames.join(picked)
+    for target, measurement in measurements.items():
+        store(target, measurement.meter.arrays())
     for sampler, target in job.frames.items():
-        if batches := chosen[sampler]:
-            parts = [{"pixels": f.pixels, "index": f.index, "times": f.times} for f in batches]
-            store(target, parts, fallback and sampler == "ca")
-    entry = item.entry(job.frames[job.sampler])
-    assert entry
-    return entry
+        if sampler in chosen:
+            store(target, chosen[sampler].arrays(), fallback=ca_fallback and sampler == "ca")

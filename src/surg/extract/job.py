@@ -8,15 +8,15 @@ from surg.cache.entry import Json
 from surg.cache.sets import EntrySet
 from surg.cache.store import file_stamp, identify_files
 from surg.errors import SurgError
-from surg.extract import motion
 from surg.extract.encoders import Encoder
+from surg.extract.outputs import Output
 from surg.extract.scan import scan_settings
 from surg.progress import log
 from surg.video import LABELLED, Decoding, Video
 
 
 @dataclass(frozen=True)
-class Item:
+class WorkItem:
     """A video with the identity that it had when the work was planned."""
 
     video: Video  # without files if only the cache still has it
@@ -24,8 +24,12 @@ class Item:
     stamp: str
 
     @classmethod
-    def absent(cls, video: str, key: str) -> "Item":
+    def absent(cls, video: str, key: str) -> "WorkItem":
         return cls(Video(video, ()), key, file_stamp(()))
+
+    @property
+    def on_disk(self) -> bool:
+        return bool(self.video.files)
 
     def entry(self, source: EntrySet) -> Entry | None:
         return source.get(self.key, self.video.id)
@@ -55,7 +59,7 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Options:
+class ExtractionOptions:
     """The choices that all jobs of one command share."""
 
     samplers: Sequence[str]
@@ -63,6 +67,7 @@ class Options:
     exact: bool = False
     device: str = "auto"
     keep_frames: bool = False
+    outputs: Sequence[Output] = ()  # to measure, where a sampler goes through the whole video
 
     @property
     def decoding(self) -> Decoding:
@@ -71,43 +76,45 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Job:
+class ExtractionJob:
     """One encoder on one sampler's frames. Without an encoder, only the frames are made."""
 
-    options: Options
+    options: ExtractionOptions
     sampler: str
     encoder: Encoder | None
     features: EntrySet | None
     frames: dict[str, EntrySet]  # of every sampler, so that one decoding serves them all
     scans: EntrySet | None
-    motion: EntrySet | None
+    outputs: dict[EntrySet, Output]  # by the set that each goes to
 
-    @property
-    def small_sets(self) -> list[EntrySet]:
-        """The results that hold no pixels, and so are quick to check on every run."""
-        return [source for source in (self.features, self.scans, self.motion) if source]
+    def missing_outputs(self, item: WorkItem) -> dict[EntrySet, Output]:
+        return {target: output for target, output in self.outputs.items() if not item.entry(target)}
 
-    def is_done(self, item: Item) -> bool:
+    def is_done(self, item: WorkItem) -> bool:
+        """Checks the entries that hold no pixels, which is quick, and sets damaged ones aside."""
+        stages = [item.intact(target) for target in (self.features, self.scans) if target]
+        outputs = [item.intact(target) for target in self.outputs]
         frames = self.frames[self.sampler]
-        # A list, so that every damaged entry is set aside.
-        intact = [item.intact(source) for source in self.small_sets]
-        if self.options.keep_frames and not item.entry(frames):
+        if not all(stages) or (self.options.keep_frames and not item.entry(frames)):
             return False
-        return all(intact) and not (item.video.files and frames.is_damaged(item.key))
+        if not item.on_disk:  # the rest could only be made by decoding
+            return True
+        return all(outputs) and not frames.is_damaged(item.key)
 
-    def feasible(self, item: Item) -> Item | None:
-        """The item to work on. A video that has left the disk needs all but its features cached."""
-        if item.video.files:
+    def feasible(self, item: WorkItem) -> WorkItem | None:
+        """The item to work on. A video that has left the disk needs its scan and frames cached."""
+        if item.on_disk:
             return item
-        earlier = [source for source in (self.scans, self.motion) if source]
         frames = item.intact(self.frames[self.sampler])
-        if not frames or not all(map(item.entry, earlier)):
+        if not frames or (self.scans and not item.entry(self.scans)):
             return None
         numbers = tuple(frames.read("index").tolist())  # for the progress bar
         return replace(item, video=replace(item.video, numbers=numbers))
 
 
-def plan_job(cache: Cache, options: Options, encoder: Encoder | None, sampler: str) -> Job:
+def plan_job(
+    cache: Cache, options: ExtractionOptions, encoder: Encoder | None, sampler: str
+) -> ExtractionJob:
     """Each set's settings include those of the level before it, so a change misses downstream."""
     decoded = {"decoding": options.decoding.settings()}
     scanned = {**decoded, "scan": scan_settings(options.exact)}
@@ -119,21 +126,20 @@ def plan_job(cache: Cache, options: Options, encoder: Encoder | None, sampler: s
     if encoder:
         settings = {**sampled[sampler], **encoder_settings(cache, encoder, options.exact)}
         features = cache.set_for("features", f"{encoder.name}-{sampler}", settings)
-    moving = {**decoded, "motion": motion.SETTINGS}
-    return Job(
-        options,
-        sampler,
-        encoder,
-        features,
-        frames={name: cache.set_for("frames", name, own) for name, own in sampled.items()},
-        scans=cache.set_for("scans", "ca", scanned) if sampler == "ca" else None,
-        motion=cache.set_for("motion", "motion", moving) if sampler != LABELLED else None,
-    )
+    frames = {name: cache.set_for("frames", name, sampled[name]) for name in options.samplers}
+    scans = cache.set_for("scans", "ca", scanned) if sampler == "ca" else None
+    outputs = {}
+    if sampler != LABELLED:  # which sees only the frames that have labels
+        for output in options.outputs:
+            settings = {**decoded, output.name: output.settings}
+            outputs[cache.set_for(output.name, output.name, settings)] = output
+    return ExtractionJob(options, sampler, encoder, features, frames, scans, outputs)
 
 
 def encoder_settings(cache: Cache, encoder: Encoder, exact: bool) -> Json:
     settings = {"encoder": encoder.settings(), "precision": "float32" if exact else "auto"}
-    if files := list(encoder.files):
+    files = encoder.files
+    if files:
         name = str(files[0])
         cache.weights.put(name, identify_files(files, cache.weights.get(name, {})))
         settings["weights"] = cache.weights[name]["content"]

@@ -10,7 +10,7 @@ from surg.cache.entry import Json
 from surg.cache.sets import EntrySet
 from surg.device import resolve_device
 from surg.extract.encoders import Encoder
-from surg.extract.job import Options
+from surg.extract.job import ExtractionOptions
 from surg.extract.scan import choose_scan, load_scanner
 from surg.progress import log
 
@@ -28,21 +28,21 @@ class Models:
         self._loaded: dict[str, tuple[object, Any]] = {}
         self._one_at_a_time = threading.Lock()  # torch's imports are not safe across threads
 
-    def scanner(self, target: EntrySet, options: Options) -> "Scanner":
+    def scanner(self, target: EntrySet, options: ExtractionOptions) -> "Scanner":
         return self._get(
             "scan", "InceptionV3", target, options,
             choose=lambda device: choose_scan(device, options.exact),
             load=lambda device, machine: load_scanner(options.exact, machine, device),
         )  # fmt: skip
 
-    def vision(self, target: EntrySet, options: Options, encoder: Encoder) -> "Vision":
+    def vision(self, target: EntrySet, options: ExtractionOptions, encoder: Encoder) -> "Vision":
         return self._get(
             "vision", encoder.name, target, options,
             choose=lambda device: encoder.choose(device, options.exact), load=encoder.load_vision,
         )  # fmt: skip
 
     def text(
-        self, target: EntrySet, options: Options, encoder: Encoder
+        self, target: EntrySet, options: ExtractionOptions, encoder: Encoder
     ) -> Callable[[Sequence[str]], np.ndarray]:
         self._loaded.clear()  # texts come last
         return self._get(
@@ -55,7 +55,7 @@ class Models:
         role: str,
         title: str,
         target: EntrySet,
-        options: Options,
+        options: ExtractionOptions,
         choose: Callable[[str], Json],
         load: Callable[[str, Json], Model],
     ) -> Model:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,21 +17,25 @@ from surg.cache.entry import Json
 from surg.errors import SurgError
 from surg.extract.decode import Frames
 from surg.extract.decode.process import STOP
-from surg.extract.frames import facts, labelled_frames, provenance, sampled_frames, stored_frames
-from surg.extract.job import Item, Job
+from surg.extract.encoders import Vision
+from surg.extract.frames import (
+    labelled_frames,
+    provenance,
+    sampled_frames,
+    stored_frames,
+    video_facts,
+)
+from surg.extract.job import ExtractionJob, WorkItem
 from surg.extract.models import Models
 from surg.extract.scan import Scanner
 from surg.video import LABELLED
-
-if TYPE_CHECKING:
-    from surg.extract.encoders import Vision
 
 READ_AHEAD = 16  # batches of frames, about 2.4 MB each
 WRITE_BEHIND = 8  # videos
 
 
 @dataclass(frozen=True)
-class Outcome:
+class VideoOutcome:
     """The short record of one video; `error` says why it was not cached."""
 
     video: str
@@ -43,7 +46,7 @@ class Outcome:
 class _Work:
     """One video on its way through."""
 
-    item: Item
+    item: WorkItem
     attrs: Json
     encode: bool
     error: str | None = None
@@ -58,16 +61,21 @@ class _Work:
 _Piece = tuple[_Work, Frames | None]
 
 
-def steps(job: Job, items: Iterable[Item]) -> int:
+def steps(job: ExtractionJob, items: Sequence[WorkItem]) -> int:
     """Progress counts frames where their number is known beforehand, and videos otherwise."""
-    return sum(len(item.video.numbers or ()) if job.sampler == LABELLED else 1 for item in items)
+    if job.sampler == LABELLED:
+        return sum(len(item.video.numbers or ()) for item in items)
+    return len(items)
 
 
 def run_job(
-    job: Job, items: Sequence[Item], models: Models, advance: Callable[[float], object]
-) -> Generator[Outcome]:
+    job: ExtractionJob,
+    items: Sequence[WorkItem],
+    models: Models,
+    advance: Callable[[float], object],
+) -> Generator[VideoOutcome]:
     """Yield each video's outcome once it is safely on disk, and `advance` by its `steps`."""
-    writes: deque[Future[Outcome]] = deque()
+    writes: deque[Future[VideoOutcome]] = deque()
     scanner = None
     if job.scans and not all(item.entry(job.scans) for item in items):
         scanner = models.scanner(job.scans, job.options)  # here, where Ctrl-C can end a download
@@ -83,7 +91,9 @@ def run_job(
         pieces.close()
 
 
-def _read(job: Job, items: Sequence[Item], scanner: Scanner | None) -> Generator[_Piece]:
+def _read(
+    job: ExtractionJob, items: Sequence[WorkItem], scanner: Scanner | None
+) -> Generator[_Piece]:
     for item in items:
         # Another command or worker may have got here first.
         encode = bool(job.features and not item.entry(job.features))
@@ -95,8 +105,9 @@ def _read(job: Job, items: Sequence[Item], scanner: Scanner | None) -> Generator
                     yield work, frames
             else:
                 entry = sampled_frames(job, item, scanner)
-                work.attrs |= facts(entry)
-                yield from ((work, frames) for frames in stored_frames(entry))
+                work.attrs |= video_facts(entry)
+                for frames in stored_frames(entry):
+                    yield work, frames
         except SurgError as error:
             work.error = str(error)
         yield work, None
@@ -139,7 +150,7 @@ def _take(pieces: "queue.Queue[_Piece | BaseException | None]") -> _Piece | Base
 
 
 def _counted(
-    job: Job, pieces: Iterable[_Piece], advance: Callable[[float], object]
+    job: ExtractionJob, pieces: Iterable[_Piece], advance: Callable[[float], object]
 ) -> Iterator[_Piece]:
     for work, frames in pieces:
         yield work, frames
@@ -149,7 +160,7 @@ def _counted(
             advance(1)
 
 
-def _encode(job: Job, pieces: Iterable[_Piece], models: Models) -> Iterator[_Work]:
+def _encode(job: ExtractionJob, pieces: Iterable[_Piece], models: Models) -> Iterator[_Work]:
     """Fill batches across videos, and yield each video when its last frame has been encoded."""
     vision: Vision | None = None
     batch: list[tuple[_Work, np.ndarray]] = []
@@ -162,27 +173,29 @@ def _encode(job: Job, pieces: Iterable[_Piece], models: Models) -> Iterator[_Wor
             assert job.features and job.encoder
             vision = vision or models.vision(job.features, job.options, job.encoder)
             work.add(index=frames.index, times=frames.times)
-            for pixels in [frames.pixels] if whole_clips else frames.pixels:
+            inputs = [frames.pixels] if whole_clips else frames.pixels
+            for pixels in inputs:
                 batch.append((work, pixels))
                 if len(batch) >= vision.batch_size:
                     _run_batch(vision, batch)
-        while ended and not (batch and batch[0][0] is ended[0]):
+        waiting = batch[0][0] if batch else None  # the earliest video that is not fully encoded
+        while ended and ended[0] is not waiting:
             yield ended.pop(0)
     if vision and batch:
         _run_batch(vision, batch)
     yield from ended
 
 
-def _run_batch(vision: "Vision", batch: list[tuple[_Work, np.ndarray]]) -> None:
+def _run_batch(vision: Vision, batch: list[tuple[_Work, np.ndarray]]) -> None:
     features = vision(np.stack([pixels for _, pixels in batch]))
     for (work, _), tokens in zip(batch, features, strict=True):
         work.add(features=np.atleast_2d(tokens))
     batch.clear()
 
 
-def _write(job: Job, work: _Work) -> Outcome:
+def _write(job: ExtractionJob, work: _Work) -> VideoOutcome:
     video = work.item.video.id
     if job.features and work.encode and not work.error:
         with job.features.write(work.item.key, video, work.attrs) as draft:
             draft.append(**{name: np.concatenate(rows) for name, rows in work.rows.items()})
-    return Outcome(video, work.error)
+    return VideoOutcome(video, work.error)

@@ -1,18 +1,20 @@
 """Treats new videos exactly as a study's were treated, for prediction."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from surg.cache import Cache
 from surg.cache.entry import Json
+from surg.cache.sets import EntrySet
 from surg.errors import Problem, SurgError
 from surg.extract.encoders import Encoder, find_encoder, find_recorded
-from surg.extract.filling import Filler
-from surg.extract.job import Options, plan_job
+from surg.extract.extractor import Extractor
+from surg.extract.job import ExtractionOptions, plan_job
+from surg.extract.outputs import OUTPUTS
 from surg.extract.texts import text_set
 from surg.files import digest
 from surg.study.model import Study
-from surg.video import Video
+from surg.video import LABELLED, Video
 
 
 def extract_like(
@@ -25,7 +27,7 @@ def extract_like(
     study: Study | None = None,
     encoder: Encoder | None = None,
 ) -> tuple[Cache, list[Problem]]:
-    """Fill a scratch cache by `Cache.recipe`.
+    """Fill a scratch cache by `Cache.recipe`, with the outputs that it has and no others.
 
     A `study` supplies its own encoders and weights; an `encoder` made from a module has no name to
     be found by, and is passed again.
@@ -33,22 +35,54 @@ def extract_like(
     cache = Cache(cache_dir, videos)
     encoder = encoder or find_recorded(recipe["backbone"], recipe["weights"], study)
     decoder = recipe["features"]["settings"]["decoding"]["decoder"]
-    options = Options([recipe["sampler"]], decoder, recipe["exact"], device)
+    outputs = [output for output in OUTPUTS if output.name in recipe]
+    options = ExtractionOptions(
+        [recipe["sampler"]], decoder, recipe["exact"], device, outputs=outputs
+    )
     cache.create()
     job = plan_job(cache, options, encoder, recipe["sampler"])
     gpt2 = find_encoder("gpt2", None, study) if texts else None
-    targets = {"features": job.features, "scans": job.scans, "motion": job.motion}
-    for level, target in {**targets, "texts": gpt2 and text_set(cache, gpt2)}.items():
-        if target and level in recipe:
-            if digest(target.settings) != digest(recipe[level]["settings"]):
-                raise SurgError(
-                    f"The {level} for '{recipe['label']}' can no longer be made as they were in "
-                    "training: weights or settings have changed. Restore them, or run "
-                    "`surg extract` and `surg train-heads` again."
-                )
-            target.create(recipe[level]["machine"])
-    with Filler(cache, videos, options) as filler:
-        filler.encode(encoder, recipe["label"])
+    targets = [job.features, job.scans, *job.outputs, text_set(cache, gpt2) if gpt2 else None]
+    for target in targets:
+        if target and target.level in recipe:
+            _begin_as_in_training(target, recipe)
+    with Extractor(cache, videos, options) as extractor:
+        extractor.encode(encoder, recipe["label"])
         if gpt2:
-            filler.encode_texts(gpt2, "gpt2", "comments", texts)
-    return Cache(cache_dir), filler.problems
+            extractor.encode_texts(gpt2, "gpt2", "comments", texts)
+    return Cache(cache_dir), extractor.problems
+
+
+def extract_with(
+    encoders: Mapping[str, Encoder],
+    videos: Sequence[Video],
+    cache_dir: Path,
+    *,
+    decoder: str,
+    device: str,
+    keep_frames: bool = False,
+) -> tuple[Cache, list[Problem]]:
+    """Fill a scratch cache with each encoder's features of the labelled frames, under its label.
+
+    It serves encoders that no recipe describes, such as a fine-tuned one. With no encoder, only
+    the frames are stored.
+    """
+    keep_frames = keep_frames or not encoders
+    options = ExtractionOptions([LABELLED], decoder, device=device, keep_frames=keep_frames)
+    with Extractor(Cache(cache_dir, videos), videos, options) as extractor:
+        for label, encoder in encoders.items():
+            extractor.encode(encoder, label)
+        if not encoders:
+            extractor.encode(None, "frames")
+    return Cache(cache_dir), extractor.problems
+
+
+def _begin_as_in_training(target: EntrySet, recipe: Json) -> None:
+    trained_on = recipe[target.level]
+    if digest(target.settings) != digest(trained_on["settings"]):
+        raise SurgError(
+            f"The {target.level} for '{recipe['label']}' can no longer be made as they were in "
+            "training: weights or settings have changed. Restore them, or run "
+            "`surg extract` and `surg train-heads` again."
+        )
+    target.create(trained_on["machine"])

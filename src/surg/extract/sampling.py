@@ -42,27 +42,27 @@ def sample_video(
     `watch` sees every frame once, or at least those that are `watched`.
     """
     source = probe(video, count=True)
-    likely = evenly(source.frames)
+    likely_rows = evenly(source.frames)  # of the uniform frames, if the file's count is right
     thinning = None
     if watched and not (scanner or video.fps or video.numbers or video.rate):
-        thinning = replace(watched, rows=likely.tolist())
-    seen: list[np.ndarray] = []
+        thinning = replace(watched, rows=likely_rows.tolist())
+    numbers: list[int] = []  # the index of every frame so far, by row
     with ExitStack() as stack:
         spool = _Spool(stack.enter_context(tempfile.TemporaryFile(buffering=0)))
 
         def first_reading() -> Iterator[Frames]:
-            start = 0
             for batch in stack.enter_context(closing(read_frames(video, decoding, thinning))):
                 watch(batch)
-                seen.append(batch.index)
-                rows = np.arange(start, start := start + len(batch.index))
-                if thinning:  # a file's frames are numbered without gaps
-                    rows = batch.index - seen[0][0]
-                spool.keep(batch.rows(np.isin(rows, likely)))
+                for number in batch.index.tolist():
+                    if thinning and numbers:  # a gap is of frames that were passed over
+                        numbers.extend(range(numbers[-1] + 1, number))
+                    numbers.append(number)
+                likely = [numbers[row] for row in likely_rows if 0 <= row < len(numbers)]
+                spool.keep(batch.rows(np.isin(batch.index, likely)))
                 yield batch
 
         def read() -> Iterator[Frames]:
-            if seen:
+            if numbers:
                 return stack.enter_context(closing(read_frames(video, decoding)))
             return first_reading()
 
@@ -70,16 +70,20 @@ def sample_video(
         if not scan:
             for _ in read():
                 pass
-        index = np.arange(seen[0][0], seen[-1][-1] + 1) if thinning else np.concatenate(seen)
+        index = np.array(numbers)
         if scan and len(scan.index) != len(index):
             raise SurgError(f"{video.path} changed while it was being read. Run the command again.")
-        chosen = {"uniform": evenly(len(index))} | ({"ca": scan.selected_rows} if scan else {})
-        found = spool.fetch(video, decoding, index[np.concatenate(list(chosen.values()))])
+        chosen = {"uniform": index[evenly(len(index))]}
+        if scan:
+            chosen["ca"] = index[scan.selected_rows]
+        found = spool.fetch(video, decoding, np.concatenate(list(chosen.values())))
 
     count = len(index)
     if count < CLIP_FRAMES:
         log.warning("%s has only %d frame(s); they are repeated to make 16.", video.path, count)
-    frames = {name: Frames.join(found[n] for n in index[rows]) for name, rows in chosen.items()}
+    frames = {}
+    for sampler, picks in chosen.items():
+        frames[sampler] = Frames.join(found[number] for number in picks)
     times = frames["uniform"].times  # from the first frame to the last
     # The last frame is on show for as long as an average one.
     duration = (times[-1] - times[0]) * count / (count - 1) if count > 1 else 1 / source.fps
@@ -120,7 +124,8 @@ class _Spool:
             )
         if missing := sorted(wanted - found.keys()):
             for batch in read_frames(_only(video, missing), decoding):
-                found |= {n: batch.rows(batch.index == n) for n in batch.index.tolist()}
+                for number in batch.index.tolist():
+                    found[number] = batch.rows(batch.index == number)
         return found
 
 
@@ -128,6 +133,5 @@ def _only(video: Video, numbers: list[int]) -> Video:
     if video.fps is None:
         return replace(video, numbers=tuple(numbers))
     files = dict(zip(video.numbers or range(len(video.files)), video.files, strict=True))
-    return replace(
-        video, files=tuple(map(files.__getitem__, numbers)), numbers=tuple(numbers), trim=None
-    )
+    kept = tuple(files[number] for number in numbers)
+    return replace(video, files=kept, numbers=tuple(numbers), trim=None)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from surg.cache import Cache, DamagedEntry
 from surg.cache.sets import EntrySet
 from surg.extract.encoders import Encoder
-from surg.extract.job import Options, encoder_settings
+from surg.extract.job import ExtractionOptions, encoder_settings
 from surg.extract.models import Models
 from surg.files import digest
 from surg.progress import progress
@@ -33,7 +33,11 @@ def missing_texts(target: EntrySet, texts: Iterable[str]) -> list[str]:
 
 
 def encode_texts(
-    target: EntrySet, encoder: Encoder, texts: Sequence[str], options: Options, models: Models
+    target: EntrySet,
+    encoder: Encoder,
+    texts: Sequence[str],
+    options: ExtractionOptions,
+    models: Models,
 ) -> None:
     encode = models.text(target, options, encoder)
     with progress(encoder.name, len(texts), "texts") as advance:

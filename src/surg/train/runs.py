@@ -114,5 +114,5 @@ def fingerprints(study: Study, cache: Cache, model: Model) -> dict[str, str]:
     if model.backbone and (model.backbone, model.sampler) in cache.listed():
         inputs["features"] = cache.features(model.backbone, model.sampler).fingerprint(videos)
     if model.head == "auto" and cache.listed("motion"):
-        inputs["motion"] = cache.motion().fingerprint(videos)
+        inputs["motion"] = cache.output("motion").fingerprint(videos)
     return inputs

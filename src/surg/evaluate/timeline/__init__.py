@@ -12,9 +12,7 @@ from surg.errors import Problem, SurgError, raise_errors
 from surg.evaluate.timeline.model import Predictor, choose_predictor
 from surg.evaluate.timeline.result import Timeline, Timelines
 from surg.extract.encoders import find_encoder
-from surg.extract.filling import Filler
-from surg.extract.job import Options
-from surg.extract.replay import extract_like
+from surg.extract.replay import extract_like, extract_with
 from surg.study.model import Labels, Study
 from surg.video import LABELLED, Video
 
@@ -127,7 +125,5 @@ def _encode(
     encoder = find_encoder(backbone, str(study.runs_dir / own))
     if not encoder.has_text:  # a saved CLIP describes itself; others need their table in surg.toml
         encoder = find_encoder(backbone, str(study.runs_dir / own), study)
-    options = Options([LABELLED], study.settings.video.decoder, device=device)
-    with Filler(Cache(scratch, videos), videos, options) as filler:
-        filler.encode(encoder, predictor.model.head)
-    return Cache(scratch), filler.problems
+    encoders, decoder = {predictor.model.head: encoder}, study.settings.video.decoder
+    return extract_with(encoders, videos, scratch, decoder=decoder, device=device)

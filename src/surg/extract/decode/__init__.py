@@ -20,10 +20,17 @@ class Frames:
     def rows(self, rows: slice | np.ndarray) -> "Frames":
         return Frames(self.pixels[rows], self.index[rows], self.times[rows])
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"pixels": self.pixels, "index": self.index, "times": self.times}
+
     @staticmethod
     def join(batches: Iterable["Frames"]) -> "Frames":
-        parts = [(batch.pixels, batch.index, batch.times) for batch in batches]
-        return Frames(*map(np.concatenate, zip(*parts, strict=True)))
+        parts = list(batches)
+        return Frames(
+            np.concatenate([part.pixels for part in parts]),
+            np.concatenate([part.index for part in parts]),
+            np.concatenate([part.times for part in parts]),
+        )
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,8 @@ class Container:
         if not streams:
             held = "sound only (audio, no video)" if self._file.streams.audio else "no video"
             raise SurgError(f"{self.path} holds {held}. Export it again with the picture.")
-        if not (streams := [stream for stream in streams if stream.codec_context]):
+        streams = [stream for stream in streams if stream.codec_context]
+        if not streams:
             raise SurgError(f"{self.path} uses a codec that FFmpeg lacks. Export it as H.264.")
         areas = [stream.codec_context.width * stream.codec_context.height for stream in streams]
         if max(areas) > MAX_PIXELS:
@@ -60,26 +61,33 @@ class Container:
         return streams[areas.index(max(areas))]
 
     def packets(self, stream: av.VideoStream) -> Iterator[av.Packet]:
-        unseen, flagged = len(stream.index_entries), 0
+        unseen = len(stream.index_entries)
+        since_flag = 0  # packets from a corrupt one on, with no key frame among those after it
         for packet in self._all_packets():
             if packet.stream_index != stream.index:
                 continue
-            unseen -= bool(packet.size) or packet.dts is not None
+            if packet.size or packet.dts is not None:
+                unseen -= 1
             if not packet.size:
                 continue
             if self._format == "mpegts":
                 # Its packets are also flagged where two recordings were joined, but there a key
                 # frame follows at once.
-                flagged = flagged + 1 if flagged and not packet.is_keyframe else packet.is_corrupt
-                self.lost += flagged == 3
-            else:
-                self.lost += packet.is_corrupt
+                if since_flag and not packet.is_keyframe:
+                    since_flag += 1
+                else:
+                    since_flag = 1 if packet.is_corrupt else 0
+                if since_flag == 3:
+                    self.lost += 1
+            elif packet.is_corrupt:
+                self.lost += 1
             yield packet
         self.lost += max(unseen, 0)
 
     def _all_packets(self) -> Iterator[av.Packet]:
         """Sound too, because the announced length covers every stream."""
-        first, last = 0.0 if self._sized else math.inf, -math.inf
+        first = 0.0 if self._sized else math.inf
+        last = -math.inf
         packets = self._file.demux()
         av.logging.set_level(av.logging.ERROR)
         av.logging.set_skip_repeated(False)
@@ -87,11 +95,13 @@ class Container:
             # A demuxer that skips an unreadable stretch says so only in its log.
             with av.logging.Capture() as logs:
                 packet = next(packets, None)
-            self.lost += any(source == self._format for _, source, _ in logs)
+            if any(source == self._format for _, source, _ in logs):
+                self.lost += 1
             if packet is None:
                 break
             self.pulse()
-            if not math.isnan(time := stamp_of(packet)):
+            time = stamp_of(packet)
+            if not math.isnan(time):
                 first = min(first, time)
                 last = max(last, time + (packet.duration or 0) * float(packet.time_base or 0))
             yield packet
@@ -111,7 +121,8 @@ class Container:
         """False if it announces none; an error if it holds less."""
         if not self.path.is_file():
             raise SurgError(f"{self.path} is not there, or is not a file. Check the path.")
-        if not (size := self.path.stat().st_size):
+        size = self.path.stat().st_size
+        if not size:
             raise SurgError(f"{self.path} is empty. {COPY_AGAIN}")
         announced = announced_size(self.path)
         if announced and announced > size + 1:  # some writers count a padding byte that is absent

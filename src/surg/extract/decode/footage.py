@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import NamedTuple
 
 import av
 import numpy as np
@@ -12,6 +11,7 @@ from PIL import Image
 from surg.errors import SurgError
 from surg.extract.decode import Probe
 from surg.extract.decode.container import COPY_AGAIN, Container, stamp_of
+from surg.extract.decode.decoded import DecodedFrame
 from surg.extract.decode.labelled import labelled
 from surg.extract.decode.pictures import MAX_PIXELS, nothing_in_trim, squash, trim_bounds
 from surg.extract.decode.process import REPAIR
@@ -23,12 +23,7 @@ from surg.video import Decoding, Video
 MAX_THREADS = 8  # each holds frames of full size
 
 
-class Decoded(NamedTuple):
-    number: int  # from the file's first frame
-    frame: av.VideoFrame
-
-
-class Clock:
+class FrameClock:
     """Frame times as ffprobe's best effort gives them, except that they never run backwards."""
 
     def __init__(self, time_base: float, fps: float) -> None:
@@ -40,14 +35,17 @@ class Clock:
 
     def time_of(self, frame: av.VideoFrame) -> float:
         # AVI stores decoding times only, so trust whichever stamp has been in order more often.
-        stamps = {k: v for k, v in (("pts", frame.pts), ("dts", frame.dts)) if v is not None}
-        self._faults.update(k for k, v in stamps.items() if v <= self._last.get(k, v - 1))
+        both = {"pts": frame.pts, "dts": frame.dts}
+        stamps = {kind: stamp for kind, stamp in both.items() if stamp is not None}
+        for kind, stamp in stamps.items():
+            if kind in self._last and stamp <= self._last[kind]:
+                self._faults[kind] += 1
         self._last |= stamps
         expected = 0.0 if self._now is None else self._now + self._step
         time = expected
         if stamps:
-            time = stamps[min(stamps, key=self._faults.__getitem__)] * self._time_base
-            time += self._offset
+            trusted = min(stamps, key=lambda kind: self._faults[kind])
+            time = stamps[trusted] * self._time_base + self._offset
         if self._now is not None and time < self._now:  # as where two recordings were joined
             self._offset += expected - time
             time = expected
@@ -79,7 +77,8 @@ class Footage:
             return packet
 
         packets = map(noted, self._container.packets(self._stream))
-        if (first := next(self._decode(packets), None)) is None:
+        first = next(self._decode(packets), None)
+        if first is None:
             raise self._no_frames()
         seconds = self._container.seconds
         if count:
@@ -100,33 +99,36 @@ class Footage:
     ) -> Iterator[tuple[int, float, np.ndarray]]:
         """Yield the index, time and pixels of each frame that the video asks for."""
         frames = self._intact_frames()
-        index, time, first = next(frames)
-        render = self._renderer(first.frame, decoding)
-        frames = chain([(index, time, first)], frames)
+        first = next(frames)
+        render = self._renderer(first.picture, decoding)
+        frames = chain([first], frames)
         if self._video.numbers is not None or self._video.rate:
             frames = labelled(self._video, frames, 1 / self._fps)
-        for index, time, decoded in thinning(frames) if thinning else frames:
-            yield index, time, render(decoded)
+        if thinning:
+            frames = thinning(frames)
+        for frame in frames:
+            yield frame.number, frame.time, render(frame)
 
     def _renderer(
         self, first: av.VideoFrame, decoding: Decoding
-    ) -> Callable[[Decoded], np.ndarray]:
+    ) -> Callable[[DecodedFrame], np.ndarray]:
         if decoding.decoder == "pyav":
             scale = Scaler(first, self._video.crop, decoding.resize)
-            return lambda decoded: scale(decoded.frame)
+            return lambda decoded: scale(decoded.picture)
         # decord hides damage and misreports times, so it supplies the pixels and nothing else.
         frames = DecordFrames(self._video.path, self._container.pulse)
         return lambda decoded: squash(
-            Image.fromarray(frames.advance_to(decoded.number)), self._video, decoding.resize
+            Image.fromarray(frames.advance_to(decoded.position)), self._video, decoding.resize
         )
 
-    def _intact_frames(self) -> Iterator[tuple[int, float, Decoded]]:
+    def _intact_frames(self) -> Iterator[DecodedFrame]:
         """The frames within the trim. At the first damage they stop, and the rest is counted."""
         start, end = trim_bounds(self._video)
-        container, clock = self._container, Clock(float(self._stream.time_base or 0), self._fps)
+        container = self._container
+        clock = FrameClock(float(self._stream.time_base or 0), self._fps)
         zero, elapsed = None, 0.0
         intact_until = None
-        for index, frame in enumerate(self._decode(container.packets(self._stream))):
+        for position, frame in enumerate(self._decode(container.packets(self._stream))):
             time = clock.time_of(frame)
             zero = time if zero is None else zero
             elapsed = time - zero
@@ -137,7 +139,7 @@ class Footage:
             if elapsed >= end:
                 break
             intact_until = elapsed
-            yield index, time, Decoded(index, frame)
+            yield DecodedFrame(position, time, position, frame)
         if zero is None:
             raise self._no_frames()
         if container.lost:
@@ -155,10 +157,12 @@ class Footage:
             try:
                 frames = self._codec.decode(packet)
             except av.FFmpegError:
-                self._container.lost += started
+                if started:
+                    self._container.lost += 1
                 continue
             for frame in frames:
-                self._container.lost += frame.is_corrupt
+                if frame.is_corrupt:
+                    self._container.lost += 1
                 yield frame
 
     def _no_frames(self) -> SurgError:

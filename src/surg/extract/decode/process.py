@@ -119,11 +119,16 @@ def ask(task: str, video: Video, options: dict[str, Any]) -> Generator[Reply]:
 
 
 def _idle_decoder() -> _Decoder | None:
-    with suppress(IndexError):
-        while (decoder := _idle.get(os.getpid(), []).pop()).process.poll() is not None:
-            decoder.stop()
-        return decoder
-    return None
+    """A kept decoder that is still alive, if there is one."""
+    idle = _idle.get(os.getpid(), [])
+    while True:
+        try:
+            decoder = idle.pop()  # in one step, as other threads take from the list too
+        except IndexError:
+            return None
+        if decoder.process.poll() is None:
+            return decoder
+        decoder.stop()
 
 
 @atexit.register

@@ -20,14 +20,20 @@ class Orientation:
 
     def __init__(self, frame: av.VideoFrame) -> None:
         a, b, c, d = 1, 0, 0, 1
-        if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+        matrix = frame.side_data.get("DISPLAYMATRIX")
+        if matrix is not None:
             a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
         self.transposed = abs(b) > abs(a)
         self.flip_x, self.flip_y = (c < 0, b < 0) if self.transposed else (a < 0, d < 0)
 
     def upright(self, pixels: np.ndarray) -> np.ndarray:
-        pixels = pixels.swapaxes(0, 1) if self.transposed else pixels
-        return pixels[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]
+        if self.transposed:
+            pixels = pixels.swapaxes(0, 1)
+        if self.flip_y:
+            pixels = pixels[::-1]
+        if self.flip_x:
+            pixels = pixels[:, ::-1]
+        return pixels
 
     def stored(self, crop: tuple[float, ...]) -> tuple[float, ...]:
         """Where a crop of the upright picture lies in the stored one."""

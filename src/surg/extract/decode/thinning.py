@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
-Picture = TypeVar("Picture")
+from surg.extract.decode.decoded import DecodedFrame
 
 
 class Ticks:
@@ -15,29 +14,33 @@ class Ticks:
         self._start: float | None = None
 
     def __call__(self, time: float) -> bool:
-        self._start = time if self._start is None else self._start
+        if self._start is None:
+            self._start = time
         # A little early, so that timestamps rounded to milliseconds keep their slot.
         slot = int((time - self._start + 0.002) * self._rate)
-        is_new, self._slot = slot > self._slot, max(slot, self._slot)
-        return is_new
+        if slot <= self._slot:
+            return False
+        self._slot = slot
+        return True
 
 
 @dataclass(frozen=True)
 class Thinning:
-    """Keeps the `Ticks` of `rate`, the frames that are named, and the last one."""
+    """Keeps the `Ticks` of each of `rates`, the frames that are named, the first and the last."""
 
-    rate: float
+    rates: Sequence[float] = ()
     rows: Sequence[int] = ()  # counted from the first frame within the trim
     index: Sequence[int] = ()  # counted from the file's first frame
 
-    def __call__(
-        self, frames: Iterable[tuple[int, float, Picture]]
-    ) -> Iterator[tuple[int, float, Picture]]:
-        is_tick, passed = Ticks(self.rate), None
+    def __call__(self, frames: Iterable[DecodedFrame]) -> Iterator[DecodedFrame]:
+        clocks = [Ticks(rate) for rate in self.rates]
+        passed_over = None
         for row, frame in enumerate(frames):
-            passed = frame
-            if is_tick(frame[1]) or row in self.rows or frame[0] in self.index:
-                passed = None
+            ticks = [is_tick(frame.time) for is_tick in clocks]  # each must see every frame
+            if row == 0 or any(ticks) or row in self.rows or frame.number in self.index:
+                passed_over = None
                 yield frame
-        if passed:
-            yield passed
+            else:
+                passed_over = frame
+        if passed_over:
+            yield passed_over

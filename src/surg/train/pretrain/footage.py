@@ -9,7 +9,7 @@ from typing import TypeVar
 from surg.cache import Cache
 from surg.errors import Problem, SurgError, plain_os_error, raise_errors
 from surg.extract.decode import probe
-from surg.extract.job import Item
+from surg.extract.job import WorkItem
 from surg.extract.threads import cpu_threads
 from surg.progress import progress
 from surg.study.model import Study
@@ -27,7 +27,7 @@ Output = TypeVar("Output")
 class Source:
     """A video that opens."""
 
-    item: Item
+    item: WorkItem
     content: str
     frames: int  # by its packets, so nearly always right
     fps: float
@@ -63,7 +63,7 @@ def find_sources(
             header = probe(video, count=True)
             known = {"frames": max(header.frames, 1), "fps": header.fps}
         cache.footage.put(path, known | found)
-        item = Item(video, found["key"], found["stamp"])
+        item = WorkItem(video, found["key"], found["stamp"])
         return Source(item, found["content"], known["frames"], known["fps"], False)
 
     if folder and (study.ratings or study.labels):  # for the checksums of its test videos

@@ -34,7 +34,7 @@ DESCRIPTORS = {
 def describe(
     motion: np.ndarray, camera: np.ndarray, view: np.ndarray, duration: float
 ) -> np.ndarray:
-    """The `DESCRIPTORS` of one clip, each a logarithm or a share. See `extract.motion.Motion`."""
+    """The `DESCRIPTORS` of one clip, each a logarithm or a share. See `MotionMeter`."""
     # Smoothed a little, because a change of frame rate makes single steps uneven.
     field = _smooth(motion.astype(np.float32), 3)
     cells = np.hypot(field[..., 0], field[..., 1])

@@ -15,7 +15,7 @@ Blocks = Mapping[str, np.ndarray]  # name -> (videos, inputs)
 def video_blocks(
     cache: Cache, videos: Sequence[str], backbone: str, sampler: str | None
 ) -> dict[str, np.ndarray]:
-    features, entries = cache.features(backbone, sampler), cache.motion().entries
+    features, entries = cache.features(backbone, sampler), cache.output("motion").entries
     if missing := [video for video in videos if video not in entries]:
         raise SurgError(f"The cache lacks the motion of {some(missing)}. Run `surg extract`.")
     motion = [

@@ -8,7 +8,7 @@ picture.
 import numpy as np
 
 from surg.extract.decode import Frames
-from surg.extract.decode.thinning import Ticks
+from surg.extract.outputs.output import Output
 from surg.video import SIZE
 
 RATE = 10  # steps a second
@@ -42,11 +42,8 @@ _SKETCH = np.random.RandomState(0).choice(
 )
 
 
-class Motion:
-    """Give `add` the frames in order, or at least their `Ticks(RATE)`, then take `arrays`."""
-
+class MotionMeter:
     def __init__(self) -> None:
-        self._is_tick = Ticks(RATE)
         self._last: np.ndarray | None = None
         self._times: list[float] = []
         self._shifts: list[np.ndarray] = []
@@ -54,8 +51,7 @@ class Motion:
 
     def add(self, frames: Frames) -> None:
         for pixels, time in zip(frames.pixels, frames.times, strict=True):
-            if self._is_tick(time):
-                self._step(_shrink(pixels), time)
+            self._step(_shrink(pixels), time)
 
     def _step(self, grey: np.ndarray, time: float) -> None:
         # Standardised, so that flicker and exposure are not taken for movement.
@@ -89,6 +85,9 @@ class Motion:
         }
 
 
+OUTPUT = Output("motion", RATE, SETTINGS, MotionMeter)
+
+
 def _resample(rows: np.ndarray, clock: np.ndarray, ticks: np.ndarray) -> np.ndarray:
     return np.stack([np.interp(ticks, clock, column) for column in rows.T], axis=1)
 
@@ -104,7 +103,8 @@ def _shifts(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """Lucas-Kanade flow, coarse to fine: the scene's shift, then each cell's on top, in pixels."""
     flow = np.zeros((2, SIDE, SIDE), np.float32)
     for scale, (old, new) in enumerate(zip(before, after, strict=True)):
-        new = _warp(new, flow) if scale else new
+        if scale > 0:
+            new = _warp(new, flow)
         middle, change = (old + new) / 2, old - new
         x, y = middle @ _SLOPE.T, _SLOPE @ middle
         products = np.stack([x * x, y * y, x * y, x * change, y * change])
@@ -115,8 +115,9 @@ def _shifts(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     # Most of what has texture is background, so its median shift is the camera's.
     sparse = texture[::2, ::2]
     camera = np.median(flow[:, ::2, ::2][:, sparse >= np.median(sparse)], axis=1)
-    own = (flow - camera[:, None, None]) * (texture / (texture + STIFFNESS))
-    return np.concatenate([camera, (_CELLS @ own @ _CELLS.T).transpose(1, 2, 0).ravel()])
+    relative = (flow - camera[:, None, None]) * (texture / (texture + STIFFNESS))
+    cells = (_CELLS @ relative @ _CELLS.T).transpose(1, 2, 0)
+    return np.concatenate([camera, cells.ravel()])
 
 
 def _warp(picture: np.ndarray, flow: np.ndarray) -> np.ndarray:

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 from rich.filesize import decimal
 
 from surg.cache import Cache
+from surg.cache.store import name_title
 from surg.cache.upkeep import abandoned
 from surg.errors import Problem, SurgError, plain_os_error, some
 from surg.extract.encoders import Encoder
-from surg.extract.job import Item, Job, Options, plan_job
+from surg.extract.job import ExtractionJob, ExtractionOptions, WorkItem, plan_job
 from surg.extract.models import Models
 from surg.extract.pipeline import run_job, steps
 from surg.extract.texts import encode_texts, missing_texts, text_set
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Tally:
+class CacheTally:
     title: str
     unit: str
     total: int
@@ -40,53 +41,54 @@ class Tally:
         return f"{self.title}: {cached} of {self.total} {self.unit} cached, {self.new} of them new"
 
 
-class Filler(ExitStack):
+class Extractor(ExitStack):
     """Use in a `with` block, which also turns a full or read-only disk into a plain message."""
 
     def __init__(
         self,
         cache: Cache,
         videos: Sequence[Video],
-        options: Options,
+        options: ExtractionOptions,
         workers: int | None = None,
         scheduler: str | None = None,
         patience: float = 0,
     ) -> None:
         super().__init__()
-        self.tallies: list[Tally] = []
+        self.tallies: list[CacheTally] = []
         self.problems: list[Problem] = []
         self._cache, self._videos, self._options = cache, videos, options
         self._workers, self._scheduler, self._patience = workers, scheduler, patience
         self._models = Models()
-        self._absent: list[Item] = []
+        self._absent: list[WorkItem] = []
         self._needed: Container[str] = ()
         self._unreadable: set[str] = set()  # keys; a file that hangs is waited for only once
 
     def add_absent(self, videos: Iterable[str], needed: Container[str]) -> None:
         """Also encode these cached videos, which are not on disk. Only the `needed` can fail."""
-        self._absent = [Item.absent(video, self._cache.index[video]["key"]) for video in videos]
+        self._absent = [WorkItem.absent(video, self._cache.index[video]["key"]) for video in videos]
         self._needed = needed
 
     def encode(self, encoder: Encoder | None, label: str, weights: str | None = None) -> None:
         items = [*self._items, *self._absent]
         for sampler in self._options.samplers:
-            self._fill(
-                plan_job(self._cache, self._options, encoder, sampler), items, label, weights
-            )
+            job = plan_job(self._cache, self._options, encoder, sampler)
+            self._fill(job, items, label, weights)
+            self._note_unmeasured(job)
         self._forget_unreadable()
 
     def encode_texts(self, encoder: Encoder, label: str, unit: str, texts: Sequence[str]) -> None:
         self._cache.create()
         target, total = text_set(self._cache, encoder), len(set(texts))
         try:
-            if missing := missing_texts(target, texts):
+            missing = missing_texts(target, texts)
+            if missing:
                 with writing_in(self._cache.path):
                     encode_texts(target, encoder, missing, self._options, self._models)
         except SurgError as error:
             self.problems.append(Problem(str(error)))
         else:
             self._cache.name(target, label)
-            self.tallies.append(Tally(label, unit, total, len(missing)))
+            self.tallies.append(CacheTally(label, unit, total, len(missing)))
 
     def forget_renamed(self, on_disk: Container[str]) -> None:
         """Drop the old id of a video that has a new one. A video that is merely absent stays."""
@@ -95,11 +97,15 @@ class Filler(ExitStack):
             if video not in on_disk and identity["key"] in present:
                 self._cache.index.drop(video)
 
-    def _fill(self, job: Job, items: Sequence[Item], label: str, weights: str | None) -> None:
-        title = label if job.sampler == LABELLED else f"{label} ({job.sampler})"
+    def _fill(
+        self, job: ExtractionJob, items: Sequence[WorkItem], label: str, weights: str | None
+    ) -> None:
+        title = name_title(label, None if job.sampler == LABELLED else job.sampler)
         lacking = [item for item in items if not job.is_done(item)]
-        # By key, so that copies of a video are done once.
-        todo = {item.key: item for item in filter(None, map(job.feasible, lacking))}
+        todo: dict[str, WorkItem] = {}  # by key, so that copies of a video are done once
+        for item in lacking:
+            if feasible := job.feasible(item):
+                todo[item.key] = feasible
         missing = {item.key for item in lacking}
         pending = [item for key, item in todo.items() if key not in self._unreadable]
         try:
@@ -108,15 +114,30 @@ class Filler(ExitStack):
                 self._name_sets(job, label, weights)
         except SurgError as error:  # of the model or the cluster; other backbones may work
             self.problems.append(Problem(str(error)))
-        if cached := [item for item in items if item.key not in missing]:
+        cached = [item for item in items if item.key not in missing]
+        if cached:
             self._name_sets(job, label, weights)
+
         stranded = [item.video.id for item in lacking if item.key not in todo]
-        if needed := [video for video in stranded if video in self._needed]:
+        needed = [video for video in stranded if video in self._needed]
+        if needed:
             message = f"{title} needs videos that are no longer on disk: {some(needed)}."
             self.problems.append(Problem(f"{message} Bring them back, or remove their labels."))
         total = len(self._videos) + len(self._absent) - len(stranded) + len(needed)
         new = sum(item.key in todo for item in cached)
-        self.tallies.append(Tally(title, "videos", total, new, total - len(cached)))
+        self.tallies.append(CacheTally(title, "videos", total, new, failed=total - len(cached)))
+
+    def _note_unmeasured(self, job: ExtractionJob) -> None:
+        """An output that is newer than a video's leaving matters only to the heads that read it."""
+        needed = [item for item in self._absent if item.video.id in self._needed]
+        for target, output in job.outputs.items():
+            videos = [item.video.id for item in needed if not item.entry(target)]
+            if videos:
+                message = (
+                    f"The cache lacks the {output.name} of videos that are no longer on disk: "
+                    f"{some(videos)}. Bring them back if a head needs it."
+                )
+                self.problems.append(Problem(message, notice=True))
 
     def _forget_unreadable(self) -> None:
         """A video of which nothing is stored must not pass for cached once its file is gone."""
@@ -127,7 +148,7 @@ class Filler(ExitStack):
                     self._cache.index.drop(item.video.id)
 
     @cached_property
-    def _items(self) -> list[Item]:
+    def _items(self) -> list[WorkItem]:
         self._cache.create()
         for leftover in abandoned(self._cache):
             remove(leftover)
@@ -143,7 +164,7 @@ class Filler(ExitStack):
                     self.problems.append(Problem(plain_os_error(error)))
                     continue
                 self._cache.index.put(video.id, identity)
-                items.append(Item(video, identity["key"], identity["stamp"]))
+                items.append(WorkItem(video, identity["key"], identity["stamp"]))
                 advance(1)
         return items
 
@@ -158,12 +179,13 @@ class Filler(ExitStack):
             )
         )  # fmt: skip
 
-    def _run(self, job: Job, items: Sequence[Item], label: str) -> Iterator[Item]:
+    def _run(self, job: ExtractionJob, items: Sequence[WorkItem], label: str) -> Iterator[WorkItem]:
         """Yield each item that is now cached."""
         if not items:
             return
         if job.sampler == LABELLED and job.options.keep_frames:
-            self._require_room(job, [i for i in items if not i.entry(job.frames[LABELLED])])
+            unstored = [item for item in items if not item.entry(job.frames[LABELLED])]
+            self._require_room(job, unstored)
         by_id = {item.video.id: item for item in items}
         unit = "frames" if job.sampler == LABELLED else "videos"
         with (
@@ -181,18 +203,19 @@ class Filler(ExitStack):
                     else:
                         yield by_id[outcome.video]
 
-    def _refuse(self, item: Item, error: str) -> None:
+    def _refuse(self, item: WorkItem, error: str) -> None:
         """Name each file with these bytes: all empty files, for one, are copies of each other."""
         self._unreadable.add(item.key)
         self.problems.append(Problem(error))
         for copy in self._items:
-            if copy.key == item.key and copy is not item and item.video.files:
+            if copy.key == item.key and copy is not item and item.on_disk:
                 self.problems.append(
                     Problem(error.replace(str(item.video.path), str(copy.video.path)))
                 )
 
-    def _require_room(self, job: Job, items: Sequence[Item]) -> None:
-        needed, free = steps(job, items) * SIZE * SIZE * 3, shutil.disk_usage(self._cache.path).free
+    def _require_room(self, job: ExtractionJob, items: Sequence[WorkItem]) -> None:
+        needed = steps(job, items) * SIZE * SIZE * 3
+        free = shutil.disk_usage(self._cache.path).free
         message = (
             f"Keeping the frames needs {decimal(needed)} in {self._cache.path}, "
             f"where {decimal(free)} is free."
@@ -202,7 +225,7 @@ class Filler(ExitStack):
         if needed:
             log.info(message)
 
-    def _name_sets(self, job: Job, label: str, weights: str | None) -> None:
+    def _name_sets(self, job: ExtractionJob, label: str, weights: str | None) -> None:
         if job.features and job.encoder:
             how = {"backbone": job.encoder.name, "weights": weights, "exact": job.options.exact}
             self._cache.name(job.features, label, job.sampler, **how)
@@ -210,8 +233,9 @@ class Filler(ExitStack):
             self._cache.name(job.frames[job.sampler], "frames", job.sampler)
         if job.scans:
             self._cache.name(job.scans, "scan")
-        if job.motion:
-            self._cache.name(job.motion, "motion")
+        for target, output in job.outputs.items():
+            if target.path.exists():  # not if all the videos have left the disk
+                self._cache.name(target, output.name)
 
     def __exit__(
         self,
