@@ -25,7 +25,10 @@ from scipy.spatial.distance import pdist
 from transformers import AutoImageProcessor, AutoModel
 
 import surg
-from surg.extract.encoders import find_encoder
+from surg.extract.encoders import (
+    find_encoder,
+    load_vision,
+)
 from surg.extract.sampling import sample_video
 from surg.video import Decoding, Video
 
@@ -85,7 +88,7 @@ def errors(videos, backbone, device):
     ])  # fmt: skip
     items = clips if encoder.kind == "video" else clips[:, ::4].reshape(-1, *clips.shape[2:])
     features = {
-        precision: encoder.load_vision(device, {"precision": precision})(items)
+        precision: load_vision(encoder, device, {"precision": precision})(items)
         for precision in ("float32", "float16", "bfloat16")
     }
     exact = features.pop("float32").reshape(len(items), -1)

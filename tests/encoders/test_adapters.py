@@ -19,7 +19,7 @@ from timm.models._hub import save_for_hf
 
 import surg
 from surg.errors import SurgError
-from surg.extract.encoders import clip
+from surg.extract.encoders import clip, load_network, load_text, machine_choices
 
 PROMPTS = ["a photo of the phase Preparation.", "a hook"]
 
@@ -77,7 +77,7 @@ def copied(name, tmp_path):
 
 
 def embed(encoder, texts):
-    return encoder.load_text("cpu", encoder.choose("cpu", True))(texts)
+    return load_text(encoder, "cpu", machine_choices(encoder, "cpu", True))(texts)
 
 
 @pytest.mark.parametrize("name", LIBRARY)
@@ -129,7 +129,7 @@ def test_a_checkpoint_saved_in_half_precision_runs_in_float32(tmp_path):
 
 def test_videomae_keeps_its_published_biases(tmp_path):
     folder = copied("videomae", tmp_path)
-    attention = with_weights("videomae", folder).network().model.encoder.layer[0].attention
+    attention = load_network(with_weights("videomae", folder)).model.encoder.layer[0].attention
     assert attention.attention.query.bias.abs().min() > 0
     assert attention.attention.value.bias.abs().min() > 0
     edit_weights(folder, lambda tensors: {n: t for n, t in tensors.items() if "q_bias" not in n})
@@ -162,7 +162,7 @@ def test_vjepa2_needs_no_predictor(tmp_path):
     edit_weights(folder, lambda tensors: {n: t for n, t in tensors.items() if "predictor" not in n})
     encoder = with_weights("vjepa2", folder)
     assert_close(encode(encoder), vjepa2(library_model("vjepa2"), FRAMES))
-    assert not [name for name, _ in encoder.network().named_modules() if "predictor" in name]
+    assert not [name for name, _ in load_network(encoder).named_modules() if "predictor" in name]
 
 
 def test_xclip_made_for_eight_frames_gets_eight_and_says_so(tmp_path, caplog):
@@ -262,4 +262,4 @@ def test_a_changed_and_saved_clip_is_a_backbone_that_open_clip_reads_too(tmp_pat
 def test_a_config_cannot_ask_for_attention_code_from_the_hub(tmp_path):
     folder = copied("dinov2", tmp_path)
     edit_config(folder, attn_implementation="no such code", _attn_implementation="no such code")
-    assert with_weights("dinov2", folder).network().model.config._attn_implementation == "sdpa"
+    assert load_network(with_weights("dinov2", folder)).model.config._attn_implementation == "sdpa"

@@ -13,7 +13,12 @@ from support.checkpoints import checkpoint
 from support.encoders import FRAMES, assert_close, encode, with_weights
 
 from surg.errors import SurgError
-from surg.extract.encoders import find_encoder, list_backbones
+from surg.extract.encoders import (
+    find_encoder,
+    list_backbones,
+    load_vision,
+    machine_choices,
+)
 
 FIRST, SECOND = "a" * 40, "b" * 40
 VIVIT = "google/vivit-b-16x2-kinetics400"
@@ -70,14 +75,14 @@ def hub(tmp_path, monkeypatch):
 def test_a_default_published_only_as_pickled_tensors_downloads_once(hub, absent):
     hub.absent = absent
     encoder = find_encoder("vivit")
-    machine = encoder.choose("cpu", False)
+    machine = machine_choices(encoder, "cpu", False)
     assert machine == {"precision": "float32", "revision": FIRST}
-    features = encoder.load_vision("cpu", machine)(FRAMES[None])[0]
+    features = load_vision(encoder, "cpu", machine)(FRAMES[None])[0]
     assert_close(features, encode(with_weights("vivit", checkpoint("vivit"))), 1e-6)
     assert hub.agents
     assert not [agent for agent in hub.agents if "torch" in agent or "agent/" in agent]
     hub.agents.clear()
-    encoder.load_vision("cpu", encoder.choose("cpu", False))
+    load_vision(encoder, "cpu", machine_choices(encoder, "cpu", False))
     assert hub.agents == []
 
 
@@ -85,7 +90,7 @@ def test_another_machine_gets_the_commit_that_the_features_began_with(hub):
     hub.models["lab/clip"] = {FIRST: checkpoint("clip"), SECOND: checkpoint("dinov2")}
     machine = {"precision": "float32", "revision": FIRST}
     expected = encode(with_weights("clip", checkpoint("clip")))
-    assert_close(find_encoder("clip", "lab/clip").load_vision("cpu", machine)(FRAMES), expected)
+    assert_close(load_vision(find_encoder("clip", "lab/clip"), "cpu", machine)(FRAMES), expected)
     assert_close(encode(find_encoder("clip", f"lab/clip@{FIRST}")), expected)
 
 
@@ -118,7 +123,7 @@ def test_an_impossible_name_and_a_broken_transfer_get_a_remedy(hub, monkeypatch)
         raise RuntimeError("Data processing error: CAS service error")
 
     with pytest.raises(SurgError, match="neither a local path nor a model"):
-        find_encoder("dinov2", "weights/run--2").choose("cpu", True)
+        machine_choices(find_encoder("dinov2", "weights/run--2"), "cpu", True)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", broken)
     with pytest.raises(SurgError, match=r"could not be downloaded \(Data processing"):
-        find_encoder("vivit").choose("cpu", True)
+        machine_choices(find_encoder("vivit"), "cpu", True)

@@ -22,7 +22,10 @@ from support.encoders import (
 from torch import nn
 
 from surg.errors import SurgError
-from surg.extract.encoders import encoder_from_module
+from surg.extract.encoders import (
+    encoder_from_module,
+    load_text,
+)
 
 SMALL_VIT = """
 library = "timm"
@@ -152,7 +155,7 @@ def test_an_open_clip_architecture_reads_a_trainers_file_with_the_right_activati
     """
     encoder = described(tmp_path, f'{lines}weights = "epoch_3.pt"')
     assert_close(encode(encoder), model.encode_image(normalised(FRAMES, CLIP)))
-    assert encoder.load_text("cpu", {})(["a hook"]).shape == (1, 16)
+    assert load_text(encoder, "cpu", {})(["a hook"]).shape == (1, 16)
     plain = f"{lines.replace('-quickgelu', '')}weights = '{Path(checkpoint('clip'))}'"
     with pytest.raises(SurgError, match="trained with QuickGELU"):
         encode(described(tmp_path, plain))
@@ -164,16 +167,18 @@ def module(seed=0, stride=112):
 
 
 def test_a_module_runs_as_it_was_when_passed_and_is_left_alone():
-    own = module()
-    encoder = encoder_from_module("mine", own, normalisation="half")
-    scrambled(own, seed=1).train()
+    users_module = module()
+    encoder = encoder_from_module("mine", users_module, normalisation="half")
+    scrambled(users_module, seed=1).train()
     assert_close(encode(encoder), module().eval()(normalised(FRAMES, HALF)))
-    assert own.training
+    assert users_module.training
 
 
 def test_a_module_is_keyed_by_its_weights_and_settings():
-    def key(own, normalisation="half"):
-        return json.dumps(encoder_from_module("mine", own, normalisation=normalisation).settings())
+    def key(users_module, normalisation="half"):
+        return json.dumps(
+            encoder_from_module("mine", users_module, normalisation=normalisation).settings()
+        )
 
     assert key(module()) == key(module().eval())
     others = [key(module(seed=1)), key(module(stride=100)), key(module(), "clip")]
@@ -197,9 +202,9 @@ def test_a_video_module_gets_whole_clips():
 
 
 @pytest.mark.parametrize(
-    ("own", "message"),
+    ("users_module", "message"),
     [(nn.Identity(), r"shape \(4, 3, 224, 224\)"), (nn.Linear(5, 5), "fails on frames of 224")],
 )
-def test_a_module_that_does_not_fit_the_interface_is_refused(own, message):
+def test_a_module_that_does_not_fit_the_interface_is_refused(users_module, message):
     with pytest.raises(SurgError, match=message):
-        encode(encoder_from_module("mine", own, normalisation="half"))
+        encode(encoder_from_module("mine", users_module, normalisation="half"))

@@ -11,7 +11,15 @@ from torch.nn import functional
 
 from surg import device
 from surg.errors import SurgError
-from surg.extract.encoders import cpu_kernels, encoder_from_module, find_encoder, running
+from surg.extract.encoders import (
+    cpu_kernels,
+    encoder_from_module,
+    find_encoder,
+    load_text,
+    load_vision,
+    machine_choices,
+    running,
+)
 from surg.extract.encoders.cpu_kernels import CpuKernels
 from surg.extract.hub import Repo
 
@@ -49,7 +57,7 @@ class Greedy(nn.Module):
         return frames[:, :, 0, 0]
 
 
-def own(module):
+def as_encoder(module):
     return encoder_from_module("mine", module, normalisation="half")
 
 
@@ -72,7 +80,7 @@ def test_auto_takes_a_gpu_that_torch_sees(monkeypatch):
 
 def test_reduced_precision_is_for_measured_weights_on_quick_hardware(monkeypatch, tmp_path):
     def chosen(encoder, on="cpu", exact=False):
-        return encoder.choose(on, exact)["precision"]
+        return machine_choices(encoder, on, exact)["precision"]
 
     monkeypatch.setattr(Repo, "commit", lambda *_: "commit")
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (8, 0))
@@ -104,12 +112,12 @@ def test_any_processor_can_add_to_features_begun_in_reduced_precision(name, monk
 
 
 def test_the_patch_embedding_is_never_rounded():
-    patches = own(nn.Sequential(nn.Conv2d(3, 4, 112, 112), nn.Flatten()))
+    patches = as_encoder(nn.Sequential(nn.Conv2d(3, 4, 112, 112), nn.Flatten()))
     assert_close(encode(patches, precision="bfloat16"), encode(patches), 1e-6)
 
 
 def test_features_do_not_depend_on_the_batch():
-    vision = tiny("dinov2").load_vision("cpu", {"precision": "float32"})
+    vision = load_vision(tiny("dinov2"), "cpu", {"precision": "float32"})
     whole = vision(FRAMES)
     for seed in range(3):
         order = np.random.default_rng(seed).permutation(16)[: 3 + 4 * seed]
@@ -141,18 +149,18 @@ def test_reduced_attention_agrees_with_torchs_even_on_large_scores(options):
 
 
 def test_the_batch_shrinks_until_it_fits(caplog):
-    assert_close(encode(own(Cramped(1))), encode(own(Cramped(99))))
+    assert_close(encode(as_encoder(Cramped(1))), encode(as_encoder(Cramped(99))))
     assert caplog.text.count("ran out of memory") == 2
     with pytest.raises(SurgError, match="even one item at a time"):
-        encode(own(Cramped(0)))
+        encode(as_encoder(Cramped(0)))
 
 
 def test_values_that_are_not_finite_are_refused():
     overflowing = nn.Sequential(Cramped(99), nn.Linear(3, 2))
     nn.init.constant_(overflowing[1].weight, 6e4)
-    assert np.isfinite(encode(own(overflowing))).all()
+    assert np.isfinite(encode(as_encoder(overflowing))).all()
     with pytest.raises(SurgError, match=r"not finite.*--exact"):
-        encode(own(overflowing), precision="float16")
+        encode(as_encoder(overflowing), precision="float16")
 
 
 @pytest.mark.cuda
@@ -169,7 +177,7 @@ def test_a_gpu_agrees_with_the_processor(name):
 @pytest.mark.parametrize("name", ["gpt2", "clip"])
 def test_a_gpu_agrees_on_texts(name):
     texts = ["Tidy.", "Slow, and the needle slipped."]
-    assert_close(tiny(name).load_text("cuda", {})(texts), tiny(name).load_text("cpu", {})(texts))
+    assert_close(load_text(tiny(name), "cuda", {})(texts), load_text(tiny(name), "cpu", {})(texts))
 
 
 @pytest.mark.cuda
@@ -183,7 +191,7 @@ def test_copies_that_overlap_with_the_work_keep_their_order():
 @pytest.mark.cuda
 @needs_gpu
 def test_a_gpu_that_really_runs_out_of_memory_goes_on(caplog):
-    assert_close(encode(own(Greedy()), device="cuda"), encode(own(Cramped(99))))
+    assert_close(encode(as_encoder(Greedy()), device="cuda"), encode(as_encoder(Cramped(99))))
     assert "ran out of memory" in caplog.text
     torch.cuda.empty_cache()
 

@@ -13,7 +13,11 @@ from support.checkpoints import checkpoint, edit_config, edit_weights, library_m
 from support.encoders import assert_close, encode, with_weights
 
 from surg.errors import SurgError
-from surg.extract.encoders import find_encoder
+from surg.extract.encoders import (
+    find_encoder,
+    load_network,
+    load_text,
+)
 from surg.study import open_study
 
 A_WEIGHT = {
@@ -30,7 +34,7 @@ A_WEIGHT = {
 
 def load(name, folder):
     encoder = with_weights(name, folder)
-    return encoder.load_text("cpu", {}) if name == "gpt2" else encoder.network()
+    return load_text(encoder, "cpu", {}) if name == "gpt2" else load_network(encoder)
 
 
 @pytest.fixture

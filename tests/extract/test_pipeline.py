@@ -21,8 +21,7 @@ from support.videos import backdrop, shown_by_ffmpeg, write_video
 import surg
 from surg.cache.entry import Draft
 from surg.errors import SurgError
-from surg.extract import frames
-from surg.extract.encoders import Encoder
+from surg.extract import frames, models
 from surg.extract.models import Models
 from surg.extract.replay import extract_like, extract_with
 from surg.video import Video
@@ -63,7 +62,7 @@ def test_features_are_those_of_the_frames_that_ffmpeg_shows(extracted):
 
 def test_a_repeat_in_a_copied_study_decodes_and_loads_nothing(study, monkeypatch):
     forbid(monkeypatch, frames, "sample_video")
-    forbid(monkeypatch, Encoder, "load_vision", "choose")
+    forbid(monkeypatch, models, "load_vision", "machine_choices")
     assert new(extract(study)) == [0]
     forbid(monkeypatch, surg.cache.store, "digest_files")  # nor, now, does it read the videos
     assert new(extract(study)) == [0]
@@ -131,7 +130,7 @@ def test_only_a_damaged_entry_is_rebuilt(study, array):
 
 
 def test_later_videos_follow_the_precision_that_began_the_set(study, monkeypatch):
-    forbid(monkeypatch, Encoder, "choose")
+    forbid(monkeypatch, models, "machine_choices")
     write_video(study / "videos/late.mp4", seed=7)
     assert new(extract(study)) == [1]
 

@@ -133,11 +133,11 @@ def distances(one, other):
 def test_the_network_is_timms_on_any_number_of_cores(weights, monkeypatch):
     pixels = np.array([backdrop(np.random.default_rng(seed), (224, 224)) for seed in range(5)])
     expected = tiny_inception()(as_input(pixels)).numpy()
-    assert on_cpu.Network(weights, "float32")(pixels) == pytest.approx(expected, abs=1e-3)
+    assert on_cpu.CpuInception(weights, "float32")(pixels) == pytest.approx(expected, abs=1e-3)
     features = []
     for threads in ("1", "2"):
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
-        features.append(on_cpu.Network(weights, "int8")(pixels))
+        features.append(on_cpu.CpuInception(weights, "int8")(pixels))
     np.testing.assert_array_equal(*features)
     # A narrow random network rounds worse than the real one, most of all without VNNI.
     assert 0 < np.median(distances(features[0], expected)) < 0.02
@@ -154,8 +154,8 @@ def test_the_real_network_is_timms_and_int8_stays_close():
     with torch.no_grad():
         expected = model(as_input(pixels)).numpy()
     weights = INCEPTION.fetch(scan.WEIGHTS)
-    assert on_cpu.Network(weights, "float32")(pixels) == pytest.approx(expected, abs=1e-3)
-    assert distances(on_cpu.Network(weights, "int8")(pixels), expected).max() < 0.015
+    assert on_cpu.CpuInception(weights, "float32")(pixels) == pytest.approx(expected, abs=1e-3)
+    assert distances(on_cpu.CpuInception(weights, "int8")(pixels), expected).max() < 0.015
 
 
 @pytest.mark.parametrize(

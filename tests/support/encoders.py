@@ -3,7 +3,10 @@
 import numpy as np
 import torch
 
-from surg.extract.encoders import find_encoder
+from surg.extract.encoders import (
+    find_encoder,
+    load_vision,
+)
 from surg.study import open_study
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -21,7 +24,7 @@ def normalised(frames, normalisation=IMAGENET):
 
 def encode(encoder, frames=FRAMES, device="cpu", precision="float32"):
     """The features of one clip, or of each frame."""
-    vision = encoder.load_vision(device, {"precision": precision})
+    vision = load_vision(encoder, device, {"precision": precision})
     return vision(frames[None])[0] if encoder.kind == "video" else vision(frames)
 
 

@@ -33,7 +33,9 @@ class Attention:
         from matplotlib.backends.backend_agg import FigureCanvasAgg
         from matplotlib.figure import Figure
 
-        rows = {"": self.frames} | {n: _overlay(self.frames, m) for n, m in self.maps.items()}
+        rows = {"": self.frames}
+        for backbone, weights in self.maps.items():
+            rows[backbone] = _overlay(self.frames, weights)
         bands = CLIP_FRAMES // COLUMNS
         figure = Figure((14, bands * (1.7 * len(rows) + 0.3)), dpi=100, layout="constrained")
         for band, axes in enumerate(figure.subplots(bands, 1)):
@@ -97,8 +99,9 @@ def attention_of(
 def _frames(cache: Cache, video: str, sampler: str | None) -> tuple[np.ndarray, np.ndarray]:
     if video not in cache.keys:
         raise SurgError(f"The study has no video '{video}'. It has {some(list(cache.keys))}.")
-    for own in [sampler] if sampler else [own for _, own in cache.listed("frames")]:
-        if entry := cache.frames(own).entries.get(video):
+    samplers = [sampler] if sampler else [cached for _, cached in cache.listed("frames")]
+    for candidate in samplers:
+        if entry := cache.frames(candidate).entries.get(video):
             pixels = entry.map("pixels")
             chosen = np.linspace(0, len(pixels) - 1, CLIP_FRAMES).round().astype(int)
             return np.array(pixels[chosen]), entry.read("times")[chosen]

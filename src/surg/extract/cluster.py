@@ -49,7 +49,7 @@ class Cluster:
         self, job: ExtractionJob, items: Sequence[WorkItem], advance: Callable[[float], object]
     ) -> Generator[VideoOutcome]:
         workers = self._ready_workers()
-        items = sorted(items, key=lambda item: -sum(f.stat().st_size for f in item.video.files))
+        items = sorted(items, key=_bytes_on_disk, reverse=True)
         self._check_workers(items[0].video.files[:1])
         size = max(1, min(VIDEOS_PER_TASK, len(items) // (8 * workers)))
         finished: queue.Queue[Future] = queue.Queue()
@@ -96,6 +96,10 @@ class Cluster:
         for path in (self._marker, *files):
             for worker, visible in self._client.run(os.path.exists, str(path)).items():
                 _require_visible(worker, path, visible)
+
+
+def _bytes_on_disk(item: WorkItem) -> int:
+    return sum(file.stat().st_size for file in item.video.files)
 
 
 def _outcomes(task: Future, group: Sequence[WorkItem]) -> list[VideoOutcome]:

@@ -41,7 +41,9 @@ class Keyframes:
         ]
         if facts["fallback"]:
             parts.append(f"which is under {CLIP_FRAMES}, so the frames are spaced evenly")
-        parts += [f"{key} {list(v)}" for key in ("crop", "trim") if (v := getattr(self.video, key))]
+        for name, bounds in {"crop": self.video.crop, "trim": self.video.trim}.items():
+            if bounds:
+                parts.append(f"{name} {list(bounds)}")
         return f"{clean_name(self.video.path.name)}: {', '.join(parts)}"
 
     def __str__(self) -> str:

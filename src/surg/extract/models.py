@@ -2,23 +2,20 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from surg.cache.entry import Json
 from surg.cache.sets import EntrySet
 from surg.device import resolve_device
-from surg.extract.encoders import Encoder
+from surg.extract.encoders import Encoder, Vision, load_text, load_vision, machine_choices
 from surg.extract.job import ExtractionOptions
-from surg.extract.scan import choose_scan, load_scanner
+from surg.extract.scan import Scanner, choose_scan, load_scanner
 from surg.progress import log
 
-if TYPE_CHECKING:
-    from surg.extract.encoders import Vision
-    from surg.extract.scan import Scanner
-
-Model = TypeVar("Model")
+Loaded = TypeVar("Loaded")
 
 
 class Models:
@@ -28,17 +25,18 @@ class Models:
         self._loaded: dict[str, tuple[object, Any]] = {}
         self._one_at_a_time = threading.Lock()  # torch's imports are not safe across threads
 
-    def scanner(self, target: EntrySet, options: ExtractionOptions) -> "Scanner":
+    def scanner(self, target: EntrySet, options: ExtractionOptions) -> Scanner:
         return self._get(
             "scan", "InceptionV3", target, options,
             choose=lambda device: choose_scan(device, options.exact),
             load=lambda device, machine: load_scanner(options.exact, machine, device),
         )  # fmt: skip
 
-    def vision(self, target: EntrySet, options: ExtractionOptions, encoder: Encoder) -> "Vision":
+    def vision(self, target: EntrySet, options: ExtractionOptions, encoder: Encoder) -> Vision:
         return self._get(
             "vision", encoder.name, target, options,
-            choose=lambda device: encoder.choose(device, options.exact), load=encoder.load_vision,
+            choose=partial(machine_choices, encoder, exact=options.exact),
+            load=partial(load_vision, encoder),
         )  # fmt: skip
 
     def text(
@@ -47,7 +45,7 @@ class Models:
         self._loaded.clear()  # texts come last
         return self._get(
             "text", encoder.name, target, options,
-            choose=lambda device: encoder.choose(device, True), load=encoder.load_text,
+            choose=partial(machine_choices, encoder, exact=True), load=partial(load_text, encoder),
         )  # fmt: skip
 
     def _get(
@@ -57,12 +55,12 @@ class Models:
         target: EntrySet,
         options: ExtractionOptions,
         choose: Callable[[str], Json],
-        load: Callable[[str, Json], Model],
-    ) -> Model:
+        load: Callable[[str, Json], Loaded],
+    ) -> Loaded:
         # The sets of two samplers differ in their frames, and share a model.
-        model = {k: v for k, v in target.settings.items() if k in ("encoder", "weights")}
+        model = [target.settings.get(key) for key in ("encoder", "weights")]
 
-        def loaded(machine: Json) -> Model:
+        def loaded(machine: Json) -> Loaded:
             identity = (model, machine, options.device, options.exact)
             if role not in self._loaded or self._loaded[role][0] != identity:
                 self._loaded.pop(role, None)

@@ -29,7 +29,8 @@ def missing_texts(target: EntrySet, texts: Iterable[str]) -> list[str]:
             target.set_aside(key, entry)
     for key in target.damaged_keys():  # their texts are missing now, and so are encoded again
         target.unmark(key)
-    return sorted({t for t in texts if digest(t) not in known}, key=lambda t: (len(t), t))
+    missing = {text for text in texts if digest(text) not in known}
+    return sorted(missing, key=lambda text: (len(text), text))
 
 
 def encode_texts(

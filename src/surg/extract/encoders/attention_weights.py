@@ -11,7 +11,8 @@ from torch.overrides import TorchFunctionMode
 
 from surg.errors import SurgError
 from surg.extract.encoders.encoder import Encoder
-from surg.extract.encoders.running import Runner
+from surg.extract.encoders.loading import load_network
+from surg.extract.encoders.running import VisionRunner
 
 MOST_LEADING_TOKENS = 16  # a class token and registers
 
@@ -28,10 +29,11 @@ def attention_weights(
     It is the class token's attention, or the mean of all tokens' where there is none, averaged
     over heads. Frames that a video encoder takes in as one time step share a map.
     """
-    network = encoder.network(revision)
-    run = Runner(encoder, network, device, "float32")
+    network = load_network(encoder, revision)
+    run = VisionRunner(encoder, network, device, "float32")
     maps = []
-    for item in frames[None] if encoder.kind == "video" else frames:
+    inputs = frames[None] if encoder.kind == "video" else frames
+    for item in inputs:
         with _Watcher(network.trailing_tokens) as watcher:
             run(item[None])
         if not watcher.last:

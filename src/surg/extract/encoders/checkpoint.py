@@ -11,6 +11,7 @@ from surg.errors import SurgError
 from surg.extract.hub import Repo
 
 SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".torch")
+TRAINING_RECORD = "training.json"  # beside the weights: the videos that they have learned from
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Checkpoint:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        return (*self.weights, *filter(None, [self.config_file]), *self.others)
+        config = [self.config_file] if self.config_file else []
+        return (*self.weights, *config, *self.others)
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -74,15 +76,17 @@ def on_disk(path: Path, layout: Layout, file: str | None) -> Checkpoint:
 def on_hub(repo: Repo, layout: Layout, file: str | None) -> Checkpoint:
     """A model whose `file` has to be named follows no layout, and so has no config."""
     config = None if file else repo.fetch(layout.config)
-    weights = _shards(repo.fetch(*([file] if file else layout.weights)), repo.fetch)
+    candidates = [file] if file else layout.weights
+    weights = _shards(repo.fetch(*candidates), repo.fetch)
     return Checkpoint(repo.id, weights, config, tuple(map(repo.fetch, layout.others)))
 
 
 def _weights_in(folder: Path, layout: Layout) -> Path:
-    standard = [folder / name for name in layout.weights if (folder / name).is_file()]
-    found = standard[:1] or sorted(
-        path for path in folder.glob("[!.]*") if path.suffix in SUFFIXES and path.is_file()
-    )
+    for name in layout.weights:
+        if (folder / name).is_file():
+            return folder / name
+    files = [path for path in sorted(folder.glob("[!.]*")) if path.is_file()]
+    found = [path for path in files if path.suffix in SUFFIXES]
     if not found:
         raise SurgError(
             f"{folder} holds no weights. Give the folder that holds {layout.weights[0]} and "

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from surg.errors import SurgError
 from surg.extract.encoders.checkpoint import OPEN_CLIP, Checkpoint
 from surg.extract.encoders.encoder import Encoder, Json
-from surg.extract.encoders.network import Network, Prepare
+from surg.extract.encoders.network import Prepare, VisionNetwork
 from surg.extract.encoders.weights import Tensors, Uninitialised, load_strictly, read_tensors
 from surg.files import new_file, write_json
 from surg.progress import log
@@ -67,12 +67,12 @@ def load_clip(encoder: Encoder, revision: str | None = None) -> Clip:
         return _load(encoder, checkpoint)
 
 
-def load_network(encoder: Encoder, checkpoint: Checkpoint) -> Network:
+def build_network(encoder: Encoder, checkpoint: Checkpoint) -> VisionNetwork:
     clip = _load(encoder, checkpoint)
     for layer in clip.model.visual.modules():
         if isinstance(layer, QuickGELU):
             layer.forward = _quick_gelu_in_place
-    return Network(clip.model.visual, clip.prepare)
+    return VisionNetwork(clip.model.visual, clip.prepare)
 
 
 def _quick_gelu_in_place(x: Tensor) -> Tensor:
@@ -80,7 +80,7 @@ def _quick_gelu_in_place(x: Tensor) -> Tensor:
     return nn.functional.silu(x.mul_(1.702), inplace=True).div_(1.702)
 
 
-def load_text(
+def build_text_model(
     encoder: Encoder, checkpoint: Checkpoint
 ) -> tuple[nn.Module, Callable[[Sequence[str], str], Tensor]]:
     clip = _load(encoder, checkpoint)
@@ -101,23 +101,27 @@ def _load(encoder: Encoder, checkpoint: Checkpoint) -> Clip:
     model_config |= encoder.options
     _require_activation(checkpoint, model_config, is_openai=bool(openai))
     logger = logging.getLogger("open_clip.factory")
-    logger.addFilter(silence := lambda _: False)  # it warns that the model has no weights yet
+    logger.addFilter(_drop_record)  # it warns that the model has no weights yet
     try:
         with Uninitialised():
             model = open_clip.create_model(
                 name, load_weights=False, pretrained_text=False, **encoder.options
             )
     finally:
-        logger.removeFilter(silence)
+        logger.removeFilter(_drop_record)
     for size in ("input_resolution", "context_length", "vocab_size"):  # in OpenAI's own files
         tensors.pop(size, None)
     load_strictly(model, tensors, checkpoint)
-    own = checkpoint.config.get("preprocess_cfg", {})
+    published = checkpoint.config.get("preprocess_cfg", {})
     normalisation = encoder.normalisation or Normalisation.model_validate(
-        {key: own.get(key, default) for key, default in NORMALISATIONS["clip"].items()}
+        {key: published.get(key, default) for key, default in NORMALISATIONS["clip"].items()}
     )
-    config = {"model_cfg": model_config, "preprocess_cfg": own | normalisation.model_dump()}
+    config = {"model_cfg": model_config, "preprocess_cfg": published | normalisation.model_dump()}
     return Clip(model.eval(), Prepare(normalisation, model.visual.image_size), config, name)
+
+
+def _drop_record(record: logging.LogRecord) -> bool:
+    return False
 
 
 def _name(encoder: Encoder, checkpoint: Checkpoint, openai: str | None) -> str:
@@ -152,5 +156,7 @@ def _openai_architecture(tensors: Tensors) -> str | None:
         return None
     positive = (tensors["text_projection"].flatten()[:SIGN_BITS] > 0).tolist()
     signs = sum(bit << place for place, bit in enumerate(positive))
-    near = (n for n, own in OPENAI_SIGNS.items() if (signs ^ own).bit_count() <= SIGNS_MAY_DIFFER)
-    return next(near, None)
+    for architecture, openai_signs in OPENAI_SIGNS.items():
+        if (signs ^ openai_signs).bit_count() <= SIGNS_MAY_DIFFER:
+            return architecture
+    return None

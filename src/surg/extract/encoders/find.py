@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ValidationError
 
-from surg.errors import SurgError, unknown
+from surg.errors import SurgError, require_known
 from surg.extract.encoders.checkpoint import SUFFIXES
 from surg.extract.encoders.encoder import Encoder
 from surg.extract.encoders.records import RECORDS, TRAINED
@@ -26,16 +26,16 @@ def find_encoder(
     name: str | Encoder, weights: str | None = None, study: Study | None = None
 ) -> Encoder:
     """The encoder called `name`, with other `weights` if given. Loads no model."""
+    if isinstance(name, str) and name not in RECORDS:  # which has the text encoder too
+        require_known("backbone", [name], _names(study))
     if isinstance(name, Encoder):
         encoder = name
     elif study and name in study.settings.encoders:
         encoder = _described(name, study, has_weights=bool(weights))
     elif name in TRAINED:
         encoder = _trained(name, study, has_weights=bool(weights))
-    elif name in RECORDS:
-        encoder = RECORDS[name].encoder
     else:
-        raise unknown("backbone", name, _names(study))
+        encoder = RECORDS[name].encoder
     if weights and encoder.library == "torch":
         raise SurgError(f"'{encoder.name}' is a module with its own weights. Leave `weights` out.")
     return _with_weights(replace(encoder, file=None), weights, Path()) if weights else encoder
@@ -62,8 +62,7 @@ def encoder_from_module(
     """
     from surg.extract.encoders.network import module_identity
 
-    if kind not in ("image", "video"):
-        raise unknown("kind of encoder", kind, ("image", "video"))
+    require_known("kind of encoder", [kind], ("image", "video"))
     try:
         pixels = EncoderSettings.model_validate({"normalisation": normalisation}).normalisation
     except ValidationError as error:
@@ -76,7 +75,8 @@ def encoder_from_module(
 
 def _names(study: Study | None) -> list[str]:
     built_in = [name for name, record in RECORDS.items() if record.encoder.kind != "text"]
-    return list(dict.fromkeys([*built_in, *TRAINED, *(study.settings.encoders if study else ())]))
+    described = study.settings.encoders if study else {}
+    return list(dict.fromkeys([*built_in, *TRAINED, *described]))
 
 
 def _trained(name: str, study: Study | None, has_weights: bool) -> Encoder:
@@ -88,12 +88,12 @@ def _trained(name: str, study: Study | None, has_weights: bool) -> Encoder:
 
 
 def _described(name: str, study: Study, has_weights: bool) -> Encoder:
-    own = study.settings.encoders[name]
-    like = own.architecture or name
-    if own.library:
-        encoder = _from_library(name, own)
+    described = study.settings.encoders[name]
+    like = described.architecture or name
+    if described.library:
+        encoder = _from_library(name, described)
     elif like in TRAINED:
-        encoder = _trained(like, study, has_weights or bool(own.weights))
+        encoder = _trained(like, study, has_weights or bool(described.weights))
     elif like in RECORDS:
         encoder = RECORDS[like].encoder
     else:
@@ -101,33 +101,34 @@ def _described(name: str, study: Study, has_weights: bool) -> Encoder:
             f"surg.toml: [encoders.{name}] needs `library` (timm, transformers or open_clip), or "
             f"one of these as its `architecture`: {', '.join(RECORDS)}."
         )
-    is_as_measured = not (own.file or own.options or own.normalisation)
+    is_as_measured = not (described.file or described.options or described.normalisation)
     encoder = replace(
         encoder,
         name=name,
-        normalisation=own.normalisation or encoder.normalisation,
+        normalisation=described.normalisation or encoder.normalisation,
         safe_in=encoder.safe_in if is_as_measured else (),
-        file=own.file,
-        options=own.options,
-        prefix=own.prefix,
-        ignore=tuple(own.ignore),
-        precision=own.precision,
+        file=described.file,
+        options=described.options,
+        prefix=described.prefix,
+        ignore=tuple(described.ignore),
+        precision=described.precision,
     )
-    return (
-        _with_weights(encoder, own.weights, study.root)
-        if own.weights and not has_weights
-        else encoder
-    )
+    if described.weights and not has_weights:
+        return _with_weights(encoder, described.weights, study.root)
+    return encoder
 
 
-def _from_library(name: str, own: EncoderSettings) -> Encoder:
-    assert own.library
+def _from_library(name: str, described: EncoderSettings) -> Encoder:
+    assert described.library
     # A video architecture keeps its adapter, whether it is named as "videomae" or "VideoMAEModel".
-    videos = [record.encoder for record in RECORDS.values() if record.encoder.kind == "video"]
-    for video in videos if own.library == "transformers" else []:
-        if (own.architecture or "").lower().startswith(video.name):
-            return video
-    return Encoder(name, "image", own.library, own.architecture, Path(), "the model's own")
+    if described.library == "transformers":
+        architecture = (described.architecture or "").lower()
+        for built_in, record in RECORDS.items():
+            if record.encoder.kind == "video" and architecture.startswith(built_in):
+                return record.encoder
+    return Encoder(
+        name, "image", described.library, described.architecture, Path(), "the model's own"
+    )
 
 
 def _with_weights(encoder: Encoder, weights: str, root: Path) -> Encoder:

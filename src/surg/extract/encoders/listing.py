@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Group
 from rich.table import Table
 
-from surg.errors import Problem, SurgError, unknown
+from surg.errors import Problem, SurgError, require_known
 from surg.extract.encoders.records import RECORDS, TRAINED
 from surg.extract.hub import INCEPTION, Repo
 
@@ -52,11 +52,11 @@ def list_backbones(download: Sequence[str] = ()) -> Backbones:
     A download that fails is named in the result's `problems`, and the others go on.
     """
     known = [*RECORDS, "inception"]
-    for name in download:
-        if name not in [*known, "all"]:
-            raise unknown("model to download", name, [*known, "all"])
+    require_known("model to download", download, [*known, "all"])
+    if "all" in download:
+        download = known
     problems = []
-    for name in known if "all" in download else download:
+    for name in download:
         try:
             if name == "inception":
                 INCEPTION.fetch(SCAN_WEIGHTS)
@@ -73,6 +73,7 @@ def _row(name: str) -> Backbone:
     record = RECORDS[name]
     repo, layout = record.encoder.source, record.encoder.layout
     assert isinstance(repo, Repo)
-    is_here = all([repo.local(*layout.weights), *map(repo.local, (layout.config, *layout.others))])
+    companions = [repo.local(file) for file in (layout.config, *layout.others)]
+    is_here = bool(repo.local(*layout.weights)) and all(companions)
     use = "frames, prompts" if record.encoder.has_text else USES[record.encoder.kind]
     return Backbone(name, use, repo.id, record.megabytes, record.licence, record.gated, is_here)

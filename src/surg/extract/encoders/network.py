@@ -17,7 +17,7 @@ from surg.files import digest
 from surg.study.settings.encoders import Normalisation
 from surg.video import CLIP_FRAMES, SIZE
 
-Size = int | tuple[int, int] | list[int]
+InputSize = int | tuple[int, int] | list[int]
 
 
 class Prepare(nn.Module):
@@ -29,7 +29,7 @@ class Prepare(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, normalisation: Normalisation | None, size: Size = SIZE) -> None:
+    def __init__(self, normalisation: Normalisation | None, size: InputSize = SIZE) -> None:
         super().__init__()
         assert normalisation
         self.size = (size, size) if isinstance(size, int) else tuple(size)
@@ -43,7 +43,7 @@ class Prepare(nn.Module):
         return frames.unflatten(0, pixels.shape[:-3])
 
 
-class Network(nn.Module):
+class VisionNetwork(nn.Module):
     """A library's `model`, with `features` saying how to call it and what to keep."""
 
     def __init__(
@@ -64,8 +64,8 @@ class Network(nn.Module):
         return self.features(self.prepare(pixels))
 
 
-def wrap_module(encoder: Encoder, module: nn.Module) -> Network:
-    return Network(copy.deepcopy(module), Prepare(encoder.normalisation)).eval()
+def wrap_module(encoder: Encoder, module: nn.Module) -> VisionNetwork:
+    return VisionNetwork(copy.deepcopy(module), Prepare(encoder.normalisation)).eval()
 
 
 def module_identity(module: nn.Module) -> dict[str, Any]:
@@ -74,11 +74,10 @@ def module_identity(module: nn.Module) -> dict[str, Any]:
     for name, tensor in [*module.named_parameters(), *module.named_buffers()]:
         weights.update(f"{name} {tuple(tensor.shape)} {tensor.dtype}".encode())
         weights.update(tensor.detach().contiguous().flatten().view(torch.uint8).numpy().data)
-    settings = [
-        [name, type(part).__qualname__, part.extra_repr()]
-        + [item for item in vars(part).items() if _is_plain(item[1])]
-        for name, part in module.named_modules()
-    ]
+    settings = []
+    for name, part in module.named_modules():
+        attributes = [(key, value) for key, value in vars(part).items() if _is_plain(value)]
+        settings.append([name, type(part).__qualname__, part.extra_repr(), *attributes])
     code = ""
     with suppress(OSError, TypeError):  # typed at a prompt, it has no source
         code = inspect.getsource(type(module).forward)
@@ -94,12 +93,13 @@ def _is_plain(value: object) -> bool:
 
 
 def require_shape(encoder: Encoder, output: object, count: int) -> Tensor:
-    wanted = "(n, steps, width)" if encoder.kind == "video" else "(n, width)"
+    axes = ["n", "steps", "width"] if encoder.kind == "video" else ["n", "width"]
+    wanted = f"({', '.join(axes)})"
     if not isinstance(output, Tensor):
         raise SurgError(
             f"'{encoder.name}' returns a {type(output).__name__}, not a tensor {wanted}."
         )
-    if output.ndim != 2 + (encoder.kind == "video") or len(output) != count:
+    if output.ndim != len(axes) or len(output) != count:
         raise SurgError(
             f"'{encoder.name}' returns the shape {tuple(output.shape)} for n = {count}, not "
             f"{wanted}. Pool its output to that."

@@ -12,7 +12,7 @@ from surg.device import fast_bfloat16
 from surg.errors import SurgError
 from surg.extract.encoders.cpu_kernels import CpuKernels
 from surg.extract.encoders.encoder import Encoder, brief
-from surg.extract.encoders.network import Network, require_shape
+from surg.extract.encoders.network import VisionNetwork, require_shape
 from surg.extract.threads import cpu_threads
 from surg.progress import log
 from surg.video import CLIP_FRAMES
@@ -30,10 +30,12 @@ def quickest_precision(device: str, safe_in: Sequence[str]) -> str:
     return "bfloat16" if "bfloat16" in safe_in and fast_bfloat16(device) else "float32"
 
 
-class Runner:
+class VisionRunner:
     """The `Vision` of a network."""
 
-    def __init__(self, encoder: Encoder, network: Network, device: str, precision: str) -> None:
+    def __init__(
+        self, encoder: Encoder, network: VisionNetwork, device: str, precision: str
+    ) -> None:
         self._encoder = encoder
         self._device = device
         with _fitting(encoder, device):
@@ -42,7 +44,8 @@ class Runner:
         self._copies = torch.cuda.Stream() if device == "cuda" else None
         frames = CLIP_FRAMES if encoder.kind == "video" else 1
         self._per_pass = max(1, FRAMES_A_PASS[device] // frames)
-        self.batch_size = self._per_pass * (1 if frames > FRAMES_A_PASS[device] else PASSES_A_CALL)
+        passes = 1 if frames > FRAMES_A_PASS[device] else PASSES_A_CALL
+        self.batch_size = self._per_pass * passes
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         outputs, done = [], 0

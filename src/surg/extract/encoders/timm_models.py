@@ -7,13 +7,13 @@ import timm
 from surg.errors import SurgError
 from surg.extract.encoders.checkpoint import Checkpoint
 from surg.extract.encoders.encoder import Encoder
-from surg.extract.encoders.network import Network, Prepare
+from surg.extract.encoders.network import Prepare, VisionNetwork
 from surg.extract.encoders.weights import Uninitialised, load_strictly, read_tensors
 from surg.study.settings.encoders import Normalisation
 from surg.video import SIZE
 
 
-def load_network(encoder: Encoder, checkpoint: Checkpoint) -> Network:
+def build_network(encoder: Encoder, checkpoint: Checkpoint) -> VisionNetwork:
     config = checkpoint.config
     if not encoder.family and encoder.architecture not in (None, config.get("architecture")):
         config = {}  # it describes some other file of that folder
@@ -30,15 +30,15 @@ def load_network(encoder: Encoder, checkpoint: Checkpoint) -> Network:
         model: Any = timm.create_model(architecture, pretrained=False, **arguments)
     about = model.pretrained_cfg | config.get("pretrained_cfg", {})
     heads = about["classifier"] or ()
-    classifier = tuple(f"{name}." for name in ([heads] if isinstance(heads, str) else heads))
+    if isinstance(heads, str):
+        heads = [heads]
+    classifier = tuple(f"{name}." for name in heads)
     tensors = read_tensors(encoder, checkpoint)
-    load_strictly(
-        model, {n: t for n, t in tensors.items() if not n.startswith(classifier)}, checkpoint
-    )
-    size = arguments.get(
-        "img_size", about["input_size"][1:] if about.get("fixed_input_size") else SIZE
-    )
+    trunk = {name: tensor for name, tensor in tensors.items() if not name.startswith(classifier)}
+    load_strictly(model, trunk, checkpoint)
+    native_size = about["input_size"][1:] if about.get("fixed_input_size") else SIZE
+    size = arguments.get("img_size", native_size)
     if getattr(model, "dynamic_img_size", False):  # it fits its positions to the input itself
         size = encoder.options.get("img_size", SIZE)
     normalisation = encoder.normalisation or Normalisation(mean=about["mean"], std=about["std"])
-    return Network(model, Prepare(normalisation, size))
+    return VisionNetwork(model, Prepare(normalisation, size))

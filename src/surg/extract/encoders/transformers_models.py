@@ -17,7 +17,7 @@ from transformers.utils import logging
 from surg.errors import SurgError
 from surg.extract.encoders.checkpoint import Checkpoint
 from surg.extract.encoders.encoder import Encoder
-from surg.extract.encoders.network import Network, Prepare, spread
+from surg.extract.encoders.network import Prepare, VisionNetwork, spread
 from surg.extract.encoders.records import IMAGENET
 from surg.extract.encoders.weights import read_tensors, require_fit
 from surg.progress import log
@@ -25,19 +25,19 @@ from surg.study.model import NO_COMMENT
 from surg.video import CLIP_FRAMES, SIZE
 
 
-def load_network(encoder: Encoder, checkpoint: Checkpoint) -> Network:
+def build_network(encoder: Encoder, checkpoint: Checkpoint) -> VisionNetwork:
     return ADAPTERS.get(encoder.family, _image_model)(encoder, checkpoint)
 
 
-def _videomae(encoder: Encoder, checkpoint: Checkpoint) -> Network:
+def _videomae(encoder: Encoder, checkpoint: Checkpoint) -> VisionNetwork:
     # Positions are a formula of the token's number, so any clip length continues them.
     model = load_model(encoder, checkpoint, num_frames=CLIP_FRAMES)
     steps = CLIP_FRAMES // model.config.tubelet_size
     prepare = Prepare(encoder.normalisation, model.config.image_size)
-    return Network(model, prepare, lambda x: _over_space(model(x).last_hidden_state, steps))
+    return VisionNetwork(model, prepare, lambda x: _over_space(model(x).last_hidden_state, steps))
 
 
-def _vivit(encoder: Encoder, checkpoint: Checkpoint) -> Network:
+def _vivit(encoder: Encoder, checkpoint: Checkpoint) -> VisionNetwork:
     model = load_model(encoder, checkpoint)
     tubelet, native = model.config.tubelet_size[0], model.config.num_frames
     steps = CLIP_FRAMES // tubelet
@@ -48,10 +48,12 @@ def _vivit(encoder: Encoder, checkpoint: Checkpoint) -> Network:
     fitted = functional.adaptive_avg_pool1d(by_time.T, steps).T.reshape(1, -1, table.shape[-1])
     model.embeddings.position_embeddings = nn.Parameter(torch.cat([table[:, :1], fitted], dim=1))
     prepare = Prepare(encoder.normalisation, model.config.image_size)
-    return Network(model, prepare, lambda x: _over_space(model(x).last_hidden_state[:, 1:], steps))
+    return VisionNetwork(
+        model, prepare, lambda x: _over_space(model(x).last_hidden_state[:, 1:], steps)
+    )
 
 
-def _vjepa2(encoder: Encoder, checkpoint: Checkpoint) -> Network:
+def _vjepa2(encoder: Encoder, checkpoint: Checkpoint) -> VisionNetwork:
     # Rotary positions follow `crop_size` and not the input: any other value scrambles them.
     whole = load_model(encoder, checkpoint, used=("encoder.",), crop_size=SIZE)
     model, steps = whole.encoder, CLIP_FRAMES // whole.config.tubelet_size
@@ -59,10 +61,10 @@ def _vjepa2(encoder: Encoder, checkpoint: Checkpoint) -> Network:
         for rotated in (layer.attention.query, layer.attention.key):
             rotated.register_forward_hook(lambda module, inputs, output: output.float())
     prepare = Prepare(encoder.normalisation)
-    return Network(model, prepare, lambda x: _over_space(model(x).last_hidden_state, steps))
+    return VisionNetwork(model, prepare, lambda x: _over_space(model(x).last_hidden_state, steps))
 
 
-def _xclip(encoder: Encoder, checkpoint: Checkpoint) -> Network:
+def _xclip(encoder: Encoder, checkpoint: Checkpoint) -> VisionNetwork:
     parts = ("vision_model", "visual_projection", "mit")
     whole = load_model(encoder, checkpoint, used=tuple(f"{part}." for part in parts))
     model: Any = nn.ModuleDict({part: getattr(whole, part) for part in parts})
@@ -80,18 +82,19 @@ def _xclip(encoder: Encoder, checkpoint: Checkpoint) -> Network:
         return model.mit(tokens).last_hidden_state
 
     prepare = Prepare(encoder.normalisation, config.image_size)
-    return Network(model, prepare, features, trailing_tokens=1)
+    return VisionNetwork(model, prepare, features, trailing_tokens=1)
 
 
-def _dino(encoder: Encoder, checkpoint: Checkpoint) -> Network:
+def _dino(encoder: Encoder, checkpoint: Checkpoint) -> VisionNetwork:
     """Both generations fit their positions to the input themselves."""
     model = load_model(encoder, checkpoint)
-    return Network(model, Prepare(encoder.normalisation), lambda x: model(x).pooler_output)
+    return VisionNetwork(model, Prepare(encoder.normalisation), lambda x: model(x).pooler_output)
 
 
-def _image_model(encoder: Encoder, checkpoint: Checkpoint) -> Network:
+def _image_model(encoder: Encoder, checkpoint: Checkpoint) -> VisionNetwork:
     model = load_model(encoder, checkpoint)
-    if (stated := model.config.model_type) in ("videomae", "vivit", "vjepa2", "xclip"):
+    stated = model.config.model_type
+    if stated in ("videomae", "vivit", "vjepa2", "xclip"):
         raise SurgError(
             f"{checkpoint.title} is a video model. Under [encoders.{encoder.name}], set "
             f'architecture = "{stated}".'
@@ -115,10 +118,10 @@ def _image_model(encoder: Encoder, checkpoint: Checkpoint) -> Network:
 
     size = SIZE if "dino" in model.config.model_type else getattr(model.config, "image_size", SIZE)
     # A transformers ResNet given as `resnet50` brings no normalisation of its own.
-    return Network(model, Prepare(encoder.normalisation or IMAGENET, size), features)
+    return VisionNetwork(model, Prepare(encoder.normalisation or IMAGENET, size), features)
 
 
-ADAPTERS: dict[str | None, Callable[[Encoder, Checkpoint], Network]] = {
+ADAPTERS: dict[str | None, Callable[[Encoder, Checkpoint], VisionNetwork]] = {
     "videomae": _videomae,
     "vivit": _vivit,
     "vjepa2": _vjepa2,
@@ -128,7 +131,7 @@ ADAPTERS: dict[str | None, Callable[[Encoder, Checkpoint], Network]] = {
 }
 
 
-def load_text(
+def build_text_model(
     encoder: Encoder, checkpoint: Checkpoint
 ) -> tuple[nn.Module, Callable[[Sequence[str], str], Tensor]]:
     """GPT-2. Under causal attention, padding on the right changes no real token."""
@@ -147,7 +150,8 @@ def load_text(
     def embed(texts: Sequence[str], device: str) -> Tensor:
         rows = [tokens(text) for text in texts]
         hidden = model(pad_sequence(rows, batch_first=True).to(device)).last_hidden_state
-        return torch.stack([own[: len(row)].mean(0) for own, row in zip(hidden, rows, strict=True)])
+        unpadded = [states[: len(row)] for states, row in zip(hidden, rows, strict=True)]
+        return torch.stack([states.mean(0) for states in unpadded])
 
     return model, embed
 
@@ -168,7 +172,8 @@ def load_model(
         stated = stated | stated["vision_config"]  # one tower of a two-tower checkpoint
     stated.pop("model_type", None)
     # A pooler is an untrained or absent dense layer in most checkpoints.
-    no_pooler = {"add_pooling_layer"} & inspect.signature(model_class).parameters.keys()
+    has_pooler = "add_pooling_layer" in inspect.signature(model_class).parameters
+    no_pooler = {"add_pooling_layer": False} if has_pooler else {}
     with _quiet():
         model, found = model_class.from_pretrained(
             None,
@@ -177,7 +182,7 @@ def load_model(
             dtype=torch.float32,
             output_loading_info=True,
             ignore_mismatched_sizes=True,  # only so that the error below can name them
-            **dict.fromkeys(no_pooler, False),
+            **no_pooler,
         )
     # Heads and decoders may be left over, but not layers of the model itself.
     inside = tuple(f"{name}." for name, _ in model.named_children())

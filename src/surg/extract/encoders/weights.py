@@ -26,7 +26,8 @@ def read_tensors(encoder: Encoder, checkpoint: Checkpoint) -> Tensors:
     tensors = {name: tensor for path in checkpoint.weights for name, tensor in _read(path)}
     if encoder.prefix:
         prefix = encoder.prefix.rstrip(".") + "."
-        if not (chosen := _under(prefix, tensors)):
+        chosen = _under(prefix, tensors)
+        if not chosen:
             starts = {".".join(name.split(".")[:2]) for name in tensors}
             raise SurgError(
                 f"{checkpoint.title} has no weights under the prefix '{encoder.prefix}'. "
@@ -40,17 +41,19 @@ def read_tensors(encoder: Encoder, checkpoint: Checkpoint) -> Tensors:
 
 
 def load_strictly(model: nn.Module, tensors: Tensors, checkpoint: Checkpoint) -> None:
-    own = model.state_dict()
-    shared = own.keys() & tensors.keys()
+    expected = model.state_dict()
+    shared = expected.keys() & tensors.keys()
+    absent = expected.keys() - shared
     require_fit(
         checkpoint,
         # Batch norm's step count has no bearing on the output, and older files lack it.
-        missing=[name for name in own.keys() - shared if not name.endswith("num_batches_tracked")],
-        reshaped=[name for name in shared if own[name].shape != tensors[name].shape],
+        missing=[name for name in absent if not name.endswith("num_batches_tracked")],
+        reshaped=[name for name in shared if expected[name].shape != tensors[name].shape],
         unused=tensors.keys() - shared,
     )
+    loaded = {name: tensors[name].to(expected[name].dtype) for name in shared}
     # Assigning leaves a mapped file's tensors on disk until they are used.
-    model.load_state_dict(own | {n: tensors[n].to(own[n].dtype) for n in shared}, assign=True)
+    model.load_state_dict(expected | loaded, assign=True)
 
 
 def require_fit(
@@ -60,7 +63,8 @@ def require_fit(
     unused: Collection[str],
 ) -> None:
     faults = {"missing": missing, "of another shape": reshaped, "left over": unused}
-    if found := [f"{fault}: {some(sorted(names), 3)}" for fault, names in faults.items() if names]:
+    found = [f"{fault}: {some(sorted(names), 3)}" for fault, names in faults.items() if names]
+    if found:
         raise SurgError(
             f"The weights in {checkpoint.title} do not fit the model ({'; '.join(found)}). Use a "
             "whole checkpoint of this architecture, or set `prefix`, `ignore` or `options` under "

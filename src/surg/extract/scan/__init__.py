@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from surg.extract.decode import Frames
+from surg.extract.encoders import Encoder, load_vision
 from surg.extract.hub import INCEPTION
 from surg.extract.scan.search import ROUGHNESS, STRIDE, THRESHOLD, WINDOW, Embed, Scan, search
 from surg.progress import log
@@ -17,7 +18,7 @@ WEIGHTS = "model.safetensors"
 SHORT = 300  # frames; so few cannot give a steady pool, and are quick to scan exactly
 QUICK, CAREFUL = 0.1, 1.5  # how wide a berth a search gives the threshold
 INT8_NOISE = 0.001  # about what int8's rounding adds to a distance
-MAX_SWAY = 0.008  # of the clip's length
+MAX_DRIFT = 0.008  # of the clip's length
 
 
 def scan_settings(exact: bool) -> dict[str, Any]:
@@ -28,7 +29,7 @@ def scan_settings(exact: bool) -> dict[str, Any]:
         "roughness": ROUGHNESS,
         "int8 noise": INT8_NOISE,
         "short": SHORT,
-        "sway": MAX_SWAY,
+        "sway": MAX_DRIFT,  # stored sets are named by these words
         "calibration": "batch-norm statistics",
     }
     return {
@@ -75,12 +76,13 @@ class Scanner:
             return run("float32", None)
         quick, careful = (QUICK, CAREFUL) if self._skips else (None, None)
         scan = run(self._precision, quick)
-        if sway(scan) <= MAX_SWAY or (self._precision, quick) == ("float32", None):
+        was_exact = self._precision == "float32" and not self._skips
+        if was_exact or expected_drift(scan) <= MAX_DRIFT:
             return scan
         return run("float32", careful)
 
 
-def sway(scan: Scan) -> float:
+def expected_drift(scan: Scan) -> float:
     """How far rounding may be expected to move the chosen frames, as a share of the clip.
 
     Each borderline decision can add or drop a key frame, so a chosen position drifts through the
@@ -108,12 +110,10 @@ def load_scanner(exact: bool, machine: dict[str, Any], device: str) -> Scanner:
 
     def load(precision: str) -> Embed:
         if device == "cpu" or precision == "int8":
-            from surg.extract.scan.on_cpu import Network
+            from surg.extract.scan.on_cpu import CpuInception
 
-            return Network(weights, precision)
-        from surg.extract.encoders.encoder import Encoder
-
+            return CpuInception(weights, precision)
         encoder = Encoder("InceptionV3", "image", "timm", "inception_v3", INCEPTION, "mean")
-        return encoder.load_vision(device, {"precision": precision})
+        return load_vision(encoder, device, {"precision": precision})
 
     return Scanner(load, precision, exact=exact, skips=skips)

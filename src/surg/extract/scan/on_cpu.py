@@ -22,7 +22,7 @@ MAX_INT8_ERROR = 0.025  # cosine distance from float32, on the trial pictures
 MAX_INT8_TIME = 0.8  # as a share of float32's
 
 
-class Network:
+class CpuInception:
     """Each core embeds a frame of its own, so the features do not depend on cores or batches."""
 
     def __init__(self, weights: Path, precision: str) -> None:
@@ -77,7 +77,7 @@ def _try_int8(weights: Path) -> tuple[float, float]:
     pictures = _trial_pictures()
     features, seconds = [], []
     for precision in ("int8", "float32"):
-        network = Network(weights, precision)
+        network = CpuInception(weights, precision)
         network(pictures[:2])
         start = time.process_time()  # other programs' load does not count
         found = network(pictures)

@@ -71,7 +71,8 @@ def search(
     def scan(window: Frames) -> None:
         distance = walk.through(window.pixels)
         is_key = distance > THRESHOLD
-        is_key[0] |= not rows
+        if not rows:  # the video's first frame
+            is_key[0] = True
         keep(window.rows(is_key))
         rows.append((window.index, window.times, distance))
 
@@ -91,7 +92,8 @@ def _windows(batches: Iterable[Frames]) -> Iterator[Frames]:
     for batch in batches:
         while len(batch.index) >= room:
             yield Frames.join([*held, batch.rows(slice(room))])
-            held, batch, room = [], batch.rows(slice(room, None)), WINDOW
+            batch = batch.rows(slice(room, None))
+            held, room = [], WINDOW
         held.append(batch)
         room -= len(batch.index)
     if room < WINDOW:
@@ -112,12 +114,13 @@ class _Walk:
         if self._state is None:
             first = self._features(pixels[:1])[0]
             self._state = first, first, thumbnails[0]
-        reference, features = self._state[0], {-1: self._state[1]}
-        thumbnails[-1] = self._state[2]
+        reference, last_features, thumbnails[-1] = self._state
+        features = {-1: last_features}
         eventful = cache(partial(_eventful, thumbnails))
 
         last = len(pixels) - 1
-        wanted = list(range(last, -1, -1 if self._caution is None else -STRIDE))
+        stride = 1 if self._caution is None else STRIDE
+        wanted = list(range(last, -1, -stride))
         while wanted:
             features.update(zip(wanted, self._features(pixels[wanted]), strict=True))
             distance = np.full(len(pixels), np.nan, np.float32)

@@ -11,7 +11,7 @@ from torch import Tensor
 from transformers import VideoMAEConfig, VideoMAEForPreTraining
 
 from surg.errors import SurgError
-from surg.extract.encoders import Encoder
+from surg.extract.encoders import Encoder, load_network
 from surg.extract.encoders.transformers_models import load_model
 from surg.extract.encoders.weights import read_tensors
 from surg.progress import log
@@ -67,7 +67,7 @@ def starting_model(size: str | None, start: Encoder | None, seed: int) -> tuple[
 
 
 def _continued(start: Encoder) -> Any:
-    encoder: Any = start.network().model  # checks that it is a whole VideoMAE
+    encoder: Any = load_network(start).model  # checks that it is a whole VideoMAE
     with start.loading() as checkpoint:
         if "mask_token" in read_tensors(start, checkpoint):
             whole = replace(start, family=None, architecture=VideoMAEForPreTraining.__name__)

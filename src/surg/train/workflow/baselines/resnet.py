@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from surg.errors import SurgError
-from surg.extract.encoders import find_encoder
+from surg.extract.encoders import find_encoder, load_network
 from surg.extract.encoders.checkpoint import STANDARD
-from surg.extract.encoders.network import Network
+from surg.extract.encoders.network import VisionNetwork
 from surg.loop import Training
 from surg.loop.state import save_tensors
 from surg.train.workflow.clip import save_encoder
@@ -25,7 +25,7 @@ from surg.video import SIZE
 class LinearOnTrunk(nn.Module):
     """A task's head is its rows of the one linear layer."""
 
-    def __init__(self, trunk: Network, labels: int) -> None:
+    def __init__(self, trunk: VisionNetwork, labels: int) -> None:
         super().__init__()
         with torch.no_grad():
             width = trunk.eval()(torch.zeros(1, SIZE, SIZE, 3, dtype=torch.uint8)).shape[1]
@@ -49,7 +49,7 @@ def finetune_resnet(
             f"'{job.model.head}' needs an image model of timm or transformers. "
             f"Mend [encoders.{encoder.name}] in surg.toml."
         )
-    trunk = encoder.network().requires_grad_()
+    trunk = load_network(encoder).requires_grad_()
     if job.recipe.gradient_checkpointing and hasattr(trunk.model, "set_grad_checkpointing"):
         trunk.model.set_grad_checkpointing()  # type: ignore[operator]
 
