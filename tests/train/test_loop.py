@@ -30,7 +30,7 @@ def training(noisy=False, device="cpu", **changes):
     def validate(epoch):
         return {"error": (model(x) - y).square().mean().item()}
 
-    own = Training(
+    planned = Training(
         "test",
         model,
         torch.optim.Adam(model.parameters(), 0.05, fused=True),
@@ -41,18 +41,18 @@ def training(noisy=False, device="cpu", **changes):
         validate=validate,
         keep={"error": "lowest"},
     )
-    return replace(own, **changes)
+    return replace(planned, **changes)
 
 
-def killed_at(own, call):
+def killed_at(planned, call):
     calls = iter(range(call))
 
     def loss(*arguments):
         if next(calls, None) is None:
             raise Killed
-        return own.loss(*arguments)
+        return planned.loss(*arguments)
 
-    return replace(own, loss=loss)
+    return replace(planned, loss=loss)
 
 
 def weights(model):
@@ -113,17 +113,19 @@ def test_resumption_on_a_gpu(tmp_path, precision):
 def test_each_measure_keeps_its_own_epoch_and_the_average_competes():
     seen = []
     values = iter([(1, 5), (2, 5), (9, 4), (3, 6), (4, 7), (4, 3)])  # live, averaged, live, ...
-    own = training(average_decay=0.5, keep={"up": "highest", "down": "lowest", "flat": "lowest"})
+    planned = training(
+        average_decay=0.5, keep={"up": "highest", "down": "lowest", "flat": "lowest"}
+    )
 
     def validate(epoch):
-        seen.append(weights(own.model))
+        seen.append(weights(planned.model))
         return dict(zip(("up", "down", "flat"), (*next(values), 0), strict=True))
 
-    state = fit(replace(own, validate=validate), CPU)
+    state = fit(replace(planned, validate=validate), CPU)
     for measure, place in {"up": 2, "down": 5, "flat": 4}.items():
         best = state.restore(measure)
         assert (best.epoch, best.averaged) == (place // 2 + 1, bool(place % 2))
-        assert torch.equal(weights(own.model), seen[place])
+        assert torch.equal(weights(planned.model), seen[place])
 
 
 def test_a_damaged_state_and_a_diverged_loss_are_named(tmp_path):

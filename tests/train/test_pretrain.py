@@ -16,9 +16,10 @@ import surg
 from surg.cli import app
 from surg.extract.encoders import find_encoder
 from surg.files import digest_files
-from surg.train.pretrain.learn import Lesson, schedule
+from surg.train.pretrain import command
 from surg.train.pretrain.model import SIZES, crop_box, starting_model, targets, tube_mask
 from surg.train.pretrain.picture import rebuild
+from surg.train.pretrain.trainer import Pretrainer, schedule
 
 SMALL = {"image_size": 32, "patch_size": 8}
 RECIPE = "[pretrain]\nstride = 1\nbatch_size = 4\nmicro_batch = 2\nsave_minutes = 0\n"
@@ -44,7 +45,7 @@ def study(tmp_path):
 @pytest.fixture(autouse=True)
 def no_picture(request, monkeypatch):
     if "plain_transformers" not in request.node.name:  # drawing takes longer than training
-        monkeypatch.setattr("surg.train.pretrain.draw_rebuilt", lambda lesson, path: None)
+        monkeypatch.setattr(command, "draw_rebuilt", lambda trainer, path: None)
 
 
 def pretrain(folder, weights, **options):
@@ -86,15 +87,15 @@ def test_crops_and_schedule_follow_the_recipe():
 
 
 def test_measured_losses_are_the_librarys(study, weights, monkeypatch):
-    lessons = []
-    monkeypatch.setattr("surg.train.pretrain.draw_rebuilt", lambda own, _: lessons.append(own))
+    trainers = []
+    monkeypatch.setattr(command, "draw_rebuilt", lambda trainer, _: trainers.append(trainer))
     curves = pretrain(study, weights).curves
-    [lesson] = lessons
-    batch = lesson.load(lesson.table.held_out)
+    [trainer] = trainers
+    batch = trainer.load(trainer.table.held_out)
     for curve in ("held_out_loss", "zeros_loss"):
-        loss = lesson.forward(lesson.model, batch).loss.item()
+        loss = trainer.forward(trainer.model, batch).loss.item()
         assert curves[curve] == [pytest.approx(loss, rel=1e-3)]
-        for weight in lesson.model.decoder.head.parameters():
+        for weight in trainer.model.decoder.head.parameters():
             torch.nn.init.zeros_(weight)
 
 
@@ -111,13 +112,13 @@ def test_a_perfect_prediction_rebuilds_the_clip():
 
 
 def test_the_test_videos_are_left_out_under_any_name(study, weights, tmp_path, monkeypatch):
-    load, loaded = Lesson.load, {None: set(), 0: set()}
+    load, loaded = Pretrainer.load, {None: set(), 0: set()}
 
     def noting(self, rows, epoch=None):
         loaded[epoch] |= {self.table.locate(row)[0].attrs["video"] for row in rows}
         return load(self, rows, epoch)
 
-    monkeypatch.setattr(Lesson, "load", noting)
+    monkeypatch.setattr(Pretrainer, "load", noting)
     pretrain(study, weights)
     assert loaded[None] == {*held_out(study)} == {f"v{number}" for number in range(6)} - loaded[0]
     assert seen(study) == checksums(study / "videos", but=held_out(study))
@@ -135,7 +136,7 @@ def test_the_test_videos_are_left_out_under_any_name(study, weights, tmp_path, m
 def test_a_resumed_run_equals_an_unbroken_one(study, weights, tmp_path, monkeypatch):
     broken = shutil.copytree(study, tmp_path / "broken")
     expected = pretrain(study, weights, epochs=2)
-    loss, calls = Lesson._loss, []
+    loss, calls = Pretrainer._loss, []
 
     def interrupted(*arguments):
         calls.append(1)
@@ -143,7 +144,7 @@ def test_a_resumed_run_equals_an_unbroken_one(study, weights, tmp_path, monkeypa
             raise KeyboardInterrupt
         return loss(*arguments)
 
-    monkeypatch.setattr(Lesson, "_loss", interrupted)
+    monkeypatch.setattr(Pretrainer, "_loss", interrupted)
     with pytest.raises(KeyboardInterrupt):
         pretrain(broken, weights, epochs=2)
     assert pretrain(broken, weights, epochs=2).curves == expected.curves
@@ -190,9 +191,9 @@ def test_a_sheet_with_errors_stops_it(study, weights):
 def test_starting_weights_are_taken_whole(tmp_path, classifier):
     given = checkpoints.videomae(tmp_path, classifier=classifier, **SMALL).state_dict()
     start = find_encoder("videomae", str(tmp_path))
-    own = starting_model(None, start, 0)[0].state_dict()
+    taken = starting_model(None, start, 0)[0].state_dict()
     for name in given.keys() - {n for n in given if n.startswith(("fc_norm", "classifier"))}:
-        assert torch.equal(own[name], given[name]), name
+        assert torch.equal(taken[name], given[name]), name
     with pytest.raises(surg.SurgError, match="Leave --size out"):
         starting_model("base", start, 0)
 

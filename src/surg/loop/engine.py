@@ -40,11 +40,11 @@ class Engine:
         mixed = self.dtype != torch.float32
         return torch.autocast(self.device.type, self.dtype) if mixed else nullcontext()
 
-    def own_parts(self, items: np.ndarray) -> list[np.ndarray]:
+    def micro_batches(self, items: np.ndarray) -> list[np.ndarray]:
         """This process's share of `items`, in micro-batches."""
-        own = items[self.processes.rank :: self.processes.count]
+        share = items[self.processes.rank :: self.processes.count]
         size = self.micro_batch or len(items)
-        return [own[start : start + size] for start in range(0, len(own), size)]
+        return [share[start : start + size] for start in range(0, len(share), size)]
 
     def ahead(self, load: Callable[[np.ndarray], Any], parts: Iterable[np.ndarray]) -> Any:
         """A generator of `load(part)`, in order, with a bounded number loaded in advance."""
@@ -69,10 +69,11 @@ class Engine:
     ) -> np.ndarray:
         """`forward(load(...))` as (items, width), shared out and then known to every process."""
         results = torch.zeros(len(items), width, device=self.device)
-        parts = self.own_parts(np.arange(len(items)))
-        with torch.no_grad(), closing(self.ahead(lambda at: load(items[at]), parts)) as loaded:
-            for at, batch in zip(parts, loaded, strict=True):
+        parts = self.micro_batches(np.arange(len(items)))
+        loaded = self.ahead(load, [items[rows] for rows in parts])
+        with torch.no_grad(), closing(loaded):
+            for rows, batch in zip(parts, loaded, strict=True):
                 with self.autocast():
-                    results[torch.from_numpy(at)] = forward(batch).float()
-                advance(len(at) * self.processes.count)
+                    results[torch.from_numpy(rows)] = forward(batch).float()
+                advance(len(rows) * self.processes.count)
         return self.processes.total(results).cpu().numpy()

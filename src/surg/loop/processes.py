@@ -49,8 +49,9 @@ class Processes:
         text = bytearray(json.dumps(work() if self.leads else None).encode())
         size = torch.tensor(len(text), device=self.device)
         self.follow_leader([size])
-        data = torch.frombuffer(text.ljust(int(size))[: int(size)], dtype=torch.uint8)
-        data = data.to(self.device)
+        if not self.leads:
+            text = bytearray(int(size))
+        data = torch.frombuffer(text, dtype=torch.uint8).to(self.device)
         self.follow_leader([data])
         return json.loads(data.cpu().numpy().tobytes())
 
@@ -63,10 +64,11 @@ class Processes:
 @contextmanager
 def join_processes(device: str) -> Iterator[Processes]:
     """Meet the other processes of a `torchrun` job, if there are any."""
-    if (count := int(os.environ.get("WORLD_SIZE", "1"))) == 1:
+    count = int(os.environ.get("WORLD_SIZE", "1"))
+    if count == 1:
         yield Processes(torch.device(device))
         return
-    own = _own_device(device, int(os.environ["LOCAL_RANK"]))
+    local_device = _local_device(device, int(os.environ["LOCAL_RANK"]))
     if os.environ.get("LOCAL_WORLD_SIZE") == str(count):  # one machine needs no network
         for name, addresses in psutil.net_if_addrs().items():
             if any(address.address == "127.0.0.1" for address in addresses):
@@ -75,17 +77,18 @@ def join_processes(device: str) -> Iterator[Processes]:
     backend = "nccl" if device == "cuda" and dist.is_nccl_available() else "gloo"
     dist.init_process_group(backend, timeout=PATIENCE)
     try:
-        yield Processes(own, dist.get_rank(), count)
+        yield Processes(local_device, dist.get_rank(), count)
     finally:
         dist.destroy_process_group()
 
 
-def _own_device(device: str, local_rank: int) -> torch.device:
+def _local_device(device: str, local_rank: int) -> torch.device:
     if device == "cpu":
         return torch.device("cpu")
     if device != "cuda":
         raise SurgError("Processes cannot share an Apple GPU. Run surg without torchrun.")
-    if local_rank >= (gpus := torch.cuda.device_count()):
+    gpus = torch.cuda.device_count()
+    if local_rank >= gpus:
         raise SurgError(
             f"torchrun started more processes than this machine has GPUs. "
             f"Give it --nproc-per-node {gpus}."

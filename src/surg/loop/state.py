@@ -10,6 +10,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from surg.errors import SurgError
 from surg.files import leftovers, new_file, remove
@@ -75,7 +76,9 @@ class State:
         return list(self._average.values())
 
     def update_average(self, decay: float) -> None:
-        torch._foreach_lerp_(self.averages, [self._live[name] for name in self._average], 1 - decay)
+        # torch's AveragedModel would copy the frozen weights too, and start from the first step's.
+        live = [self._live[name] for name in self._average]
+        get_ema_multi_avg_fn(decay)(self.averages, live, None)
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
@@ -119,7 +122,7 @@ class State:
     def _resume(self) -> None:
         tensors, metadata = self._read(STATE)
         facts = json.loads(metadata["facts"])
-        best = {name: Best(**own) for name, own in facts["history"].pop("best").items()}
+        best = {name: Best(**fields) for name, fields in facts["history"].pop("best").items()}
         self.history = History(**facts["history"], best=best)
         if facts["scaler"]:
             self._scaler.load_state_dict(facts["scaler"])
@@ -135,8 +138,8 @@ class State:
         self._optimiser.load_state_dict({**self._optimiser.state_dict(), "state": moments})
 
     def _weights(self) -> dict[str, Tensor]:
-        kinds = {"live": self._live, "average": self._average}
-        return {f"{kind}/{name}": w for kind, own in kinds.items() for name, w in own.items()}
+        live = {f"live/{name}": weight for name, weight in self._live.items()}
+        return live | {f"average/{name}": weight for name, weight in self._average.items()}
 
     def _swap(self) -> None:
         for name, average in self._average.items():

@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -64,16 +65,14 @@ class _Loop:
         training, history = self.training, self.state.history
         epoch = history.epoch
         batches = training.batches(epoch)
+        remaining = batches[history.step :]
         # A process with no share of a small batch joins in with an item that counts for nothing.
-        plan = [
-            (items, self.engine.own_parts(items) or [items[:1]])
-            for items in batches[history.step :]
-        ]
-        parts = (part for _, own in plan for part in own)
+        shares = [self.engine.micro_batches(items) or [items[:1]] for items in remaining]
+        parts = chain.from_iterable(shares)
         self.model.train()
         with closing(self.engine.ahead(lambda part: training.load(part, epoch), parts)) as loaded:
-            for items, own in plan:
-                history.loss += self._step(len(items), len(own), loaded)
+            for items, share in zip(remaining, shares, strict=True):
+                history.loss += self._step(len(items), len(share), loaded)
                 history.step += 1
                 advance(1)
                 if time.monotonic() - self.saved_at >= 60 * training.save_minutes:
@@ -87,18 +86,18 @@ class _Loop:
         factor = training.schedule((step + 0.5) / (training.epochs * self.steps))
         for group, rate in zip(optimiser.param_groups, self.rates, strict=True):
             group["lr"] = rate * factor
-        counts = float(self.processes.rank < items)
+        share_weight = 1.0 if self.processes.rank < items else 0.0  # 0 for a stand-in item
         # DDP takes the mean over processes, which the count undoes.
-        weight = counts * self.processes.count / (items if training.mean else 1)
+        weight = share_weight * self.processes.count / (items if training.mean else 1)
         total = torch.zeros((), device=self.engine.device)
-        for left in reversed(range(parts)):
-            is_shared = isinstance(self.model, DistributedDataParallel)
-            with self.model.no_sync() if left and is_shared else nullcontext():  # type: ignore[operator]
+        for part in range(parts):
+            with self._syncing_gradients(part == parts - 1):
                 with self.engine.autocast():
                     loss = training.loss(self.model, next(loaded), history.epoch)
                 self.scaler.scale(loss * weight).backward()
-            total += counts * loss.detach()
-        if not math.isfinite(value := self.processes.total(total).item()):
+            total += share_weight * loss.detach()
+        value = self.processes.total(total).item()
+        if not math.isfinite(value):
             raise SurgError(
                 f"{training.title}: the loss is no longer a number, in epoch {history.epoch + 1}. "
                 'Lower its learning_rate in surg.toml, or set precision = "float32".'
@@ -113,13 +112,20 @@ class _Loop:
             self.state.update_average(training.average_decay)
         return value
 
+    def _syncing_gradients(self, sync: bool) -> AbstractContextManager[None]:
+        if isinstance(self.model, DistributedDataParallel) and not sync:
+            return self.model.no_sync()
+        return nullcontext()
+
     def _seed(self, step: int) -> None:
         """Dropout and masks then need no saved generator."""
         sequence = np.random.SeedSequence([self.training.seed, step, self.processes.rank])
         seed = int(sequence.generate_state(1)[0])
         # The general call queues work for devices that are not in use, which takes a millisecond.
-        on_cpu = self.engine.device.type == "cpu"
-        (torch.default_generator if on_cpu else torch).manual_seed(seed)
+        if self.engine.device.type == "cpu":
+            torch.default_generator.manual_seed(seed)
+        else:
+            torch.manual_seed(seed)
 
     def end_epoch(self) -> None:
         history = self.state.history
@@ -129,21 +135,24 @@ class _Loop:
         if self.training.average_decay is not None:
             with self.state.averaged():
                 self._validate(averaged=True)
-        history.epoch, history.step, history.loss = history.epoch + 1, 0, 0.0
+        history.epoch += 1
+        history.step, history.loss = 0, 0.0
         self._save()
         if self.training.folder and self.processes.leads:
             figures = ", ".join(f"{name} {curve[-1]:.4g}" for name, curve in history.curves.items())
             log.info("%s, epoch %d: %s", self.training.title, history.epoch, figures)
 
     def _validate(self, averaged: bool) -> None:
-        history, newest = self.state.history, None
+        history = self.state.history
+        newest = None
         self.training.model.eval()
         for name, value in self.training.validate(history.epoch).items():
             history.curves.setdefault(f"averaged_{name}" if averaged else name, []).append(value)
             if name in self.training.keep:
                 sign = 1 if self.training.keep[name] == "highest" else -1
                 # A tie goes to the later epoch, so a measure that cannot tell keeps the last.
-                candidate, best = Best(value, history.epoch + 1, averaged), history.best.get(name)
+                candidate = Best(value, history.epoch + 1, averaged)
+                best = history.best.get(name)
                 if not best or (sign * value, candidate.epoch) > (sign * best.value, best.epoch):
                     history.best[name] = newest = candidate
         if newest:

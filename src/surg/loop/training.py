@@ -60,8 +60,9 @@ def one_cycle(share: float = 1.0, warm_up: float = 0.2) -> Schedule:
     """The first `share` of a cycle: half a cosine up from a 25th of the peak, and half one down."""
 
     def factor(done: float) -> float:
-        if (done := done * share) < warm_up:
-            return 1 - (1 - 1 / 25) * cosine(0)(done / warm_up)
-        return cosine(warm_up)(done)
+        of_cycle = done * share
+        if of_cycle < warm_up:
+            return 1 - (1 - 1 / 25) * cosine(0)(of_cycle / warm_up)
+        return cosine(warm_up)(of_cycle)
 
     return factor

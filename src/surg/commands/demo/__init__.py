@@ -60,11 +60,14 @@ def run_demo(
     evaluation = run_study(folder, device=device)
     study = f"--study {_quoted(folder)}"
     steps = []
-    for new in map(_quoted, sorted(folder.glob("new/*.mp4"))[:1]):  # drawn without labels
-        steps += [f"surg predict {new} {study}"]
-        steps += [] if workflow else [f"surg keyframes {new} --sheet keyframes.png"]
-    own = "For your own study, put videos/ in a new folder and run `surg init` there."
-    return Demo(folder, evaluation, [*steps, own])
+    unlabelled = sorted(folder.glob("new/*.mp4"))
+    if unlabelled:
+        video = _quoted(unlabelled[0])
+        steps.append(f"surg predict {video} {study}")
+        if not workflow:
+            steps.append(f"surg keyframes {video} --sheet keyframes.png")
+    steps.append("For your own study, put videos/ in a new folder and run `surg init` there.")
+    return Demo(folder, evaluation, steps)
 
 
 def draw_demo(folder: Path, *, workflow: bool = False, seed: int = 0) -> None:

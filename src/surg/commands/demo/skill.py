@@ -107,7 +107,8 @@ def _path(skill: float, bench: Bench, random: np.random.Generator) -> np.ndarray
 
     path = bench.line(effort)
     detours = int(6 * clumsy + random.random())
-    for middle in (np.arange(detours) + random.uniform(0.3, 0.7, detours)) / max(detours, 1):
+    middles = (np.arange(detours) + random.uniform(0.3, 0.7, detours)) / max(detours, 1)
+    for middle in middles:
         turn = np.pi * np.clip((effort - middle) / 0.07, -1, 1)
         reach = random.uniform(10, 16) + 16 * clumsy
         side = random.choice([-1, 1])

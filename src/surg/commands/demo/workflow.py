@@ -61,9 +61,8 @@ def _draw_surgery(path: Path, rng: np.random.Generator) -> list[tuple[int, int, 
     lengths = 2 + rng.multinomial(SECONDS - 2 * len(STEPS), [1 / len(STEPS)] * len(STEPS))
     steps = np.repeat(STEPS, lengths).tolist()
     tools = [[tool for tool in TOOLS if rng.random() < 0.4] for _ in steps]
-    drape, skin = (
-        tuple(rng.integers(-20, 20, 3) + base) for base in ([40, 105, 100], [225, 160, 150])
-    )
+    drape = tuple(rng.integers(-20, 20, 3) + np.array([40, 105, 100]))
+    skin = tuple(rng.integers(-20, 20, 3) + np.array([225, 160, 150]))
     with new_file(path) as draft, av.open(str(draft), "w") as container:
         stream = container.add_stream("mpeg4", FPS, width=SIDE, height=SIDE, bit_rate=400_000)
         centre = SIDE / 2 + rng.uniform(-10, 10, 2)

@@ -20,7 +20,7 @@ from surg.extract.scan.search import evenly
 from surg.files import remove
 from surg.progress import log
 from surg.study.settings.pretrain import PretrainRecipe
-from surg.train.pretrain.footage import Source, each
+from surg.train.pretrain.footage import SourceVideo, map_videos
 from surg.video import CLIP_FRAMES, Decoding
 
 QUALITY = 90
@@ -29,11 +29,11 @@ AMPLE = 2**16  # bytes for each frame of video: more than JPEG takes even for no
 
 def cache_clips(
     cache: Cache,
-    sources: Sequence[Source],
+    sources: Sequence[SourceVideo],
     recipe: PretrainRecipe,
     decoding: Decoding,
     problems: list[Problem],
-) -> list[tuple[Source, Entry]]:
+) -> list[tuple[SourceVideo, Entry]]:
     """The checked entry of every source that can be decoded."""
     rate = bytes_per_frame(recipe.disk_gb, sum(source.frames for source in sources))
     settings = {"stride": recipe.stride, "jpeg_quality": QUALITY, "bytes_per_frame": rate}
@@ -45,12 +45,13 @@ def cache_clips(
     if any(other.level == "clips" and other.id != target.id for other in cache.sets()):
         message = "The cache also holds clips cut with other settings: see `surg cache gc unused`."
         problems.append(Problem(message, notice=True))
-    if missing := {source.item.key for source in sources} - target.entries().keys():
+    missing = {source.item.key for source in sources} - target.entries().keys()
+    if missing:
         bound = decimal(round(recipe.disk_gb * 1e9))
         log.info("Caching clips of %d videos, within %s in all", len(missing), bound)
     stop = threading.Event()
 
-    def ensure(source: Source) -> tuple[Source, Entry]:
+    def ensure(source: SourceVideo) -> tuple[SourceVideo, Entry]:
         if not source.item.intact(target):
             _write(target, source, decoding, stop)
         entry = source.item.entry(target)
@@ -58,7 +59,7 @@ def cache_clips(
         return source, entry
 
     try:
-        return list(each(ensure, sources, "Clips", problems))
+        return list(map_videos(ensure, sources, "Clips", problems))
     finally:
         stop.set()
 
@@ -79,7 +80,9 @@ def read_clip(entry: Entry, number: int) -> list[Image.Image]:
     return [Image.open(BytesIO(frame.tobytes()), formats=["JPEG"]) for frame in frames]
 
 
-def _write(target: EntrySet, source: Source, decoding: Decoding, stop: threading.Event) -> None:
+def _write(
+    target: EntrySet, source: SourceVideo, decoding: Decoding, stop: threading.Event
+) -> None:
     """Each stretch of the video earns bytes, and a clip is kept once they pay for it."""
     item, rate = source.item, target.settings["bytes_per_frame"]
     stride = int(np.clip(source.frames // CLIP_FRAMES, 1, target.settings["stride"]))
@@ -109,7 +112,7 @@ def _write(target: EntrySet, source: Source, decoding: Decoding, stop: threading
         item.require_unchanged()
 
 
-def _windows(source: Source, stride: int, decoding: Decoding) -> Generator[Frames]:
+def _windows(source: SourceVideo, stride: int, decoding: Decoding) -> Generator[Frames]:
     """The video as clips, end to end. One with too few frames for a clip repeats them."""
     video = source.item.video
     if video.fps:

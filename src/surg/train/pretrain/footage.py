@@ -19,12 +19,12 @@ from surg.study.videos import find_files
 from surg.study.workflow.splits import workflow_folds
 from surg.video import Video
 
-Input = TypeVar("Input")
-Output = TypeVar("Output")
+Given = TypeVar("Given")
+Made = TypeVar("Made")
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceVideo:
     """A video that opens."""
 
     item: WorkItem
@@ -36,11 +36,11 @@ class Source:
 
 def find_sources(
     study: Study, cache: Cache, folder: Path | None, problems: list[Problem]
-) -> list[Source]:
+) -> list[SourceVideo]:
     """The videos in `folder`, or else the study's. Copies count once."""
     raise_errors(study.problems)  # a sheet that is misread would hide the test videos
-    own = [_whole(video) for video in study.videos.values()]
-    videos = _videos_in(absolute(folder), study, problems) if folder else own
+    study_videos = [_whole(video) for video in study.videos.values()]
+    videos = _videos_in(absolute(folder), study, problems) if folder else study_videos
     if not videos:
         raise SurgError(
             f"There are no videos in {folder or study.root / 'videos'}. Put some there, or name "
@@ -50,7 +50,7 @@ def find_sources(
     before = dict(cache.footage)
     contents = {video: known["content"] for video, known in cache.index.items()}
 
-    def examine(video: Video) -> Source:
+    def examine(video: Video) -> SourceVideo:
         path = str(video.path)
         known = before.get(path, {})
         try:
@@ -64,24 +64,26 @@ def find_sources(
             known = {"frames": max(header.frames, 1), "fps": header.fps}
         cache.footage.put(path, known | found)
         item = WorkItem(video, found["key"], found["stamp"])
-        return Source(item, found["content"], known["frames"], known["fps"], False)
+        return SourceVideo(item, found["content"], known["frames"], known["fps"], False)
 
     if folder and (study.ratings or study.labels):  # for the checksums of its test videos
-        list(each(examine, own, "Opening the study's videos", []))
-    sources = {s.item.key: s for s in each(examine, videos, "Opening videos", problems)}
+        list(map_videos(examine, study_videos, "Opening the study's videos", []))
+    opened = map_videos(examine, videos, "Opening videos", problems)
+    sources = {source.item.key: source for source in opened}
     tested = {contents[video] for video in _test_videos(study, contents, problems)}
     # In the order of their keys, so that renaming a video changes nothing.
-    return [replace(s, held_out=s.content in tested) for _, s in sorted(sources.items())]
+    ordered = [sources[key] for key in sorted(sources)]
+    return [replace(source, held_out=source.content in tested) for source in ordered]
 
 
-def each(
-    work: Callable[[Input], Output], inputs: Sequence[Input], title: str, problems: list[Problem]
-) -> Iterator[Output]:
+def map_videos(
+    work: Callable[[Given], Made], videos: Sequence[Given], title: str, problems: list[Problem]
+) -> Iterator[Made]:
     """Work on several videos at once. One that cannot be read becomes a problem."""
     pool = ThreadPoolExecutor(max(1, cpu_threads() // 2))
     try:
-        with progress(title, len(inputs), "videos") as advance:
-            for future in [pool.submit(work, one) for one in inputs]:
+        with progress(title, len(videos), "videos") as advance:
+            for future in [pool.submit(work, video) for video in videos]:
                 try:
                     yield future.result()
                 except SurgError as error:

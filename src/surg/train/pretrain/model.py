@@ -22,7 +22,7 @@ HEAD_WIDTH = 64
 
 
 @dataclass(frozen=True)
-class Size:
+class ModelSize:
     width: int
     layers: int
     decoder_width: int
@@ -44,13 +44,15 @@ class Size:
 
 
 SIZES = {
-    "tiny": Size(128, 4, 64, 1, epochs=10, batch_size=4, learning_rate=2e-3),  # for a processor
-    "small": Size(384, 12, 192, 4),
-    "base": Size(768, 12, 384, 4),
+    "tiny": ModelSize(
+        128, 4, 64, 1, epochs=10, batch_size=4, learning_rate=2e-3
+    ),  # for a processor
+    "small": ModelSize(384, 12, 192, 4),
+    "base": ModelSize(768, 12, 384, 4),
 }
 
 
-def starting_model(size: str | None, start: Encoder | None, seed: int) -> tuple[Any, Size]:
+def starting_model(size: str | None, start: Encoder | None, seed: int) -> tuple[Any, ModelSize]:
     """A new model, or one with the weights of `start`, and the size whose defaults suit it."""
     torch.manual_seed(seed)
     if not start:
@@ -63,7 +65,8 @@ def starting_model(size: str | None, start: Encoder | None, seed: int) -> tuple[
             f"{start.checkpoint().title} is {width} wide, and --size {size} is "
             f"{SIZES[size].width}. Leave --size out: the weights decide it."
         )
-    return model, next((own for own in SIZES.values() if width <= own.width), SIZES["base"])
+    wide_enough = [candidate for candidate in SIZES.values() if width <= candidate.width]
+    return model, wide_enough[0] if wide_enough else SIZES["base"]
 
 
 def _continued(start: Encoder) -> Any:
@@ -105,7 +108,8 @@ def clip_pixels(
 def tubelets(pixels: Tensor, config: Any) -> Tensor:
     """(clips, frames, height, width, 3) -> (clips, tubelets, pixels of a tubelet, 3)."""
     grid = config.image_size // config.patch_size
-    split = (len(pixels), -1, config.tubelet_size, *(grid, config.patch_size) * 2, 3)
+    patch = config.patch_size
+    split = (len(pixels), -1, config.tubelet_size, grid, patch, grid, patch, 3)
     return pixels.reshape(split).permute(0, 1, 3, 5, 2, 4, 6, 7).flatten(4, 6).flatten(1, 3)
 
 

@@ -9,21 +9,21 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from surg.files import new_file
-from surg.train.pretrain.learn import Lesson
 from surg.train.pretrain.model import targets, tubelets
+from surg.train.pretrain.trainer import Pretrainer
 
 CLIPS, FRAMES = 3, (0, 15)
 GREY = 0.5
 ROWS = ("Original", "Masked: the input", "Zeros", "Rebuilt")
 
 
-def draw_rebuilt(lesson: Lesson, path: Path) -> None:
-    table, config = lesson.table, lesson.model.config
+def draw_rebuilt(trainer: Pretrainer, path: Path) -> None:
+    table, config = trainer.table, trainer.model.config
     rows = table.held_out if len(table.held_out) else table.train
     rows = np.array([part[len(part) // 2] for part in np.array_split(rows, min(CLIPS, len(rows)))])
-    pixels, masks = lesson.load(rows)
+    pixels, masks = trainer.load(rows)
     with torch.no_grad():
-        logits = lesson.forward(lesson.model.eval(), (pixels, masks)).logits.float().cpu()
+        logits = trainer.forward(trainer.model.eval(), (pixels, masks)).logits.float().cpu()
     versions = rebuild(pixels, masks, logits, config)[:, :, list(FRAMES)].flatten(1, 2)
 
     columns = versions.shape[1]

@@ -1,9 +1,7 @@
 """Masked video modelling, as the one training loop runs it."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,54 +9,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from surg.cache import Entry
 from surg.extract.encoders.network import Prepare
 from surg.extract.encoders.records import IMAGENET
 from surg.loop import Engine, Training, cosine, fit, shuffled
 from surg.loop.processes import Processes
 from surg.study.settings.pretrain import PretrainRecipe
-from surg.train.pretrain.clips import count_clips, read_clip
+from surg.train.pretrain.clips import read_clip
+from surg.train.pretrain.corpus import ClipTable
 from surg.train.pretrain.model import clip_pixels, crop_box, targets, tube_mask
 
-MEASURED = 64  # held-out clips, at most
 WARM_UP, FLOOR = 0.05, 1 / 15  # shares of the training, and of the peak learning rate
 Batch = tuple[Tensor, Tensor]  # uint8 (clips, 16, size, size, 3), and which tubelets are hidden
 
 
-@dataclass(frozen=True)
-class ClipTable:
-    """Every cached clip is a row, video after video."""
-
-    entries: Sequence[Entry]
-    left_out: Sequence[bool]  # of each video
-
-    @cached_property
-    def counts(self) -> np.ndarray:
-        return np.array([count_clips(entry) for entry in self.entries])
-
-    @cached_property
-    def ends(self) -> np.ndarray:
-        return self.counts.cumsum()
-
-    @cached_property
-    def held_out(self) -> np.ndarray:
-        """Clips of the videos that are left out, or else the last clips of videos with several."""
-        rows = np.flatnonzero(np.repeat(self.left_out, self.counts))
-        if not any(self.left_out):
-            spare = np.minimum(-(-self.counts // 10), self.counts - 1)
-            rows = np.concatenate([*map(np.arange, self.ends - spare, self.ends)])
-        return rows[np.linspace(0, len(rows) - 1, min(len(rows), MEASURED)).astype(int)]
-
-    @cached_property
-    def train(self) -> np.ndarray:
-        return np.setdiff1d(np.flatnonzero(~np.repeat(self.left_out, self.counts)), self.held_out)
-
-    def locate(self, row: int) -> tuple[Entry, int]:
-        video = int(self.ends.searchsorted(row, "right"))
-        return self.entries[video], row - self.ends[video] + self.counts[video]
-
-
-class Lesson:
+class Pretrainer:
     def __init__(
         self, model: Any, table: ClipTable, recipe: PretrainRecipe, seed: int, processes: Processes
     ) -> None:
@@ -69,14 +33,19 @@ class Lesson:
         if recipe.gradient_checkpointing:
             model.activation_checkpointing_enable()
 
-    def learn(self, folder: Path) -> dict[str, list[float]]:
+    def train(self, folder: Path) -> dict[str, list[float]]:
         """Train, or go on training, and return the curves. The last epoch's weights are kept."""
-        recipe, weights = self.recipe, list(self.model.named_parameters())
+        recipe = self.recipe
         assert recipe.epochs and recipe.batch_size and recipe.learning_rate
-        decayed = {name for name, w in weights if w.ndim > 1 and name != "mask_token"}
+        decayed, undecayed = [], []
+        for name, weight in self.model.named_parameters():
+            if weight.ndim > 1 and name != "mask_token":
+                decayed.append(weight)
+            else:
+                undecayed.append(weight)
         groups: list[dict[str, Any]] = [
-            {"params": [w for name, w in weights if name in decayed]},
-            {"params": [w for name, w in weights if name not in decayed], "weight_decay": 0.0},
+            {"params": decayed},
+            {"params": undecayed, "weight_decay": 0.0},
         ]
         optimiser = torch.optim.AdamW(
             groups, recipe.learning_rate, (0.9, 0.95), weight_decay=recipe.weight_decay
@@ -91,7 +60,8 @@ class Lesson:
 
     def load(self, rows: np.ndarray, epoch: int | None = None) -> Batch:
         """A clip's crop and mask follow from its row and epoch. No epoch: whole, and one mask."""
-        config, clips, masks = self.model.config, [], []
+        config = self.model.config
+        clips, masks = [], []
         for row in rows:
             rng = np.random.default_rng([self.seed, row, 0 if epoch is None else epoch + 1])
             box = None if epoch is None else crop_box(rng)
@@ -114,7 +84,8 @@ class Lesson:
         return self.forward(model, batch).loss * len(batch[0])
 
     def _validate(self, epoch: int) -> dict[str, float]:
-        if not len(rows := self.table.held_out):
+        rows = self.table.held_out
+        if not len(rows):
             return {}
         loss, zeros = self.engine.infer(self.losses, self.load, rows, 2).mean(axis=0).tolist()
         return {"held_out_loss": loss, "zeros_loss": zeros}
