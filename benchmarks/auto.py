@@ -20,12 +20,12 @@ from common import cpu_model
 from scipy.stats import spearmanr
 
 import surg
-from surg.evaluate.prediction.trust import margins
-from surg.train.skill import auto, baselines
-from surg.train.skill.auto.fitting import held_out
-from surg.train.skill.auto.inputs import take
-from surg.train.skill.examples import load_examples
-from surg.train.skill.head import Job, Lesson
+from surg.heads.contract import Job, Lesson
+from surg.heads.skill import auto, baselines
+from surg.heads.skill.auto.blocks import take
+from surg.heads.skill.auto.fitting import held_out
+from surg.heads.skill.rated import load_examples
+from surg.prediction.trust import margins
 from surg.workspace import load_study
 
 

@@ -12,9 +12,10 @@ from pathlib import Path
 
 import numpy as np
 from common import SURG, cpu_model, measure
+from support.runs import saved_runs, tensors
 
 import surg
-from surg.train.runs import fingerprints, load_runs
+from surg.runs.run import fingerprints, load_runs
 from surg.workspace import load_study
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -42,13 +43,13 @@ def make_study(folder: Path, videos: int, backbones: int) -> None:
     }
     surg.train_heads(write_study(folder, ratings, features), heads=["auto"])
     inputs = cache(partial(fingerprints, *load_study(folder)))
-    for run in load_runs(folder / "runs"):
+    for run in saved_runs(folder):
         if run.model.head == "auto":
             falling = np.exp(-np.arange(EPOCHS) / 30) + rng.uniform(0.2, 0.3, (2, EPOCHS))
             curves = dict(zip(("train_loss", "val_mae"), falling.tolist(), strict=True))
             model = replace(run.model, head="paper")
             copy = replace(run, model=model, inputs=inputs(model), epochs=EPOCHS, curves=curves)
-            copy.save(folder / "runs", run.load(folder / "runs", "predictions"))
+            copy.save(folder / "runs", tensors(folder, run, "predictions"))
 
 
 def main() -> None:

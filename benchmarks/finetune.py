@@ -22,27 +22,27 @@ import open_clip
 import torch
 from common import cpu_model
 from streaming import SURGERY, generated
+from surg.train.workflow.job import Job
 
 from surg.device import resolve_device
 from surg.errors import raise_errors
 from surg.extract.encoders.clip import Clip
 from surg.extract.encoders.network import Prepare
 from surg.extract.features import cache_frames
+from surg.heads.end_to_end.clip import ClipClassifier, starting_clip
+from surg.heads.workflow.frames import FrameTable
+from surg.heads.workflow.graph import cosine_vectors
+from surg.heads.workflow.learn import PAPER_DECAY, Lesson, weight_groups
+from surg.heads.workflow.losses import hill
 from surg.loop import fit
 from surg.loop.processes import Processes
+from surg.runs.run import Model
 from surg.study.model import Fold, Labels, Study, Task
 from surg.study.settings import Settings
 from surg.study.settings.encoders import NORMALISATIONS, Normalisation
 from surg.study.workflow.splits import workflow_folds
 from surg.study.workflow.vocabulary import shipped
-from surg.train.runs import Model
-from surg.train.workflow.clip import ClipClassifier, starting_clip
-from surg.train.workflow.frames import FrameTable
-from surg.train.workflow.graph import cosine_vectors
-from surg.train.workflow.job import Job
-from surg.train.workflow.learn import PAPER_DECAY, Lesson, weight_groups
-from surg.train.workflow.losses import hill
-from surg.train.workflow.request import Request
+from surg.train.request import Request
 from surg.video import LABELLED
 from surg.workspace import load_study
 

@@ -17,17 +17,16 @@ from pathlib import Path
 import numpy as np
 import torch
 from common import cpu_model, measure
+from surg.train.workflow.training import train_workflow
 from torch import nn
 from torch.nn import functional
 
 from surg.cache import Cache
 from surg.files import digest
+from surg.heads.workflow.graph import label_graph
 from surg.metrics.precision import pooled_map
 from surg.study.model import LabelledFrames, Labels, Study, Task
 from surg.study.settings import Settings
-from surg.train.runs import load_runs
-from surg.train.workflow.graph import label_graph
-from surg.train.workflow.training import train_workflow
 
 WIDTH, PAPER_EPOCHS = 768, 15
 TASKS = (

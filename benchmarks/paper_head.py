@@ -15,9 +15,9 @@ import torch
 from common import cpu_model
 from plain_paper_head import PlainHead, plain_inputs, train_plainly
 
+from surg.heads.contract import Job, Lesson
+from surg.heads.skill.paper.trainer import fit
 from surg.study.settings.skill_heads import PaperRecipe
-from surg.train.skill.head import Job, Lesson
-from surg.train.skill.paper.trainer import fit
 
 TEXT_WIDTH = 768
 TARGETS = {"video": 5, "comments": 3}

@@ -19,11 +19,11 @@ import torch
 from common import cpu_model
 
 from surg.cache import Cache
+from surg.heads.workflow.frames import FrameTable
+from surg.heads.workflow.learn import READERS
 from surg.loop import Engine, shuffled
 from surg.loop.processes import Processes
 from surg.study.model import LabelledFrames, Labels, Task
-from surg.train.workflow.frames import FrameTable
-from surg.train.workflow.learn import READERS
 from surg.video import LABELLED, SIZE
 from surg.workspace import load_study
 

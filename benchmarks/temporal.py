@@ -19,14 +19,13 @@ from common import cpu_model, measure
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import lfilter
 from scipy.special import softmax
+from surg.train.workflow.training import train_workflow
 
 from surg.cache import Cache
 from surg.evaluate import phase_f1
 from surg.files import digest
 from surg.study.model import LabelledFrames, Labels, Study, Task
 from surg.study.settings import Settings
-from surg.train.runs import load_runs
-from surg.train.workflow.training import train_workflow
 
 PHASES, CORRELATION = 7, 0.9
 HEADS = ("temporal-causal", "temporal-offline")

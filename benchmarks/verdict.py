@@ -19,10 +19,10 @@ from scipy.stats import ttest_rel
 
 from surg.evaluate.skill.predictions import true_scores
 from surg.evaluate.skill.verdict import judge
+from surg.heads.contract import Job, Lesson
+from surg.heads.registry import HEADS
+from surg.heads.skill.rated import load_examples, trainee_groups
 from surg.metrics.comparison import trainee_errors
-from surg.train.skill.examples import load_examples, trainee_groups
-from surg.train.skill.head import Job, Lesson
-from surg.train.skill.registry import HEADS
 from surg.workspace import load_study
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

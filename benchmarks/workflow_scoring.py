@@ -19,11 +19,11 @@ from common import SURG, cpu_model, measure
 from sklearn.metrics import average_precision_score
 
 from surg.evaluate import phase_f1, triplet_ap
+from surg.runs.run import Model, Run, fingerprints
 from surg.study import open_study
 from surg.study.workflow.official import CHOLECT50_FOLDS, PAPER_SPLIT
 from surg.study.workflow.splits import workflow_folds
 from surg.study.workflow.vocabulary import shipped
-from surg.train.runs import Model, Run, fingerprints
 from surg.workspace import load_study
 
 rng = np.random.default_rng(0)

@@ -11,6 +11,10 @@ class SurgError(Exception):
     """A fault that the user can mend. The message names the file, the place and the remedy."""
 
 
+class Damaged(SurgError):
+    """A stored file fails its check."""
+
+
 @dataclass(frozen=True)
 class Problem:
     """One finding about a study. A notice informs; anything else leaves work undone."""
@@ -34,6 +38,11 @@ def require_known(kind: str, names: Iterable[str], known: Collection[str]) -> No
     for name in names:
         if name not in known:
             raise unknown(kind, name, known)
+
+
+def refuse_options(what: str, **options: object) -> None:
+    if given := [f"--{option}" for option, value in options.items() if value]:
+        raise SurgError(f"Leave out {' and '.join(given)}, which cannot be used with {what}.")
 
 
 def raise_errors(problems: Iterable[Problem]) -> None:

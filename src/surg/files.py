@@ -55,12 +55,18 @@ def rename(source: Path, target: Path) -> None:
 
 def remove(path: Path) -> None:
     """Delete a file or folder so that it is never seen half gone."""
-    doomed = _aside(path)
+    if doomed := take(path):
+        _delete(doomed)
+
+
+def take(path: Path) -> Path | None:
+    """Move a file or folder to a name that no other process uses. None if it is already gone."""
+    taken = _aside(path)
     try:
-        rename(path, doomed)
-    except FileNotFoundError:  # another process was quicker
-        return
-    _delete(doomed)
+        rename(path, taken)
+    except FileNotFoundError:
+        return None
+    return taken
 
 
 @contextmanager

@@ -1,8 +1,8 @@
 import numpy as np
 
-from surg.evaluate.formats import for_terminal, latex, save_csv
-from surg.evaluate.tables import Table
 from surg.metrics.intervals import Estimate
+from surg.report.formats import for_terminal, latex, save_csv
+from surg.report.tables import Table
 
 HOSTILE = Table(
     "50% & $more_",

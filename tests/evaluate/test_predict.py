@@ -16,11 +16,11 @@ from support.videos import ffmpeg, write_video
 import surg
 from surg.cli.shell import show
 from surg.errors import SurgError
-from surg.evaluate.prediction.choice import choose_model
-from surg.evaluate.prediction.scores import Score, Scored
-from surg.evaluate.prediction.trust import margins, model_warnings
-from surg.train.skill.auto.inputs import video_blocks
-from surg.train.skill.auto.model import load_model, saved_models
+from surg.heads.skill.auto.blocks import video_blocks
+from surg.prediction.choice import choose_model
+from surg.prediction.trust import margins, model_warnings
+from surg.report.scores import Score, Scored
+from surg.runs.model_file import load_model, saved_models
 from surg.workspace import load_study
 
 SKILLS = np.linspace(0, 1, 12)

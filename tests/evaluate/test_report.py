@@ -16,13 +16,13 @@ from support.scored import planted_features, planted_ratings, save_run, write_st
 from support.studies import write_videos
 
 import surg
-from surg.evaluate.formats import UNDEFINED
 from surg.evaluate.names import Names
-from surg.evaluate.report.charts import label
 from surg.evaluate.skill.predictions import saved_predictions
-from surg.evaluate.skill.refits import refit
 from surg.evaluate.skill.results import score_skill
-from surg.train.runs import Model, load_runs
+from surg.report.charts import label
+from surg.report.formats import UNDEFINED
+from surg.runs.run import Model, load_runs
+from surg.train.refits import refit
 from surg.workspace import load_study
 
 TRAINEE = "<b>$\\frac$ Zoë"

@@ -9,8 +9,8 @@ from support.caches import fill_cache
 from support.scored import save_run, write_study
 
 import surg
+from surg.runs.run import Model
 from surg.study.model import Rating, Ratings
-from surg.train.runs import Model
 
 TRUTH = {"a": 1, "b": 2, "c": 4, "d": 5, "e": 3, "f": 3}
 MEAN = Model("skill", "mean", "video", setting="video")

@@ -20,10 +20,10 @@ from support.datasets import (
 from support.videos import write_pictures
 from support.workflow_heads import planted_study, runs_of, scores_of
 
+from surg.commands.predict import predict
 from surg.errors import SurgError
-from surg.evaluate.prediction import predict
-from surg.evaluate.timeline.model import best_threshold
 from surg.extract.features import extract_features
+from surg.prediction.timeline_model import best_threshold
 from surg.train.heads import train_heads
 
 SETTINGS = "[workflow]\nphases_from_cholect50 = true\n[linear]\nlearning_rate = 0.05\n"

@@ -7,7 +7,7 @@ from support.scored import cross_fitted, held_out, planted_features, planted_rat
 from surg.evaluate.skill.verdict import in_words, judge
 from surg.metrics.comparison import beats_mean, gain, p_value
 from surg.metrics.intervals import Estimate
-from surg.train.runs import Run
+from surg.runs.run import Run
 
 
 def simulate(rng, trainees=20, models=1, signal=0.8, shuffle=None, width=4, penalty=0.05):

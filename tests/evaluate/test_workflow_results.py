@@ -12,11 +12,11 @@ from surg.errors import SurgError
 from surg.evaluate.results import evaluate_runs
 from surg.evaluate.workflow import tables
 from surg.metrics.workflow import phase_f1, triplet_ap
+from surg.runs.run import Model, Run, fingerprints
 from surg.study import open_study
 from surg.study.model import Fold
 from surg.study.tables import write_csv
 from surg.study.workflow.splits import workflow_folds
-from surg.train.runs import Model, Run, fingerprints
 from surg.workspace import load_study
 
 

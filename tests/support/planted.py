@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 from support.caches import fill_cache
+from support.runs import saved_runs, tensors
 
+from surg.heads.skill.rated import load_examples
 from surg.study.model import NO_COMMENT
-from surg.train.runs import load_runs
-from surg.train.skill.examples import load_examples
 from surg.workspace import load_study
 
 SMALL = {"width": 16, "regressor_width": 8, "attention_heads": 2, "learning_rate": 0.01}
@@ -31,11 +31,11 @@ class Planted:
         return load_examples(*load_study(self.folder), "dinov2", "uniform")
 
     def runs(self, **model):
-        runs = load_runs(self.folder / "runs")
+        runs = saved_runs(self.folder)
         return [run for run in runs if model.items() <= vars(run.model).items()]
 
     def tensors(self, run, name="predictions"):
-        return run.load(self.folder / "runs", name)
+        return tensors(self.folder, run, name)
 
 
 def plant_study(folder, trainees=8, attempts=3, seed=0, comments=True, epochs=2):

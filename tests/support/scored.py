@@ -6,10 +6,10 @@ import numpy as np
 from support.caches import fill_cache
 
 from surg.evaluate.skill.predictions import FoldScores, Predictions
+from surg.runs.run import Model, Run, fingerprints
 from surg.study.model import NO_COMMENT, Rating, Ratings
 from surg.study.splits import UNSEEN
 from surg.study.tables import write_csv
-from surg.train.runs import Model, Run, fingerprints
 from surg.workspace import load_study
 
 

@@ -4,10 +4,10 @@ from unittest.mock import patch
 
 from support.caches import fill_cache
 from support.datasets import planted_features, write_cholect50, write_endoscapes, write_study
+from support.runs import saved_runs, tensors
 
+from surg.heads.workflow.frames import FrameTable
 from surg.metrics.precision import task_map
-from surg.train.runs import load_runs
-from surg.train.workflow.frames import FrameTable
 from surg.workspace import load_study
 
 QUICK = "[gcn]\nepochs = 6\nlearning_rate = 0.01\nbatch_size = 16\n[linear]\nepochs = 6\n"
@@ -32,11 +32,11 @@ def change_settings(folder, extra):
 
 
 def runs_of(folder, head):
-    return [run for run in load_runs(folder / "runs") if run.model.head == head]
+    return [run for run in saved_runs(folder) if run.model.head == head]
 
 
 def scores_of(folder, run, part="test"):
-    return run.load(folder / "runs", "predictions")[f"{part}/scores"]
+    return tensors(folder, run, "predictions")[f"{part}/scores"]
 
 
 def held_out_map(folder, run):

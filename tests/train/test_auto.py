@@ -6,13 +6,13 @@ import pytest
 from scipy.stats import multivariate_normal
 from support.auto import planted_study
 
-from surg.evaluate.prediction.trust import margins
-from surg.train.skill import auto
-from surg.train.skill.auto import regression
-from surg.train.skill.auto.fitting import fit, folds, held_out
-from surg.train.skill.auto.inputs import take
-from surg.train.skill.examples import load_examples
-from surg.train.skill.head import Job, Lesson
+from surg.heads.contract import Job, Lesson
+from surg.heads.skill import auto
+from surg.heads.skill.auto import regression
+from surg.heads.skill.auto.blocks import take
+from surg.heads.skill.auto.fitting import fit, folds, held_out
+from surg.heads.skill.rated import load_examples
+from surg.prediction.trust import margins
 from surg.workspace import load_study
 
 

@@ -14,12 +14,12 @@ from torch.nn.functional import normalize
 from surg.errors import SurgError
 from surg.extract.encoders import find_encoder
 from surg.extract.encoders.clip import load_clip
+from surg.heads.end_to_end import dualcoop, hspnet, resnet
+from surg.heads.end_to_end.clip import ClipClassifier
+from surg.heads.workflow import losses
 from surg.loop import one_cycle
 from surg.study.model import Labels, Task
 from surg.study.settings.baselines import BaselineRecipes, HspnetRecipe
-from surg.train.workflow import losses
-from surg.train.workflow.baselines import dualcoop, hspnet, resnet
-from surg.train.workflow.clip import ClipClassifier
 
 TASKS = (Task("phase", "one-of", range(2)), Task("own_tool", "several-of", range(2, 5)))
 WORDS = ("cutting", "sewing", "a hook", "a clip", "a needle")

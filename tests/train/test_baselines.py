@@ -16,13 +16,13 @@ from support.datasets import write_cholec80, write_endoscapes, write_study
 from support.workflow_heads import held_out_map, runs_of, scores_of, small_frames
 from torch.nn import functional
 
+from surg.commands.predict import predict
 from surg.errors import SurgError
-from surg.evaluate.prediction import predict
 from surg.evaluate.results import evaluate_runs
+from surg.heads.workflow import losses
+from surg.heads.workflow.frames import FrameTable
 from surg.study.workflow.vocabulary import shipped
 from surg.train.finetune import finetune
-from surg.train.workflow import losses
-from surg.train.workflow.frames import FrameTable
 from surg.workspace import load_study
 
 RECIPES = {
@@ -143,7 +143,7 @@ def test_each_is_a_row_with_its_own_set_up(trained):
         "vlpl": ("vlpl", "single", "map"),
         "hspnet": ("splc", "single", "map"),
     }
-    assert runs_of(trained, "dualcoop")[0].details["variant"] == "on ViT patches"
+    assert runs_of(trained, "dualcoop")[0].details.variant == "on ViT patches"
 
 
 def test_multitask_tests_the_epoch_with_the_lowest_summed_loss_on_logits(trained):
@@ -242,7 +242,7 @@ def test_runs_in_mixed_precision_with_checkpointing(untrained, weights, head):
     change_settings(untrained, settings("bfloat16", FAST + "gradient_checkpointing = true\n"))
     finetune(untrained, weights=weights[head], heads=[head], epochs=1, batch_size=32, device="cpu")
     (run,) = runs_of(untrained, head)
-    assert run.details["precision"] == "bfloat16" and np.isfinite(scores_of(untrained, run)).all()
+    assert run.details.precision == "bfloat16" and np.isfinite(scores_of(untrained, run)).all()
 
 
 @pytest.mark.cuda

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from surg.train.skill.auto.descriptors import DESCRIPTORS, describe, nothing_moves
+from surg.heads.skill.auto.descriptors import DESCRIPTORS, describe, nothing_moves
 
 TIMES = np.arange(200) / 10
 

@@ -11,6 +11,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from support import checkpoints
+from support.runs import tensors
 from support.workflow_heads import (
     change_settings,
     held_out_map,
@@ -19,16 +20,16 @@ from support.workflow_heads import (
     small_frames,
 )
 
+from surg.commands.predict import predict
 from surg.errors import SurgError
-from surg.evaluate.prediction import predict
 from surg.extract.encoders import find_encoder
 from surg.extract.encoders.clip import load_clip
 from surg.extract.features import extract_features
+from surg.heads.end_to_end.clip import encode_prompts
+from surg.heads.workflow import losses, readout
+from surg.heads.workflow.frames import FrameTable
 from surg.train.finetune import finetune
 from surg.train.heads import train_heads
-from surg.train.workflow import losses, readout
-from surg.train.workflow.clip import encode_prompts
-from surg.train.workflow.frames import FrameTable
 from surg.workspace import load_study
 
 RECIPE = '[finetune]\nlearning_rate = 0.001\nbatch_size = 16\nprecision = "float32"\n'
@@ -56,8 +57,8 @@ def untrained(short, tmp_path):
 
 def outcome(folder, head="finetuned"):
     (run,) = runs_of(folder, head)
-    towers = load_file(folder / "runs" / run.details["encoder"] / "open_clip_model.safetensors")
-    return run, run.load(folder / "runs", "predictions")["test/scores"], towers
+    towers = load_file(folder / "runs" / run.details.encoder / "open_clip_model.safetensors")
+    return run, tensors(folder, run, "predictions")["test/scores"], towers
 
 
 def changed(towers, weights):
@@ -72,7 +73,7 @@ def test_learns_a_planted_signal_with_both_towers(untrained, weights):
     assert min(held_out_map(untrained, run).values()) > 0.8  # chance is 0.5
     assert run.curves["train_loss"][-1] < run.curves["train_loss"][0] / 3
     assert towers.keys() - changed(towers, weights) == {"token_embedding.weight", "logit_scale"}
-    assert run.details["frozen"] is False
+    assert run.details.frozen is False
     assert not list((untrained / "runs" / "unfinished").iterdir())
 
 
@@ -125,7 +126,7 @@ def test_last_blocks_alone_are_trained_with_mixed_precision_and_checkpointing(un
     heads = ["finetuned-no-gcn"]
     finetune(untrained, weights=weights, epochs=1, last_blocks=1, heads=heads, device="cpu")
     run, _, towers = outcome(untrained, heads[0])
-    assert run.details["encoder_state"] == "last 1 block fine-tuned"
+    assert run.details.encoder_state == "last 1 block fine-tuned"
     ends = ("resblocks.1.", "ln_post", "visual.proj", "ln_final", "text_projection")
     assert changed(towers, weights) == {name for name in towers if any(e in name for e in ends)}
 
@@ -136,7 +137,7 @@ def test_the_encoder_is_a_backbone_that_is_scored_on_unseen_surgeries_only(short
     run, scores, _ = outcome(folder)
     cached = load_study(folder)[1].features("finetuned")
     features = np.concatenate([cached[video] for video in run.videos["test"]])
-    again = readout.apply(run.load(folder / "runs", "weights"), features)
+    again = readout.logits(tensors(folder, run, "weights"), features)
     np.testing.assert_allclose(again, scores, atol=1e-3)
 
     (timeline,) = predict(folder / "t50/videos/VID06", folder, device="cpu").timelines
@@ -152,13 +153,13 @@ def test_the_encoder_is_a_backbone_that_is_scored_on_unseen_surgeries_only(short
 
 def test_new_settings_lose_no_finished_training(short, tmp_path, weights):
     folder = shutil.copytree(short, tmp_path / "study")
-    first = outcome(folder)[0].details["encoder"]
+    first = outcome(folder)[0].details.encoder
     again = finetune(folder, weights=weights, epochs=2, micro_batch=2, device="cpu")
     assert "1 up to date" in str(again)
     (abandoned := folder / "runs/unfinished/finetuned-0123456789").mkdir()
     finetune(folder, weights=weights, epochs=1, device="cpu")
     assert abandoned.exists()
-    assert outcome(folder)[0].details["encoder"] != first
+    assert outcome(folder)[0].details.encoder != first
     assert (folder / "runs" / first / "open_clip_model.safetensors").exists()
     assert len(list(folder.glob("runs/superseded/*/predictions.safetensors"))) == 1
 

@@ -11,10 +11,10 @@ import torch
 from support.planted import SMALL, plant_study
 
 from surg.errors import SurgError
+from surg.heads.contract import SETTINGS, Job, Lesson
+from surg.heads.skill.paper import trainer
+from surg.heads.skill.paper.network import initial_weights, prepare
 from surg.study.settings.skill_heads import PaperRecipe
-from surg.train.skill.head import SETTINGS, Job, Lesson
-from surg.train.skill.paper import trainer
-from surg.train.skill.paper.network import initial_weights, prepare
 
 plain = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/plain_paper_head.py"))
 # Two, three and two steps an epoch, with a short last batch or none.
@@ -64,7 +64,7 @@ def test_without_dropout_each_fold_learns_as_a_plain_loop_does(examples, setting
 
         for name, curve in curves.items():
             np.testing.assert_allclose(ours.curves[name], curve, rtol=1e-3)
-        assert ours.details["best_epoch"] == np.argmin(curves["val_mae"]) + 1
+        assert ours.details.best_epoch == np.argmin(curves["val_mae"]) + 1
         np.testing.assert_allclose(ours.scores, model(*inputs).detach(), atol=1e-3)
         plain["load_weights"](model, ours.weights)  # the saved weights give the saved scores
         np.testing.assert_allclose(ours.scores, model(*inputs).detach(), atol=1e-5)

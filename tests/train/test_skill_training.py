@@ -12,8 +12,8 @@ from support.caches import fill_cache
 from support.planted import plant_study
 
 from surg.errors import SurgError
+from surg.heads.registry import HEADS
 from surg.train.heads import train_heads
-from surg.train.skill.registry import HEADS
 
 VIDEO_ONLY = {"heads": ["paper"], "settings": ["video"]}
 
@@ -175,7 +175,7 @@ def test_a_video_without_features_is_named_and_left_out_of_every_model(study):
     assert len(study.runs()) == 4
     for run in study.runs():
         assert sorted(v for part in run.videos.values() for v in part) == sorted(study.features)
-        assert run.details["left_out"] == ["corrupt"]
+        assert run.details.left_out == ["corrupt"]
 
 
 def test_a_trainee_without_features_stops_no_fold_that_they_validate(tmp_path):

@@ -9,10 +9,10 @@ from support.datasets import planted_features, write_cholect50, write_endoscapes
 from support.workflow_heads import planted_study, runs_of, scores_of
 
 from surg.evaluate.results import evaluate_runs
-from surg.evaluate.timeline.model import choose_predictor
+from surg.heads.workflow.temporal import usual_step
+from surg.heads.workflow.temporal_network import LONGEST_GAP, Slots, Stage, TemporalNetwork
+from surg.prediction.timeline import choose_predictor
 from surg.train.heads import train_heads
-from surg.train.workflow.temporal import usual_step
-from surg.train.workflow.temporal_network import LONGEST_GAP, Slots, Stage, TemporalNetwork
 from surg.workspace import load_study
 
 HEADS = ["temporal-causal", "temporal-offline"]
@@ -71,7 +71,7 @@ def test_context_beats_single_frames_and_is_reported_apart(folder):
 def test_saved_weights_give_the_scores_that_were_evaluated(folder, head):
     predictor, features, _ = in_use(folder, head)
     (run,) = runs_of(folder, head)
-    assert [task.name for task in predictor.tasks] == ["phase"] and run.details["time_step"] == 1
+    assert [task.name for task in predictor.tasks] == ["phase"] and run.details.time_step == 1
     logits = predictor.logits(features, np.arange(SECONDS))
     np.testing.assert_allclose(logits, scores_of(folder, run)[:SECONDS], atol=1e-3)
     np.testing.assert_allclose(expit(logits[:, :7]).sum(1), 1, atol=1e-4)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support.caches import fill_cache
 from support.datasets import planted_features
+from support.runs import saved_runs, tensors
 from support.workflow_heads import (
     QUICK,
     change_settings,
@@ -17,11 +18,10 @@ from support.workflow_heads import (
 )
 
 from surg.errors import SurgError
+from surg.heads.workflow import frozen, readout
+from surg.runs.exposure import exposure, leak
 from surg.study.model import Fold
 from surg.train.heads import train_heads
-from surg.train.runs import load_runs
-from surg.train.workflow import frozen, readout
-from surg.train.workflow.exposure import exposure, leak
 from surg.workspace import load_study
 
 
@@ -43,7 +43,7 @@ def add_backbone(folder, name, change=lambda features: features):
 
 
 def test_default_heads_learn_a_planted_signal(trained):
-    runs = {run.model.head: run for run in load_runs(trained / "runs")}
+    runs = {run.model.head: run for run in saved_runs(trained)}
     assert set(runs) == {"gcn", "linear", "zero-shot", "prevalence"}
     assert held_out_map(trained, runs.pop("prevalence")) == {"cvs": 0.5, "triplet": 0.5}
     for run in runs.values():
@@ -57,7 +57,7 @@ def test_saved_weights_give_the_saved_predictions(trained, head):
     (run,) = runs_of(trained, head)
     cached = load_study(trained)[1].features("clip")
     features = np.concatenate([cached[video] for video in run.videos["test"]])
-    again = readout.apply(run.load(trained / "runs", "weights"), features)
+    again = readout.logits(tensors(trained, run, "weights"), features)
     np.testing.assert_allclose(again, scores_of(trained, run), atol=1e-4)
 
 
@@ -84,23 +84,23 @@ def test_losses_labels_seeds_and_checkpoints_make_a_grid(folder):
     assert len({(run.model, run.seed) for run in runs}) == 18
     for run in runs:
         # Training frames hold 88 positives, and 44 of the frames have any.
-        assert run.details["dropped_positives"] == 0.5
+        assert run.details.dropped_positives == 0.5
         curve = run.curves[run.model.checkpoint]
         best = max(curve) if run.model.checkpoint == "map" else min(curve)
-        assert curve[run.details["best_epoch"] - 1] == best
+        assert curve[run.details.best_epoch - 1] == best
     assert not np.array_equal(scores_of(folder, runs[0]), scores_of(folder, runs[1]))
 
 
 def test_the_test_part_changes_nothing_that_is_learned(folder):
     (before,) = runs_of(folder, "gcn")
-    weights = before.load(folder / "runs", "weights")
+    weights = tensors(folder, before, "weights")
     features, _ = planted_features(load_study(folder)[0].labels)
     features |= {video: 7 - features[video] for video in before.videos["test"]}
     fill_cache(folder, features, "clip", "labelled")
     assert "gcn on clip (hill, partial positives), paper split: 1 trained" in str(
         train_heads(folder, heads=["gcn"], device="cpu")
     )
-    for name, tensor in runs_of(folder, "gcn")[0].load(folder / "runs", "weights").items():
+    for name, tensor in tensors(folder, runs_of(folder, "gcn")[0], "weights").items():
         np.testing.assert_array_equal(tensor, weights[name])
 
 
@@ -115,7 +115,7 @@ def test_a_row_never_mixes_recipes(folder):
 def test_a_backbone_without_prompts_gets_the_linear_head(folder):
     add_backbone(folder, "dinov2")
     assert all(problem.notice for problem in train_heads(folder, device="cpu").problems)
-    heads = [r.model.head for r in load_runs(folder / "runs") if r.model.backbone == "dinov2"]
+    heads = [r.model.head for r in saved_runs(folder) if r.model.backbone == "dinov2"]
     assert heads == ["linear"]
     result = train_heads(folder, heads=["gcn"], backbones=["dinov2"])
     assert any("no embeddings of the prompts" in str(p) and not p.notice for p in result.problems)

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
+from surg.heads.workflow import losses
+from surg.heads.workflow.frames import moments, single_positive
+from surg.heads.workflow.graph import Gcn, label_graph
+from surg.heads.workflow.learn import sized
 from surg.metrics.precision import average_precision, pooled_map
 from surg.study.model import Task
 from surg.study.settings.workflow_heads import GcnRecipe, GraphRecipe
-from surg.train.workflow import losses
-from surg.train.workflow.frames import moments, single_positive
-from surg.train.workflow.graph import Gcn, label_graph
-from surg.train.workflow.learn import sized
 
 
 def targets(positive, observed=None, tasks=(), epoch=0):

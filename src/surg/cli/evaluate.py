@@ -21,6 +21,10 @@ from surg.cli.shell import (
 
 app = typer.Typer()
 
+HeadName = Annotated[
+    str | None, Option("--head", metavar="NAME", help="Default: auto, or the best on validation.")
+]
+
 
 @app.command()
 def evaluate(
@@ -65,7 +69,7 @@ def predict(
     out: Annotated[Path | None, Option(metavar="DIR", help="Workflow: where timelines go.")] = None,
     backbone: Backbone = None,
     sampler: Sampler = None,
-    head: Annotated[str | None, Option(metavar="NAME", help="Workflow: the head to use.")] = None,
+    head: HeadName = None,
     split: Split = None,
     weights: Weights = None,
     device: Device = "auto",
@@ -85,7 +89,8 @@ def save_model(
     out: Annotated[Path, Argument(metavar="OUT.safetensors")],
     backbone: Backbone = None,
     sampler: Sampler = None,
+    head: HeadName = None,
     study: Study = HERE,
 ) -> None:
     """Save the skill model as one file, for `predict --model`."""
-    show(surg.save_model(out, study, backbone=backbone, sampler=sampler))
+    show(surg.save_model(out, study, backbone=backbone, sampler=sampler, head=head))

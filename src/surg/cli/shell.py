@@ -46,7 +46,11 @@ Heads = Annotated[
 Seeds = Annotated[int | None, Option(min=1, metavar="N", help="How many seeds to train.")]
 Losses = Annotated[
     list[str] | None,
-    Option("--loss", metavar="NAME", help="Workflow: hill, splc, wan, masked or cross-entropy."),
+    Option(
+        "--loss",
+        metavar="NAME",
+        help="Workflow: hill, splc, wan, masked or cross-entropy. Or one of [losses] in surg.toml.",
+    ),
 ]
 Labels = Annotated[
     list[str] | None,

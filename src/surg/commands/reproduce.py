@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from surg.device import resolve_device
 from surg.errors import Problem, SurgError, raise_errors, unknown
+from surg.heads.registry import HEADS
 from surg.progress import log
 from surg.study.model import Study
-from surg.train.workflow.registry import HEADS
 from surg.video import SAMPLERS
 from surg.workspace import load_study
 
@@ -154,7 +154,7 @@ class _Planner:
             ]
 
     def end_to_end(self) -> Iterator[Chain]:
-        backbones = {name: str(HEADS[name].backbone) for name in END_TO_END}
+        backbones = {name: str(HEADS[name].encoder) for name in END_TO_END}
         self._require_weights_among(sorted(set(backbones.values())))
         for name in _chosen("head of the workflow paper:", self.only, END_TO_END):
             yield [self._training("finetune", name, weights=self.weights.get(backbones[name]))]

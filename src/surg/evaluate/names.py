@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from surg.evaluate.tables import Table
 from surg.files import digest
+from surg.report.tables import Table
 from surg.study.model import Study
 
 Kind = Literal["video", "trainee", "rater"]

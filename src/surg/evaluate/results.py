@@ -2,22 +2,20 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache as remembered
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from surg.cache import Cache
-from surg.errors import Problem, SurgError, raise_errors, some
-from surg.evaluate.formats import export, for_terminal, save_csv, wrapped
+from surg.errors import Problem, SurgError, raise_errors
 from surg.evaluate.names import Names, coded_names
 from surg.evaluate.rows import Row, Scored
-from surg.evaluate.tables import Table
-from surg.study.model import Study
-from surg.study.splits import UNSEEN
-from surg.train.runs import Run, fingerprints, load_runs
-from surg.workspace import load_study, study_problems
+from surg.heads.catalogue import Catalogue
+from surg.report.formats import export, for_terminal, save_csv, wrapped
+from surg.report.tables import Table
+from surg.runs.run import Run
+from surg.runs.store import RunStore
+from surg.runs.survey import survey
+from surg.workspace import study_problems
 
 
 @dataclass(frozen=True)
@@ -57,13 +55,12 @@ def evaluate_runs(
     `per_video` is a CSV file to write, and `tables` a folder for every table as CSV and LaTeX.
     `anonymise` replaces names with codes, and writes their key to runs/.
     """
-    study, cache = load_study(folder)
+    store = RunStore(folder)
+    study, cache = store.study, store.cache
     raise_errors(study.problems if predictions else study_problems(study, cache))
     names = coded_names(study, cache.keys) if anonymise else Names()
-    runs, stale = ([], []) if predictions else _current_runs(study, cache)
-    scored = _score(study, cache, runs, Path(predictions) if predictions else None, names)
-    notes = dict.fromkeys(note for run in runs for note in run.details.get("notes", ()))
-    nameless = [*stale, *(Problem(note, notice=True) for note in notes)]
+    runs, nameless = ([], []) if predictions else _current_runs(store)
+    scored = _score(store, runs, Path(predictions) if predictions else None, names)
     problems = [*nameless, *scored.problems]
 
     written = []
@@ -73,7 +70,7 @@ def evaluate_runs(
         export([*scored.tables, *scored.more_tables], Path(tables))
         written.append(Path(tables))
     if report or attention:
-        from surg.evaluate.report.page import write_report  # matplotlib
+        from surg.report.page import write_report  # matplotlib
 
         notices = [problem.message for problem in (nameless if anonymise else problems)]
         if anonymise and scored.problems:
@@ -93,51 +90,27 @@ def evaluate_runs(
     )
 
 
-def _current_runs(study: Study, cache: Cache) -> tuple[list[Run], list[Problem]]:
-    """The runs made from today's labels and features, and a notice of the others."""
-    runs = load_runs(study.runs_dir)
-    if not runs:
-        raise SurgError(f"There are no trained models in {study.runs_dir}. Run `surg train-heads`.")
-    today = remembered(partial(fingerprints, study, cache))
-    current: list[Run] = []
-    stale: list[Run] = []
-    changed = set()
-    for run in runs:
-        inputs = today(replace(run.model, split="", setting=None))  # neither changes the inputs
-        changed |= {name for name, _ in inputs.items() ^ run.inputs.items()}
-        (current if inputs == run.inputs else stale).append(run)
-    if not stale:
-        return current, []
-    models = {" on ".join(filter(None, [r.model.head, r.model.backbone])) for r in stale}
-    splits = sorted({run.model.split for run in stale} - {UNSEEN})
-    steps = [] if changed == {"labels"} else ["extract"]
-    steps += [f"train-heads --split {split}" for split in splits] or ["train-heads"]
-    steps += ["finetune"] * any(not run.details.get("frozen", True) for run in stale)
-    message = (
-        f"{len(stale)} of {len(runs)} runs are out of date and left out ({some(sorted(models))}): "
-        f"the {' and '.join(sorted(changed))} changed after they were trained. "
-        f"Run {', then '.join(f'`surg {step}`' for step in steps)}. "
-        "If a model is no longer wanted, delete its folder in runs/."
-    )
-    if not current:
-        raise SurgError(message)
-    return current, [Problem(message, notice=True)]
+def _current_runs(store: RunStore) -> tuple[list[Run], list[Problem]]:
+    found = survey(store, Catalogue(store.study).method)
+    if not found.runs:
+        none = f"There are no trained models in {store.folder}. Run `surg train-heads`."
+        raise SurgError("\n".join(map(str, found.problems)) or none)
+    return found.runs, found.problems
 
 
-def _score(
-    study: Study, cache: Cache, runs: list[Run], outside: Path | None, names: Names
-) -> Scored:
+def _score(store: RunStore, runs: list[Run], outside: Path | None, names: Names) -> Scored:
+    study = store.study
     if study.kind == "workflow":
         from surg.evaluate.workflow import results as workflow
 
         if outside:
-            return workflow.score_outside(study, outside, names)
-        return workflow.score_workflow(study, cache, runs, names)
+            return workflow.score_outside(store, outside, names)
+        return workflow.score_workflow(store, runs, names)
     from surg.evaluate.skill import results as skill
 
     if outside:
-        return skill.score_outside(study, cache, outside, names)
-    return skill.score_skill(study, cache, runs, names)
+        return skill.score_outside(store, outside, names)
+    return skill.score_skill(store, runs, names)
 
 
 def _write_per_video(scored: Scored, path: Path) -> Path:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from surg.errors import Problem
-from surg.evaluate.report.parts import Section
-from surg.evaluate.tables import Table
 from surg.metrics.intervals import Estimate
-from surg.train.runs import Model
+from surg.report.parts import Section
+from surg.report.tables import Table
+from surg.runs.run import Model
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A study as the rest of surg sees it, whatever files it came from."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,12 +8,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from surg.errors import Problem
+from surg.errors import Problem, SurgError
 from surg.files import digest
 from surg.study.settings import Settings
 from surg.video import Video
 
+Kind = Literal["skill", "workflow"]
 PARTS = ("train", "val", "test")
+HELD_OUT = ("val", "test")
 PART_NAMES = {  # as a sheet's split column may spell them
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
@@ -30,6 +32,9 @@ class Fold:
     train: tuple[str, ...]
     val: tuple[str, ...]
     test: tuple[str, ...]
+
+    def parts(self) -> dict[str, tuple[str, ...]]:
+        return {"train": self.train, "val": self.val, "test": self.test}
 
 
 @dataclass(frozen=True)
@@ -76,12 +81,18 @@ class Ratings:
                 comments.setdefault(row.video, []).append(row.comment)
         return {video: sorted(texts) for video, texts in comments.items()}
 
+    def trainee_numbers(self, videos: Iterable[str]) -> np.ndarray:
+        """Each video's trainee, numbered from 0. Where none is named, a video stands alone."""
+        names = [self.trainees.get(video, video) for video in videos]
+        return np.unique(names, return_inverse=True)[1]
+
     @cached_property
     def fingerprint(self) -> str:
+        """Of all that the sheet says about the rated videos."""
         targets = {video: scores.round(9).tolist() for video, scores in self.targets.items()}
         # Rows of videos that are yet to be rated have no bearing on a model.
-        known: list[dict[str, Any]] = [self.comments, self.trainees, self.attempts, self.parts]
-        facts = [{video: own[video] for video in targets if video in own} for own in known]
+        columns: list[dict[str, Any]] = [self.comments, self.trainees, self.attempts, self.parts]
+        facts = [{video: cells[video] for video in targets if video in cells} for cells in columns]
         return digest([self.dimensions, self.scale, targets, *facts])
 
 
@@ -105,6 +116,11 @@ class LabelledFrames:
     observed: np.ndarray  # (frames, tasks) bool: is this task labelled on this frame?
     part: str | None = None  # train, val or test in the default split, where the data says
 
+    def packed(self) -> list[str]:
+        """The frames' numbers and labels as text, for a fingerprint."""
+        arrays = self.numbers.astype("<i8"), np.packbits(self.positives), np.packbits(self.observed)
+        return [array.tobytes().hex() for array in arrays]
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -117,24 +133,19 @@ class Labels:
 
     @cached_property
     def fingerprint(self) -> str:
+        """Of the labels, their prompts and each video's place in the split."""
         tasks = [(task.name, task.kind, len(task.columns)) for task in self.tasks]
         frames = {
-            video: [rows.surgery, rows.part]
-            + [part.tobytes().hex() for part in (rows.numbers.astype("<i8"), *_packed(rows))]
-            for video, rows in self.videos.items()
+            video: [rows.surgery, rows.part, *rows.packed()] for video, rows in self.videos.items()
         }
         return digest([tasks, self.names, self.prompts, frames])
-
-
-def _packed(rows: LabelledFrames) -> tuple[np.ndarray, np.ndarray]:
-    return np.packbits(rows.positives), np.packbits(rows.observed)
 
 
 @dataclass(frozen=True)
 class Study:
     root: Path
     settings: Settings
-    kind: Literal["skill", "workflow"]
+    kind: Kind
     videos: dict[str, Video]  # those on disk now
     ratings: Ratings | None = None
     labels: Labels | None = None
@@ -146,6 +157,14 @@ class Study:
         if self.labels:
             return self.labels.videos.keys()
         return self.ratings.targets.keys() if self.ratings else set()
+
+    def require_ratings(self) -> Ratings:
+        if not self.ratings or not self.ratings.targets:
+            raise SurgError(
+                f"{self.root} has no scores. Fill in its rating sheet; `surg init` writes a blank "
+                "one."
+            )
+        return self.ratings
 
     @property
     def cache_dir(self) -> Path:

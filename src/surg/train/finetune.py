@@ -3,25 +3,27 @@
 import filecmp
 import shutil
 from collections.abc import Sequence
-from functools import cache as once
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from surg.cache import Cache
 from surg.device import resolve_device
-from surg.errors import Problem, SurgError, raise_errors
+from surg.errors import Problem, SurgError, raise_errors, require_known
 from surg.extract.encoders import find_encoder
 from surg.extract.features import cache_frames
 from surg.files import digest_files, new_folder
+from surg.heads.catalogue import AnyLoss, Catalogue
+from surg.heads.contract import Hardware, Head
+from surg.heads.inputs import Inputs
+from surg.heads.registry import HEADS
 from surg.loop.processes import Processes, join_processes
+from surg.runs.store import RunStore
 from surg.study.model import Study
-from surg.train.workflow.frames import FrameTable, Source
-from surg.train.workflow.grid import Grid, Input
-from surg.train.workflow.job import Head
-from surg.train.workflow.registry import HEADS
-from surg.train.workflow.request import Request, WorkflowTraining, require_known
-from surg.video import LABELLED
-from surg.workspace import load_study
+from surg.train.grid import Grid, Material
+from surg.train.request import Request
+from surg.train.result import TrainingResult
+from surg.train.workflow import begin, clean_folds
 
 
 def finetune(
@@ -32,7 +34,7 @@ def finetune(
     heads: Sequence[str] = (),
     split: str | None = None,
     folds: Sequence[int] = (),
-    losses: Sequence[str] = (),
+    losses: Sequence[AnyLoss] = (),
     labels: Sequence[str] = (),
     checkpoints: Sequence[str] = (),
     seeds: int | None = None,
@@ -40,62 +42,72 @@ def finetune(
     batch_size: int | None = None,
     micro_batch: int | None = None,
     device: str = "auto",
-) -> WorkflowTraining:
+) -> TrainingResult:
     """Train CLIP and the label graph end to end, or the `heads` that are named, such as baselines.
 
     The same call resumes after a kill, and keeps runs that are up to date. Under `torchrun`, the
     processes share each batch. The encoder becomes the backbone `finetuned`.
     """
-    on_pixels = {name: head for name, head in HEADS.items() if head.needs == "pixels"}
+    on_pixels = {name: head for name, head in HEADS.items() if head.end_to_end}
     require_known("end-to-end head", heads, on_pixels)
-    chosen = {n: h for n, h in on_pixels.items() if (n in heads if heads else h.by_default)}
-    overrides = {"epochs": epochs, "last_blocks": last_blocks}
-    overrides |= {"batch_size": batch_size, "micro_batch": micro_batch}
-    start = None if weights is None else str(weights)
-    request = Request(split, folds, losses, labels, checkpoints, seeds, overrides, start)
-    study, cache = load_study(folder)
-    if study.kind != "workflow":
+    names = heads or [name for name, head in on_pixels.items() if head.trains_by_default]
+    chosen = [head for name, head in on_pixels.items() if name in names]
+    store = RunStore(folder)
+    study, catalogue = store.study, Catalogue(store.study)
+    options = {"epochs": epochs, "last_blocks": last_blocks}
+    options |= {"batch_size": batch_size, "micro_batch": micro_batch}
+    request = Request(
+        split=split, folds=folds, seeds=seeds, losses=catalogue.add_losses(losses), labels=labels,
+        checkpoints=checkpoints, options=options,
+    )  # fmt: skip
+    if not study.labels:
         raise SurgError(
             "`surg finetune` needs a workflow study, with labels for frames. For a skill study, "
             "run `surg train-heads` or `surg pretrain`."
         )
-    encoders = {name: find_encoder(str(h.backbone), start, study) for name, h in chosen.items()}
-    if start and len({encoder.has_text for encoder in encoders.values()}) > 1:
+    start = None if weights is None else str(weights)
+    encoders = [find_encoder(str(head.encoder), start, study) for head in chosen]
+    if start and len({encoder.has_text for encoder in encoders}) > 1:
         raise SurgError(
             "--weights cannot be both a CLIP and a ResNet. Train those heads apart, or give each "
             "backbone its `weights` under [encoders.NAME] in surg.toml."
         )
     with join_processes(resolve_device(device)) as processes:
-        grid = Grid(study, cache, request, lambda: processes, processes.leads)
-        pixels = once(partial(_pixels, study, grid.table, processes))
-        for name, head in chosen.items():
-            encoder = encoders[name]
-            grid.result.problems += _unheeded(name, head, request, study)
+        grid = Grid(store, catalogue, request, Hardware(device, processes))
+        drawn, table = begin(grid)
+        fill = partial(_cache_pixels, study, processes)
+        pixels = Inputs(store.cache, list(table.spans), labels=study.labels, cache_pixels=fill)
+        for head, encoder in zip(chosen, encoders, strict=True):
+            grid.result.add(*_unheeded(head, grid))
             settings = encoder.settings()
-            facts = {"encoder": settings, "weights": digest_files(encoder.files)}
-            given = Input(head.backbone, pixels, settings.get("training", {}), facts)
-            runs = grid.update(name, given, grid.clean_folds(given))
-            if runs and head.by_default and processes.leads:
-                grid.result.encoder = _publish(study, runs[0].details["encoder"])
-    return grid.result if processes.leads else WorkflowTraining(study.runs_dir)
+            seen = settings.get("training", {})
+            inputs = replace(pixels, backbone=head.encoder, encoder=encoder)
+            identity = {"encoder": settings, "weights": digest_files(encoder.files)}
+            clean = clean_folds(grid, drawn, head.encoder, seen)
+            runs = grid.train(head, Material(inputs, table, identity, seen), drawn, clean)
+            if runs and head.trains_by_default and processes.leads:
+                first = min(runs, key=lambda run: (run.fold, run.seed))
+                grid.result.encoder = _publish(study, str(first.details.encoder))
+    return grid.result if processes.leads else TrainingResult(store.folder)
 
 
-def _unheeded(name: str, head: Head, request: Request, study: Study) -> list[Problem]:
+def _unheeded(head: Head, grid: Grid) -> list[Problem]:
     """Options serve several heads at once, so one that a head lacks is only pointed out."""
-    assert head.recipe
-    own = head.recipe(study.settings).model_dump()
-    given = [key for key, value in request.overrides.items() if value is not None]
-    options = [key.replace("_", "-") for key in given if key not in own]
-    options += ["loss"] * (head.own_loss and bool(set(request.losses) - {head.loss}))
-    return [Problem(f"--{option} does not apply to '{name}'.", notice=True) for option in options]
+    request = grid.request
+    heeded = request.overrides(grid.catalogue.recipe(head))
+    given = [key for key, value in request.options.items() if value is not None]
+    options = [key.replace("_", "-") for key in given if key not in heeded]
+    if not head.takes_loss and set(request.losses) - {head.loss}:
+        options.append("loss")
+    return [Problem(f"--{name} does not apply to '{head.name}'.", notice=True) for name in options]
 
 
-def _pixels(study: Study, table: FrameTable, processes: Processes) -> Source:
-    """Called only once there is something to train: it may decode and check many gigabytes."""
+def _cache_pixels(study: Study, processes: Processes) -> Cache:
+    """Called only once there is something to train: it may decode many gigabytes."""
     if processes.leads:
         raise_errors(cache_frames(study.root).problems)
     processes.wait()
-    return table.pixels(Cache(study.cache_dir, study.videos.values()).frames(LABELLED))
+    return Cache(study.cache_dir, study.videos.values())
 
 
 def _publish(study: Study, encoder: str) -> Path | None:

@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
 
 from surg.device import resolve_device
-from surg.errors import Problem, SurgError
-from surg.workspace import load_study
-
-
-class Trained(Protocol):
-    """A printable account of the runs."""
-
-    @property
-    def problems(self) -> Sequence[Problem]:
-        """What was left undone, and notices."""
+from surg.errors import Problem
+from surg.heads.catalogue import AnyHead, AnyLoss, Catalogue
+from surg.heads.contract import Hardware
+from surg.runs.store import RunStore
+from surg.train.grid import Grid
+from surg.train.request import Request
+from surg.train.result import TrainingResult
+from surg.train.skill import train_skill
+from surg.train.workflow import train_workflow
 
 
 def train_heads(
@@ -22,44 +20,47 @@ def train_heads(
     *,
     folds: Sequence[int] = (),
     backbones: Sequence[str] = (),
-    heads: Sequence[str] = (),
+    heads: Sequence[AnyHead] = (),
     split: str | None = None,
     samplers: Sequence[str] = (),
     settings: Sequence[str] = (),
-    losses: Sequence[str] = (),
+    losses: Sequence[AnyLoss] = (),
     labels: Sequence[str] = (),
     checkpoints: Sequence[str] = (),
     seeds: int | None = None,
     epochs: int | None = None,
     device: str = "auto",
-) -> Trained:
+) -> TrainingResult:
     """Train every fold of every head on everything cached, or only what is named.
 
     Runs that are up to date are kept. `seeds` is how many to train, counting from the study's.
-    `samplers` and `settings` belong to skill studies; `losses`, `labels` and `checkpoints` to
-    workflow studies. No video, encoder or network is needed.
+    `heads` may hold results of `head_from_module`, and `losses` functions. `samplers` and
+    `settings` belong to skill studies, and `labels` and `checkpoints` to workflow studies.
+    No video, encoder or network is needed.
     """
-    for option, count in {"--seeds": seeds, "--epochs": epochs}.items():
-        if count is not None and count < 1:
-            raise SurgError(f"{option} must be 1 or more, not {count}.")
     if device != "auto":
         resolve_device(device)
-    study, cache = load_study(folder)
-    asked: dict[str, Any] = {"folds": folds, "backbones": backbones, "heads": heads}
-    asked |= {"split": split, "seeds": seeds, "epochs": epochs, "device": device}
-    if study.kind == "workflow":
-        from surg.train.workflow.training import train_workflow
-
-        refuse_options("a workflow study", sampler=samplers, setting=settings)
-        return train_workflow(
-            study, cache, losses=losses, labels=labels, checkpoints=checkpoints, **asked
-        )
-    from surg.train.skill.training import train_skill
-
-    refuse_options("a skill study", loss=losses, labels=labels, checkpoint=checkpoints)
-    return train_skill(study, cache, samplers=samplers, settings=settings, **asked)
-
-
-def refuse_options(what: str, **options: object) -> None:
-    if given := [f"--{option}" for option, value in options.items() if value]:
-        raise SurgError(f"Leave out {' and '.join(given)}, which cannot be used with {what}.")
+    store = RunStore(folder)
+    catalogue = Catalogue(store.study)
+    request = Request(
+        heads=catalogue.add_heads(heads),
+        split=split,
+        folds=folds,
+        seeds=seeds,
+        backbones=backbones,
+        samplers=samplers,
+        settings=settings,
+        losses=catalogue.add_losses(losses),
+        labels=labels,
+        checkpoints=checkpoints,
+        options={"epochs": epochs},
+    )
+    grid = Grid(store, catalogue, request, Hardware(device))
+    if store.study.kind == "workflow":
+        train_workflow(grid)
+    else:
+        train_skill(grid)
+    used = {model.loss for model in grid.result.tallies}
+    if unused := [loss for loss in request.losses if loss not in used]:
+        grid.result.add(Problem(f"No head was trained with the loss '{unused[0]}'.", notice=True))
+    return grid.result

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from surg.evaluate.report.charts import BLUE, GREY, ORANGE, chart
-from surg.evaluate.report.parts import Block, Callout, Folded
 from surg.evaluate.skill.findings import Findings
-from surg.evaluate.skill.predictions import average_score, model_name, true_scores
+from surg.evaluate.skill.predictions import average_score, true_scores
 from surg.evaluate.skill.verdict import Standing, exposures
-from surg.evaluate.tables import Cell, Table
 from surg.metrics.intervals import mean_defined
+from surg.report.charts import BLUE, GREY, ORANGE, chart
+from surg.report.parts import Block, Callout, Folded
+from surg.report.tables import Cell, Table
 from surg.study.splits import UNSEEN
 
 MOST_DRAWN = 8  # models, or dimensions
@@ -96,7 +96,7 @@ def errors(findings: Findings) -> Iterator[Block]:
     if leading.model.split == UNSEEN:
         where = "held-out trainees" if leading.encoder_saw else "trainees that it never saw"
     yield (
-        f"These are the scores of {model_name(leading.model)} for {where}. "
+        f"These are the scores of {leading.model.title} for {where}. "
         "A dot is a video; on the line, model and raters agree."
     )
     panels = [(name, truth[:, at], predicted[:, at]) for at, name in enumerate(ratings.dimensions)]
@@ -131,7 +131,7 @@ def _draw_gains(standings: list[Standing], axes: Axes) -> None:
         axes.axhline(line, color=GREY, alpha=0.25, linewidth=0.6)
         axes.hlines(line, *(share.interval or (share.value, share.value)), color=colour)
         axes.plot(max(share.value, -100), line, marker, color=colour, clip_on=False)
-        name = model_name(standing.predictions.model) + " baseline" * baseline
+        name = standing.predictions.model.title + " baseline" * baseline
         axes.text(-100, line - 0.2, name[:44], bbox={"color": "white", "pad": 0})
     axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
     axes.set(xlim=(-100, 100), ylim=(len(standings) - 0.6, -0.7), yticks=[])

@@ -9,15 +9,15 @@ from itertools import cycle
 import numpy as np
 from matplotlib.axes import Axes
 
-from surg.evaluate.formats import shown
-from surg.evaluate.report.charts import BLUE, COLOURS, GREY, chart, label
-from surg.evaluate.report.parts import Block, Folded
 from surg.evaluate.skill.findings import Findings
-from surg.evaluate.skill.predictions import average_score, model_name
+from surg.evaluate.skill.predictions import average_score
 from surg.evaluate.skill.raters import agreement, biases, stated_score
 from surg.evaluate.skill.verdict import in_words
-from surg.evaluate.tables import Cell, Table
 from surg.metrics.intervals import mean_defined
+from surg.report.charts import BLUE, COLOURS, GREY, chart, label
+from surg.report.formats import shown
+from surg.report.parts import Block, Folded
+from surg.report.tables import Cell, Table
 
 MOST_QUOTED = 200
 Course = dict[int, float]  # a score by attempt
@@ -67,7 +67,7 @@ def progress(findings: Findings) -> Iterator[Block]:
         "The raters' scores, averaged over the dimensions.",
     )
     if any(len(course) > 1 for course in predicted.values()):
-        caption = f"The scores of {model_name(findings.leading.model)}."
+        caption = f"The scores of {findings.leading.model.title}."
         yield chart(partial(_draw_courses, [*rated], predicted, ratings.scale), caption)
     rows: list[list[Cell]] = [
         [trainee, len(course), _path(course), _slope(course), _slope(predicted.get(trainee, {}))]
@@ -91,7 +91,7 @@ def comments(findings: Findings) -> Iterator[Block]:
         adds = "is not shown to add" if "text-only" in best.unbeaten else "adds"
         yield (
             f"On unseen trainees the video {adds} to the comments. The squared error of "
-            f"{model_name(best.predictions.model)} is "
+            f"{best.predictions.model.title} is "
             f"{in_words(best.gains['text-only'], 'that of a guess from the comments alone')}."
         )
     for board in findings.main_boards:
@@ -100,7 +100,7 @@ def comments(findings: Findings) -> Iterator[Block]:
             row = min(both, key=lambda row: row.metrics["mse"].value)
             yield (
                 f"On the {board.split} split, MSE is {alone.metrics['mse'].value:.2f} from the "
-                f"comments alone and {row.metrics['mse'].value:.2f} for {model_name(row.model)}."
+                f"comments alone and {row.metrics['mse'].value:.2f} for {row.model.title}."
             )
     written = sum(map(len, ratings.comments.values()))
     telling: list[list[Cell]] = []

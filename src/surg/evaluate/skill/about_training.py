@@ -8,16 +8,16 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from surg.evaluate.report.charts import BLUE, COLOURS, GREY, chart, label
-from surg.evaluate.report.parts import Block
 from surg.evaluate.skill.findings import Findings
-from surg.evaluate.skill.predictions import Predictions, model_name, true_scores
-from surg.evaluate.skill.refits import SHARES, Refits
+from surg.evaluate.skill.predictions import Predictions, true_scores
 from surg.evaluate.skill.verdict import in_words
-from surg.evaluate.tables import Cell, Table
 from surg.metrics.comparison import gain
 from surg.metrics.intervals import mean_defined
+from surg.report.charts import BLUE, COLOURS, GREY, chart, label
+from surg.report.parts import Block
+from surg.report.tables import Cell, Table
 from surg.study.splits import UNSEEN
+from surg.train.refits import SHARES, Refits
 
 MOST_VIDEOS = 40  # drawn line by line
 WORTHWHILE = 0.1  # the least share of the error that is worth rating twice as many videos for
@@ -41,7 +41,7 @@ def seen_gap(findings: Findings) -> Iterator[Block]:
                 for scores in ([f.scores for f in own.folds], [twin.by_video[v] for v in videos])
             )
             rows.append(
-                [model_name(own.model), own.model.split, len(own.by_video), known, new, new - known]
+                [own.model.title, own.model.split, len(own.by_video), known, new, new - known]
             )
     if rows:
         yield meaning
@@ -50,7 +50,7 @@ def seen_gap(findings: Findings) -> Iterator[Block]:
         yield Table("The same videos, with their trainee seen and unseen", columns, rows, note)
     elif (refits := findings.refits) and refits.seen is not None:
         yield (
-            f"Refitted for this comparison, {model_name(refits.model)} has an MSE of "
+            f"Refitted for this comparison, {refits.model.title} has an MSE of "
             f"{refits.seen.mean():.2f} when it has seen other videos of the same trainee, and "
             f"{refits.errors[-1].mean():.2f} when it has not. {meaning}"
         )
@@ -65,7 +65,7 @@ def more_videos(findings: Findings) -> Iterator[Block]:
     answer = "Hardly" if high < WORTHWHILE else "Probably" if low > 0 else "It is not clear"
     yield (
         f"{answer}. With {refits.sizes[-1]:.0f} training videos, the squared error of "
-        f"{model_name(refits.model)} on unseen trainees is "
+        f"{refits.model.title} on unseen trainees is "
         f"{in_words(share, f'its error with {refits.sizes[half]:.0f}')}."
     )
     caption = "The error on unseen trainees, as the model is refitted on more and more others."
@@ -99,7 +99,7 @@ def key_frames(findings: Findings) -> Iterator[Block]:
     if not (backbone := next((m.backbone for m in models if m.sampler == "ca"), None)):
         return
     places, even = {}, 0
-    for video, entry in findings.cache.features(backbone, "ca").entries.items():
+    for video, entry in findings.store.cache.features(backbone, "ca").entries.items():
         if video in findings.ratings.targets:
             times = entry.read("times")  # the first frame is always chosen, and may start late
             places[findings.names("video", video)] = (times - times[0]) / (

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from surg.evaluate.formats import counted
 from surg.evaluate.rows import Row
 from surg.evaluate.skill.predictions import Layout, Predictions, exposure_note
 from surg.evaluate.skill.scoring import score
-from surg.evaluate.tables import Cell, Table
 from surg.metrics.intervals import MIN_GROUPS
 from surg.metrics.skill import METRICS
+from surg.report.formats import counted
+from surg.report.tables import Cell, Table
+from surg.runs.run import Model
 from surg.study.model import Ratings
 from surg.study.splits import BY_TRAINEE, UNSEEN
-from surg.train.runs import Model
 
 HEADINGS = ("MAE", "MSE", "Kappa", "AUROC", "Spearman")
 MODEL_HEADINGS = ("Head", "Backbone", "Sampler")

@@ -5,24 +5,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from surg.cache import Cache
-from surg.evaluate.formats import shown
 from surg.evaluate.names import Names
 from surg.evaluate.skill.boards import MODEL_HEADINGS, POOLING, Board, model_cells
-from surg.evaluate.skill.predictions import BASELINES, Predictions, model_name
-from surg.evaluate.skill.refits import Refits, refit
+from surg.evaluate.skill.predictions import BASELINES, Predictions
 from surg.evaluate.skill.scoring import spearman_on_total
 from surg.evaluate.skill.verdict import Verdict, exposures
-from surg.evaluate.tables import Cell, Table
-from surg.study.model import Ratings, Study
+from surg.report.formats import shown
+from surg.report.tables import Cell, Table
+from surg.runs.store import RunStore
+from surg.study.model import Ratings
+from surg.train.refits import Refits, can_refit, refit
 
 
 @dataclass(frozen=True)
 class Findings:
     """All that the report of a skill study is drawn from."""
 
-    study: Study
-    cache: Cache
+    store: RunStore
     ratings: Ratings
     names: Names
     predictions: Sequence[Predictions]
@@ -54,8 +53,8 @@ class Findings:
     def refits(self) -> Refits | None:
         """Of the best `auto` model that needs no comments."""
         for own in sorted(self.verdict.standings, key=lambda standing: standing.mse):
-            if (own.predictions.model.head, own.predictions.model.setting) == ("auto", "video"):
-                return refit(self.study, self.cache, own.predictions)
+            if can_refit(own.predictions.model):
+                return refit(self.store, [fold.run for fold in own.predictions.folds if fold.run])
         return None
 
     def trainee(self, video: str) -> str:
@@ -121,7 +120,7 @@ class Findings:
                     rows.append(
                         [
                             *(names("video", video), self.trainee(video)),
-                            *(model_name(own.model), own.model.split, label),
+                            *(own.model.title, own.model.split, label),
                             *fold.by_video[video].round(4).tolist(),
                             *ratings.targets[video].round(4).tolist(),
                         ]

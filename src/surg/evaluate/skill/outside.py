@@ -9,10 +9,10 @@ import numpy as np
 from surg.errors import Problem, SurgError, raise_errors, some
 from surg.evaluate.skill.predictions import FoldScores, Predictions, median_score, true_scores
 from surg.metrics.intervals import mean_defined
+from surg.runs.run import Model
 from surg.study.model import Ratings
 from surg.study.names import VideoNames
 from surg.study.tables import Row, Table, read_table, to_number
-from surg.train.runs import Model
 
 OUTSIDE = "outside"  # the head and split of predictions that name neither
 Folds = dict[int, dict[str, list[float]]]

@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from surg.cache import Cache
 from surg.metrics.intervals import mean_defined
+from surg.runs.exposure import seen_by
+from surg.runs.run import Model, Run
+from surg.runs.store import RunStore
 from surg.study.model import Ratings
-from surg.train.runs import Model, Run
 
 BASELINES = ("mean", "duration", "text-only")
 Layout = tuple[tuple[int, tuple[str, ...]], ...]  # each fold's number and scored videos
@@ -64,7 +65,7 @@ class Predictions:
     @property
     def left_out(self) -> set[str]:
         """Rated videos that training had no features for."""
-        return {v for fold in self.folds if fold.run for v in fold.run.details.get("left_out", ())}
+        return {v for fold in self.folds if fold.run for v in fold.run.details.left_out or ()}
 
     def limited_to(self, layout: Layout) -> "Predictions | None":
         """These predictions on just another model's folds and videos; None if some are lacking."""
@@ -81,19 +82,18 @@ class Predictions:
         return replace(self, folds=tuple(kept))
 
 
-def saved_predictions(
-    ratings: Ratings, cache: Cache, runs: Sequence[Run], runs_dir: Path
-) -> list[Predictions]:
+def saved_predictions(store: RunStore, runs: Sequence[Run]) -> list[Predictions]:
     """Baselines come first, then models by backbone."""
+    ratings, cache = store.study.require_ratings(), store.cache
     folds = defaultdict(list)
     medians: dict[tuple[str, ...], np.ndarray] = {}
     for run in sorted(runs, key=lambda run: (_order(run.model), run.fold, run.seed)):
-        saved = run.load(runs_dir, "predictions")
+        saved = store.predictions(run)
         if (train := tuple(run.videos["train"])) not in medians:
             medians[train] = median_score(ratings, train)
         for part in ("test", "val"):
             if videos := tuple(run.videos.get(part, ())):
-                scores = saved[f"{part}/scores"].astype(float)
+                scores = saved[part].astype(float)
                 fold = FoldScores(run.fold, videos, scores, medians[train], run)
                 folds[run.model, part].append(fold)
     seen = {name: _pretrained_on(cache, *name) for name in cache.listed()}
@@ -105,7 +105,7 @@ def saved_predictions(
 
 def _pretrained_on(cache: Cache, backbone: str, sampler: str | None) -> frozenset[str] | None:
     """By content, so that renaming a video hides nothing."""
-    seen = cache.find("features", backbone, sampler).settings.get("encoder", {}).get("training")
+    seen = seen_by(cache, backbone, sampler)
     if seen is None:
         return None
     contents = {own for part in ("train", "val") for own in seen.get(part, {}).get("videos", ())}
@@ -127,14 +127,6 @@ def median_score(ratings: Ratings, videos: Iterable[str]) -> np.ndarray:
 def average_score(scores: np.ndarray) -> float:
     """One video's mean over the dimensions."""
     return float(mean_defined(scores))
-
-
-def model_name(model: Model) -> str:
-    """For a sentence or a legend, as in `auto (dinov2, ca)`."""
-    words = [model.backbone, model.sampler]
-    if model.setting == "comments" and model.backbone:
-        words.append("with comments")
-    return f"{model.head} ({', '.join(filter(None, words))})" if model.backbone else model.head
 
 
 def _order(model: Model) -> tuple[object, ...]:

@@ -6,39 +6,36 @@ from pathlib import Path
 
 import numpy as np
 
-from surg.cache import Cache
 from surg.errors import Problem, raise_errors, some
 from surg.evaluate.names import Names
-from surg.evaluate.report.parts import Section
 from surg.evaluate.rows import Row, Scored
 from surg.evaluate.skill.boards import score_boards
 from surg.evaluate.skill.findings import Findings
 from surg.evaluate.skill.outside import read_predictions
 from surg.evaluate.skill.predictions import (
     Predictions,
-    model_name,
     saved_predictions,
     true_scores,
 )
 from surg.evaluate.skill.verdict import Verdict, cannot_tell, judge
-from surg.study.model import Ratings, Study
+from surg.report.parts import Section
+from surg.runs.run import Run
+from surg.runs.store import RunStore
+from surg.study.model import Ratings
 from surg.study.names import VideoNames
 from surg.study.splits import UNSEEN
-from surg.train.runs import Run
-from surg.train.skill.examples import require_ratings
-from surg.train.skill.registry import HEADS
 
 
-def score_skill(study: Study, cache: Cache, runs: Sequence[Run], names: Names) -> Scored:
-    ratings = require_ratings(study)
+def score_skill(store: RunStore, runs: Sequence[Run], names: Names) -> Scored:
+    ratings = store.study.require_ratings()
     every, problems = [], []
-    for own in saved_predictions(ratings, cache, runs, study.runs_dir):
+    for own in saved_predictions(store, runs):
         if _is_finite(ratings, own):
             every.append(own)
         else:
             cause = "predicted something that is not a number and is left out"
             remedy = "Lower its learning rate in surg.toml and train again."
-            problems.append(Problem(f"{model_name(own.model)} {cause}. {remedy}"))
+            problems.append(Problem(f"{own.model.title} {cause}. {remedy}"))
     if not every:
         raise_errors(problems)
     if left_out := sorted({video for own in every for video in own.left_out}):
@@ -47,23 +44,24 @@ def score_skill(study: Study, cache: Cache, runs: Sequence[Run], names: Names) -
             "`surg run` adds those that can be read."
         )
         problems.append(Problem(message, notice=True))
-    problems += _older_recipes(study, runs)
     verdict = judge(ratings, [o for o in every if (o.model.split, o.part) == (UNSEEN, "test")])
     # The verdict's split is tabled only when no other was trained.
     rows, boards = score_boards(ratings, [o for o in every if o.model.split != UNSEEN] or every)
     problems += [_exposed(row) for row in rows if row.part == "test" and row.details["encoder_saw"]]
-    findings = Findings(study, cache, ratings, names, every, boards, verdict)
+    findings = Findings(store, ratings, names, every, boards, verdict)
     return _scored(findings, [_with_standing(row, verdict) for row in rows], problems)
 
 
-def score_outside(study: Study, cache: Cache, path: Path, names: Names) -> Scored:
-    ratings = require_ratings(study)
-    every, notices = read_predictions(path, ratings, VideoNames(study.videos, cache.index))
+def score_outside(store: RunStore, path: Path, names: Names) -> Scored:
+    ratings = store.study.require_ratings()
+    every, notices = read_predictions(
+        path, ratings, VideoNames(store.study.videos, store.cache.index)
+    )
     rows, boards = score_boards(ratings, every)
     verdict = cannot_tell(
         "These predictions come from a file: surg cannot check what was trained on."
     )
-    return _scored(Findings(study, cache, ratings, names, every, boards, verdict), rows, notices)
+    return _scored(Findings(store, ratings, names, every, boards, verdict), rows, notices)
 
 
 def _scored(findings: Findings, rows: Sequence[Row], problems: Sequence[Problem]) -> Scored:
@@ -80,19 +78,6 @@ def _scored(findings: Findings, rows: Sequence[Row], problems: Sequence[Problem]
     summary = [verdict.headline, *verdict.reasons.splitlines(), *findings.ranking()]
     problems = list(dict.fromkeys(problems))
     return Scored(rows, tables, sections, summary, problems, findings.per_video, more)
-
-
-def _older_recipes(study: Study, runs: Sequence[Run]) -> list[Problem]:
-    """Such runs are still true results, of other settings. `--epochs` may rightly differ."""
-    today = {name: head.recipe(study.settings) for name, head in HEADS.items()}
-    changes = {
-        f"{run.model.head} was trained with {key} = {run.recipe[key]}, which is now {value}"
-        for run in runs
-        for key, value in today.get(run.model.head, {}).items()
-        if key != "epochs" and run.recipe.get(key, value) != value
-    }
-    remedy = "The results are those of the earlier settings, until you run `surg train-heads`."
-    return [Problem(f"{'; '.join(sorted(changes))}. {remedy}", notice=True)] if changes else []
 
 
 def _exposed(row: Row) -> Problem:

@@ -9,13 +9,12 @@ from surg.evaluate.skill.predictions import FoldScores, Predictions, true_scores
 from surg.metrics.intervals import Estimate, bootstrap, mean_defined, spread
 from surg.metrics.skill import METRICS, score_dimension, total_spearman
 from surg.study.model import Ratings
-from surg.train.skill.examples import trainee_groups
 
 
 def score(ratings: Ratings, predictions: Predictions) -> Row:
     """Each metric is worked out per fold, seed and dimension, and then averaged."""
     folds, videos = predictions.folds, list(predictions.by_video)
-    groups = dict(zip(videos, trainee_groups(ratings, videos).tolist(), strict=True))
+    groups = dict(zip(videos, ratings.trainee_numbers(videos).tolist(), strict=True))
     seeds = Counter(fold.fold for fold in folds)
     group_count = len(set(groups.values()))
 

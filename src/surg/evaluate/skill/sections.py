@@ -1,8 +1,8 @@
 """The report of a skill study, in the order in which a reader asks."""
 
-from surg.evaluate.report.parts import Section
 from surg.evaluate.skill import about_models, about_people, about_training
 from surg.evaluate.skill.findings import Findings
+from surg.report.parts import Section
 
 
 def skill_sections(findings: Findings) -> list[Section]:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surg.evaluate.skill.predictions import Predictions, exposure_note, model_name, true_scores
+from surg.evaluate.skill.predictions import Predictions, exposure_note, true_scores
 from surg.metrics.comparison import LEVEL, constant_errors, gain, p_value, trainee_errors
 from surg.metrics.intervals import MIN_GROUPS, Estimate, mean_defined
 from surg.study.model import Ratings
-from surg.train.skill.examples import trainee_groups
 
 _CANNOT_TELL = "We cannot tell whether a model can score a new trainee"
 _GUESSES = {
@@ -124,7 +123,7 @@ def _honest(ratings: Ratings, predictions: Predictions) -> bool:
 
 
 def _standings(ratings: Ratings, every: Sequence[Predictions], videos: list[str]) -> list[Standing]:
-    truth, groups = true_scores(ratings, videos), trainee_groups(ratings, videos)
+    truth, groups = true_scores(ratings, videos), ratings.trainee_numbers(videos)
     scores = [np.array([own.by_video[video] for video in videos]) for own in every]
     errors = [trainee_errors(truth, predicted, groups) for predicted in scores]
     baselines = {o.model.head: e for o, e in zip(every, errors, strict=True) if o.is_baseline}
@@ -164,7 +163,7 @@ def _reasons(best: Standing, standings: Sequence[Standing], trainees: int) -> It
     unseen = "their ratings" if best.predictions.encoder_saw else "them"
     yield (
         f"Each of {trainees} trainees was scored by a model that never saw {unseen}. The best, "
-        f"{model_name(best.predictions.model)}, is off by {best.mae:.2f} points on average."
+        f"{best.predictions.model.title}, is off by {best.mae:.2f} points on average."
     )
     baselines = {s.predictions.model.head: s for s in standings if s.predictions.is_baseline}
     for name, p in best.p_values.items():

@@ -11,7 +11,7 @@ import numpy as np
 from surg.evaluate.rows import Row
 from surg.evaluate.workflow.scorers import Reduced, Scorer
 from surg.metrics.intervals import Estimate, bootstrap, mean_defined, spread
-from surg.train.runs import Model
+from surg.runs.run import Details, Model
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Trial:
     fold: int = 1
     seed: int = 0
     epochs: int | None = None
-    details: Mapping[str, Any] = field(default_factory=dict)
+    details: Details = field(default_factory=Details)
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,11 @@ class Result:
     @property
     def frozen(self) -> bool | None:
         """Whether the model is a head on frozen features; None if it uses no encoder of ours."""
-        return self.trials[0].details.get("frozen", True) if self.model.backbone else None
+        return not self.trials[0].details.end_to_end if self.model.backbone else None
 
     @property
     def dropped_positives(self) -> float:
-        shares = [trial.details.get("dropped_positives") for trial in self.trials]
+        shares = [trial.details.dropped_positives for trial in self.trials]
         return float(mean_defined(np.array(shares, float)))
 
     @cached_property
@@ -116,7 +116,7 @@ class Result:
         details = {
             "other_metrics": {n: e.value for n, e in self.estimates.items() if n not in official},
             "variant": self.scorer.variant,
-            "model_variant": self.trials[0].details.get("variant"),
+            "model_variant": self.trials[0].details.variant,
             "classes": self.scorer.classes(self.videos),
             "videos": len(self.videos),
             "surgeries": len(self.groups),

@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-from surg.evaluate.report.charts import BLUE, COLOURS, GREY
+from surg.report.charts import BLUE, COLOURS, GREY
 from surg.study.model import Labels
 
 RIBBON_PIXELS = 1200

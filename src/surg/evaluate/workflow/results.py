@@ -1,48 +1,51 @@
 """Scores the runs of a workflow study, or an outside model's predictions."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from surg.cache import Cache
 from surg.errors import Problem, SurgError, raise_errors, some
 from surg.evaluate.names import Names
-from surg.evaluate.report.parts import Section
 from surg.evaluate.rows import Scored
-from surg.evaluate.tables import Table
 from surg.evaluate.workflow.combine import Result, Trial
 from surg.evaluate.workflow.outside import read_predictions
 from surg.evaluate.workflow.scorers import Scorer, scorer_for
 from surg.evaluate.workflow.tables import FROZEN, per_video_table, result_tables
+from surg.report.parts import Section
+from surg.report.tables import Table
+from surg.runs.run import Details, Model, Run
+from surg.runs.splits import contents_of
+from surg.runs.store import RunStore
 from surg.study.model import Labels, Study
-from surg.study.workflow.splits import guard, surgeries_of, workflow_folds
-from surg.train.runs import Model, Run
-from surg.train.workflow.saved import contents_of, fold_of, on_todays_folds
+from surg.study.workflow.splits import guard, surgeries_of
 
 SCORED_PARTS = ("test", "val")
 
 
-def score_workflow(study: Study, cache: Cache, runs: Sequence[Run], names: Names) -> Scored:
+def score_workflow(store: RunStore, runs: Sequence[Run], names: Names) -> Scored:
     """One row for each model, task and part. Each task is scored on its own frames and columns."""
+    study, cache = store.study, store.cache
     assert study.labels
     scorers = [scorer_for(study.labels, task) for task in study.labels.tasks]
     surgeries = surgeries_of(study.labels, contents_of(cache))
-    raise_errors(dict.fromkeys(p for run in runs for p in guard(fold_of(run), surgeries)))
-    runs, problems = _comparable(runs, study, cache)
+    raise_errors(dict.fromkeys(p for run in runs for p in guard(run.parts, surgeries)))
+    splits = [store.split("workflow", name) for name in {run.model.split: 0 for run in runs}]
+    runs, problems = _comparable(runs)
+    problems = [*(notice for split in splits for notice in split.notices), *problems]
     trials: dict[tuple[Model, Scorer, str], list[Trial]] = defaultdict(list)
     for run in runs:
-        for scorer, part, trial in _trials(run, study.runs_dir, study.labels, scorers):
+        for scorer, part, trial in _trials(run, store, study.labels, scorers):
             trials[run.model, scorer, part].append(trial)
     results = [Result(*key, own, surgeries) for key, own in trials.items()]
     return _scored(study, results, runs, list(dict.fromkeys(problems)), names)
 
 
-def score_outside(study: Study, path: Path, names: Names) -> Scored:
+def score_outside(store: RunStore, path: Path, names: Names) -> Scored:
     """Score a file of predictions on the test and validation parts of the default split."""
-    split, (fold,), problems = workflow_folds(study)
-    raise_errors(problems)
+    study, drawn = store.study, store.split("workflow")
+    split, (fold,), problems = drawn.name, drawn.folds, list(drawn.notices)
     assert study.labels
     scorers = [scorer_for(study.labels, task) for task in study.labels.tasks]
     surgeries = surgeries_of(study.labels, {})
@@ -54,7 +57,7 @@ def score_outside(study: Study, path: Path, names: Names) -> Scored:
         for part in SCORED_PARTS:
             videos = [video for video in getattr(fold, part) if video in scorer.truth]
             if reduced := [(v, scorer.reduce(v, scores[v])) for v in videos if v in scores]:
-                trial = Trial(reduced, details={"variant": path.name})
+                trial = Trial(reduced, details=Details(variant=path.name))
                 results.append(Result(model, scorer, part, [trial], surgeries))
                 if lacking := [video for video in videos if video not in scores]:
                     message = (
@@ -69,18 +72,9 @@ def score_outside(study: Study, path: Path, names: Names) -> Scored:
     return _scored(study, results, [], problems, names)
 
 
-def _comparable(runs: Sequence[Run], study: Study, cache: Cache) -> tuple[list[Run], list[Problem]]:
+def _comparable(runs: Sequence[Run]) -> tuple[list[Run], list[Problem]]:
     """The runs to score, and notices. A fold with more seeds than the rest would outweigh them."""
-    current, notices = on_todays_folds(runs, study, cache)
-    kept = set(map(id, current))
-    if moved := [run for run in runs if id(run) not in kept]:
-        message = (
-            f"Left out, as their split has changed since they were trained: {_named(moved)}. "
-            "Train them again, or restore `seed` in surg.toml."
-        )
-        if not current:
-            raise SurgError(message)
-        notices.append(Problem(message, notice=True))
+    current, notices = runs, []
     seeds: dict[Model, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
     for run in current:
         seeds[run.model][run.fold].add(run.seed)
@@ -96,37 +90,31 @@ def _comparable(runs: Sequence[Run], study: Study, cache: Cache) -> tuple[list[R
 
 
 def _named(runs: Sequence[Run]) -> str:
-    return some(sorted({" on ".join(filter(None, [r.model.head, r.model.backbone])) for r in runs}))
+    return some(sorted({run.model.title for run in runs}))
 
 
 def _trials(
-    run: Run, runs_dir: Path, labels: Labels, scorers: Sequence[Scorer]
+    run: Run, store: RunStore, labels: Labels, scorers: Sequence[Scorer]
 ) -> Iterator[tuple[Scorer, str, Trial]]:
-    predictions = run.load(runs_dir, "predictions")
-    tasks = run.details.get("tasks", [task.name for task in labels.tasks])
+    predictions = store.predictions(run)
+    tasks = run.details.tasks or [task.name for task in labels.tasks]
     for part in SCORED_PARTS:
-        scores = _by_video(predictions, part, run, runs_dir, labels)
+        scores = _by_video(predictions[part], run.videos[part], labels)
         for scorer in (scorer for scorer in scorers if scorer.task.name in tasks):
             reduced = []
             for video in filter(scorer.rows.__contains__, scores):
                 own = scores[video][scorer.rows[video], scorer.columns]
                 if np.isnan(own).any():
                     raise SurgError(
-                        f"{run.path(runs_dir)} predicts NaN for {video}. Delete it and train again."
+                        f"{store.path(run)} predicts NaN for {video}. Delete it and train again."
                     )
                 reduced.append((video, scorer.reduce(video, own)))
             if reduced:
                 yield scorer, part, Trial(reduced, run.fold, run.seed, run.epochs, run.details)
 
 
-def _by_video(
-    predictions: Mapping[str, np.ndarray], part: str, run: Run, runs_dir: Path, labels: Labels
-) -> dict[str, np.ndarray]:
-    videos = run.videos[part]
+def _by_video(scores: np.ndarray, videos: Sequence[str], labels: Labels) -> dict[str, np.ndarray]:
     sizes = [len(labels.videos[video].numbers) for video in videos]
-    scores = predictions[f"{part}/scores"]
-    if scores.shape != (sum(sizes), len(labels.names)):
-        raise SurgError(f"{run.path(runs_dir)} does not fit the labels. Delete it and train again.")
     return dict(zip(videos, np.split(scores, np.cumsum(sizes)[:-1]), strict=False))
 
 

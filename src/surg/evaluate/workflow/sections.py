@@ -8,9 +8,6 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from surg.evaluate.names import Names
-from surg.evaluate.report.charts import chart
-from surg.evaluate.report.parts import Block, Callout, Figure, Folded, Section
-from surg.evaluate.tables import Table
 from surg.evaluate.workflow import drawings
 from surg.evaluate.workflow.combine import Result
 from surg.evaluate.workflow.scorers import ApScorer
@@ -24,9 +21,12 @@ from surg.evaluate.workflow.tables import (
     name_of,
 )
 from surg.metrics.intervals import mean_defined
+from surg.report.charts import chart
+from surg.report.parts import Block, Callout, Figure, Folded, Section
+from surg.report.tables import Table
+from surg.runs.run import Run
 from surg.study.model import Labels, Study
 from surg.study.workflow.reading import OWN
-from surg.train.runs import Run
 
 MAX_RIBBONS = 15
 
@@ -147,7 +147,7 @@ def _label_graph(study: Study, runs: Sequence[Run]) -> list[Block]:
     # The graph comes from the prompts alone, so one run of each model is enough to look in.
     for run in {run.model: run for run in runs}.values():
         # Most heads have no graph, and fine-tuned weights are too large to load whole.
-        path = run.path(study.runs_dir) / "weights.safetensors"
+        path = study.runs_dir / run.place / "weights.safetensors"
         with suppress(FileNotFoundError, SafetensorError), safe_open(path, "numpy") as weights:
             graph = weights.get_tensor("adjacency")
             break

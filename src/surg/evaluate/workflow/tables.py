@@ -9,12 +9,12 @@ from typing import TypeVar
 import numpy as np
 
 from surg.evaluate.names import Names
-from surg.evaluate.tables import Cell, Table
 from surg.evaluate.workflow.combine import Result
+from surg.heads.registry import HEADS
 from surg.metrics.intervals import MIN_GROUPS, Estimate
+from surg.report.tables import Cell, Table
 from surg.study.model import Labels
 from surg.study.workflow.official import TEST_SETS
-from surg.train.workflow.registry import HEADS
 
 FROZEN = (
     "Rows marked 'frozen' are light heads on cached features. The published figures come from "
@@ -84,12 +84,12 @@ def main(results: Iterable[Result]) -> list[Result]:
 
 
 def is_temporal(result: Result) -> bool:
-    return result.model.head.startswith("temporal")
+    return bool(result.trials[0].details.temporal)
 
 
 def _has_own_loss(result: Result) -> bool:
     """Such a head is a method of its own, and no set-up to compare."""
-    return result.model.head in HEADS and HEADS[result.model.head].own_loss
+    return result.model.head in HEADS and not HEADS[result.model.head].takes_loss
 
 
 def name_of(result: Result) -> str:
@@ -102,11 +102,11 @@ def encoder_of(result: Result) -> str:
     if result.frozen is None:
         return ""
     usual = "frozen" if result.frozen else "fine-tuned"
-    return f"{result.model.backbone}, {result.trials[0].details.get('encoder_state', usual)}"
+    return f"{result.model.backbone}, {result.trials[0].details.encoder_state or usual}"
 
 
 def _head(result: Result) -> str:
-    return ", ".join(filter(None, [result.model.head, result.trials[0].details.get("variant")]))
+    return ", ".join(filter(None, [result.model.head, result.trials[0].details.variant]))
 
 
 def _task_table(title: str, results: list[Result], labels: Labels) -> Table:

@@ -9,6 +9,7 @@ from surg.errors import SurgError
 from surg.study.settings.base import Section
 from surg.study.settings.baselines import BaselineRecipes
 from surg.study.settings.encoders import EncoderSettings
+from surg.study.settings.own_code import HeadSettings, LossSettings
 from surg.study.settings.pretrain import PretrainRecipe
 from surg.study.settings.ratings import RatingsSettings, SplitSettings
 from surg.study.settings.skill_heads import PaperRecipe
@@ -29,6 +30,8 @@ class Settings(Section):
     split: SplitSettings = Field(default_factory=SplitSettings)
     workflow: WorkflowSettings = Field(default_factory=WorkflowSettings)
     encoders: dict[str, EncoderSettings] = Field(default_factory=dict)
+    heads: dict[str, HeadSettings] = Field(default_factory=dict)
+    losses: dict[str, LossSettings] = Field(default_factory=dict)
     paper: PaperRecipe = Field(default_factory=PaperRecipe)
     gcn: GcnRecipe = Field(default_factory=GcnRecipe)
     linear: LinearRecipe = Field(default_factory=LinearRecipe)

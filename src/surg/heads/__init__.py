@@ -1,0 +1,1 @@
+"""Heads: what turns cached features or pixels into scores. `contract.py` says what one is."""

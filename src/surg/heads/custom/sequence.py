@@ -1,0 +1,69 @@
+"""A user's module that labels a video's frames together. A step takes one whole video."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from torch import Tensor, nn
+
+from surg.heads.contract import Fitted, Learned
+from surg.heads.custom.frames import scaling_of
+from surg.heads.custom.network import Build, UsersNetwork
+from surg.heads.inputs import Inputs
+from surg.heads.workflow.frames import WorkflowJob, by_video
+from surg.heads.workflow.learn import Batches, FrameTrainer, learn
+from surg.heads.workflow.temporal import epochs_for
+from surg.loop import shuffled
+
+
+def fit(name: str, build: Build, job: WorkflowJob) -> Iterator[Fitted]:
+    sample = job.inputs.frames(job.truth.rows(job.fold.train[:1]))[None]
+
+    def network() -> nn.Module:
+        return _OneVideo(UsersNetwork.new(name, build, "sequence", scaling_of(job), sample))
+
+    for fitted in learn(job, network, trainer_class=_SequenceTrainer):
+        yield replace(fitted, details=replace(fitted.details, temporal=True))
+
+
+def apply(name: str, build: Build, learned: Learned, inputs: Inputs) -> np.ndarray:
+    network = UsersNetwork.saved(name, build, "sequence", learned.weights)
+    return np.concatenate([network.scores(features[None])[0] for features in by_video(inputs)])
+
+
+class _OneVideo(nn.Module):
+    def __init__(self, network: UsersNetwork) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.network(frames[None])[0]
+
+    def export(self) -> dict[str, Tensor]:
+        return self.network.export()
+
+
+class _SequenceTrainer(FrameTrainer):
+    """The loop's items are training videos, so that it never cuts one into micro-batches."""
+
+    def plan(self) -> tuple[Batches, int]:
+        videos, recipe = len(self.job.fold.train), self.job.recipe
+        size = recipe.batch_size or 1
+        epochs = recipe.epochs or epochs_for(math.ceil(videos / size))
+        return shuffled(np.arange(videos), size, self.job.seed), epochs
+
+    def rows_of(self, items: np.ndarray) -> np.ndarray:
+        return self.job.truth.rows([self.job.fold.train[items[0]]])
+
+    def logits(self, part: str) -> np.ndarray:
+        job, width = self.job, len(self.job.truth.labels.names)
+        whole = replace(self.engine, micro_batch=None)
+        logits = [
+            whole.infer(self.network, self.frames, job.truth.rows([video]), width)
+            for video in job.fold.parts()[part]
+        ]
+        return np.concatenate(logits)
+
+    def micro_batch(self) -> int:
+        return 1

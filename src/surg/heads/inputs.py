@@ -1,0 +1,199 @@
+"""What a head reads of some videos, in training and in prediction alike."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from surg.cache import Arrays, Cache, Entry
+from surg.errors import SurgError, some
+from surg.files import digest
+from surg.runs.fingerprints import TEXT_ENCODER, cached_durations
+from surg.study.model import NO_COMMENT, Labels, Ratings
+from surg.video import LABELLED, SIZE
+
+Source = Callable[[np.ndarray], np.ndarray]  # rows -> their features or pixels
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Everything comes in the order of `videos`, and is read from the cache on first use.
+
+    A head gets only what is in its `reads`, so that a run's key covers all that it depends on:
+
+    features   a backbone's: `tokens` in a skill study, `frames` and `times` in a workflow study
+    pixels     `frames` as pictures, with the `encoder` to start from
+    comments, durations, trainees, prompts, wording   the properties of those names
+    motion, or any other cached output                `output(name)`
+    """
+
+    cache: Cache
+    videos: Sequence[str]
+    reads: Sequence[str] = ()
+    backbone: str | None = None
+    sampler: str | None = None
+    ratings: Ratings | None = None  # for its comments and trainees
+    labels: Labels | None = None  # for its prompts
+    encoder: Any = None  # an `Encoder`, which only heads on pixels may import
+    cache_pixels: Callable[[], Cache] | None = None  # fills the cache, if they may be missing
+    _loaded: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    def declaring(self, reads: Sequence[str]) -> "Inputs":
+        """The same inputs for another head. What is loaded already is shared."""
+        return replace(self, reads=reads)
+
+    def of(self, videos: Sequence[str]) -> "Inputs":
+        return replace(self, videos=videos, _loaded={})
+
+    def derived(self, name: str, compute: Callable[[], Value]) -> Value:
+        """Work something out from the inputs once, for all folds and splits."""
+        if name not in self._loaded:
+            self._loaded[name] = compute()
+        return self._loaded[name]
+
+    @property
+    def tokens(self) -> np.ndarray:
+        """Float32 (videos, tokens, width)."""
+        entries = self._features()
+        return self.derived("tokens", lambda: np.stack([e.read("features") for e in entries]))
+
+    @property
+    def frames(self) -> Source:
+        """Serves frames by row, counted video after video: as pixels, if the head reads those."""
+        if "pixels" in self.reads:
+            return self.derived("pixels", self._pixel_source)
+        entries = self._features()
+        return self.derived("frames", lambda: _in_memory(entries))
+
+    @property
+    def frame_counts(self) -> list[int]:
+        entries = self._pixels() if "pixels" in self.reads else self._features()
+        return [entry.attrs["arrays"]["index"]["shape"][0] for entry in entries]
+
+    @property
+    def pixel_entries(self) -> dict[str, Entry]:
+        self._require("pixels")
+        return dict(zip(self.videos, self._pixels(), strict=True))
+
+    @property
+    def times(self) -> dict[str, np.ndarray]:
+        """By video: the seconds of its frames."""
+        entries = dict(zip(self.videos, self._features(), strict=True))
+        return self.derived("times", lambda: {v: e.read("times") for v, e in entries.items()})
+
+    @property
+    def durations(self) -> np.ndarray:
+        """Seconds."""
+        self._require("durations")
+        seconds = self.derived("durations", lambda: cached_durations(self.cache, self.videos))
+        return np.array([seconds[video] for video in self.videos])
+
+    @property
+    def trainees(self) -> np.ndarray:
+        """See `Ratings.trainee_numbers`."""
+        self._require("trainees")
+        assert self.ratings
+        return self.ratings.trainee_numbers(self.videos)
+
+    @property
+    def comments(self) -> list[np.ndarray]:
+        """Float32 (comments, width) for each video; one placeholder row where it has none."""
+        self._require("comments")
+        return self.derived("comments", self._comment_vectors)
+
+    @property
+    def wording(self) -> Sequence[str]:
+        """Each label's prompt."""
+        self._require("wording")
+        assert self.labels
+        return self.labels.prompts
+
+    @property
+    def prompts(self) -> np.ndarray:
+        """Float32 (labels, width): the backbone's embedding of each prompt."""
+        self._require("prompts")
+        assert self.labels and self.backbone
+        return self.cache.texts(self.backbone, self.labels.prompts)
+
+    def output(self, name: str) -> list[Entry]:
+        """Each video's entry of a cached output, such as "motion"."""
+        self._require(name)
+        return self.derived(name, lambda: self._entries(name, self.cache.output(name)))
+
+    def encoded_by(self, encoder: str) -> np.ndarray:
+        """In prediction: every frame's features from one of the head's `Details.encoders`."""
+        entries = self._entries("features", self.cache.features(encoder_label(encoder)))
+        return np.concatenate([entry.read("features") for entry in entries])
+
+    def _require(self, name: str) -> None:
+        if name not in self.reads:
+            raise LookupError(f"A head that reads '{name}' must list it in its `reads`.")
+
+    def _features(self) -> list[Entry]:
+        self._require("features")
+
+        def find() -> list[Entry]:
+            return self._entries("features", self.cache.features(str(self.backbone), self.sampler))
+
+        return self.derived("features", find)
+
+    def _pixels(self) -> list[Entry]:
+        def find() -> list[Entry]:
+            cache = self.cache_pixels() if self.cache_pixels else self.cache
+            return self._entries("pixels", cache.frames(LABELLED))
+
+        return self.derived("pixel entries", find)
+
+    def _entries(self, what: str, cached: Arrays) -> list[Entry]:
+        if missing := [video for video in self.videos if video not in cached]:
+            option = " --keep-frames" if what == "pixels" else ""
+            raise SurgError(
+                f"The cache lacks the {what} of {some(missing)}. Run `surg extract{option}`."
+            )
+        return [cached.entries[video] for video in self.videos]
+
+    def _pixel_source(self) -> Source:
+        return _from_disk(self._pixels(), self.frame_counts)
+
+    def _comment_vectors(self) -> list[np.ndarray]:
+        assert self.ratings
+        said: Mapping[str, list[str]] = self.ratings.comments
+        comments = [said.get(video, [NO_COMMENT]) for video in self.videos]
+        vectors = self.cache.texts(TEXT_ENCODER, [text for texts in comments for text in texts])
+        return np.split(vectors, np.cumsum([len(texts) for texts in comments])[:-1])
+
+
+def encoder_label(encoder: str) -> str:
+    """What prediction calls the features of a trained encoder."""
+    return f"trained-{digest(encoder)}"
+
+
+def _in_memory(entries: Sequence[Entry]) -> Source:
+    shapes = [entry.attrs["arrays"]["features"]["shape"] for entry in entries]
+    features = np.empty((sum(count for count, _ in shapes), shapes[0][1]), np.float32)
+    start = 0
+    for entry, (count, _) in zip(entries, shapes, strict=True):
+        features[start : start + count] = entry.read("features")
+        start += count
+    return lambda rows: features.take(rows, axis=0)
+
+
+def _from_disk(entries: Sequence[Entry], counts: Sequence[int]) -> Source:
+    """Checked once, and then read a frame at a time.
+
+    Plain reads keep no file open and no page mapped, so any amount of footage streams.
+    """
+    for entry in entries:
+        entry.map("pixels")  # checks them
+    starts = np.cumsum([0, *counts[:-1]])
+
+    def read(rows: np.ndarray) -> np.ndarray:
+        pixels = np.empty((len(rows), SIZE, SIZE, 3), np.uint8)
+        videos = starts.searchsorted(rows, "right") - 1
+        for frame, video, at in zip(pixels, videos, rows - starts[videos], strict=True):
+            frame[:] = entries[video].part("pixels", at, at + 1)[0]
+        return pixels
+
+    return read

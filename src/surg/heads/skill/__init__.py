@@ -1,0 +1,1 @@
+"""Skill heads: from a video and its comments to a score for each dimension."""

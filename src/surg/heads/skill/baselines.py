@@ -1,0 +1,93 @@
+"""What a model must beat: the mean score, the clip's length, and the comments without the video."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from surg.heads.contract import Fitted, Head, Learned
+from surg.heads.inputs import Inputs
+from surg.heads.skill.rated import SkillJob
+
+PENALTIES = np.logspace(-3, 3, 13)  # per input
+
+Describe = Callable[[Inputs], np.ndarray]  # (videos, numbers)
+
+
+def _fit_mean(jobs: Sequence[SkillJob]) -> Iterator[Fitted]:
+    for job in jobs:
+        weights = {"bias": job.truth.mean(job.rows["train"])}
+        yield Fitted(job.held_out(_apply_mean(Learned(weights), job.inputs)), weights)
+
+
+def _apply_mean(learned: Learned, inputs: Inputs) -> np.ndarray:
+    return np.tile(learned.weights["bias"], (len(inputs.videos), 1))
+
+
+def _log_duration(inputs: Inputs) -> np.ndarray:
+    return np.log1p(inputs.durations)[:, None]
+
+
+def mean_comment(inputs: Inputs) -> np.ndarray:
+    return np.stack([vectors.mean(axis=0, dtype=float) for vectors in inputs.comments])
+
+
+def _fit_ridge(describe: Describe, jobs: Sequence[SkillJob]) -> Iterator[Fitted]:
+    numbers = describe(jobs[0].inputs)
+    return (_ridge(numbers, job) for job in jobs)
+
+
+def _ridge(numbers: np.ndarray, job: SkillJob) -> Fitted:
+    """Ridge on standardised inputs, with the penalty that best predicts left-out training rows."""
+    from sklearn.linear_model import RidgeCV
+    from sklearn.preprocessing import StandardScaler
+
+    train, targets = job.rows["train"], job.truth.targets
+    scaler = StandardScaler().fit(numbers[train])
+    standard = scaler.transform(numbers)
+    bias = job.truth.mean(train)
+    weight = np.zeros((len(bias), numbers.shape[1]))
+    rated = np.isfinite(targets[train]).T
+    # Dimensions that are blank on the same videos share one fit.
+    for pattern in np.unique(rated[rated.sum(axis=1) > 2], axis=0):
+        rows, columns = train[pattern], (rated == pattern).all(axis=1)
+        ridge = RidgeCV(PENALTIES * numbers.shape[1])
+        ridge.fit(standard[rows], targets[rows][:, columns])
+        weight[columns], bias[columns] = ridge.coef_, ridge.intercept_
+    scores = np.clip(standard @ weight.T + bias, *job.truth.scale)
+    weights = {"centre": scaler.mean_, "spread": scaler.scale_, "weight": weight, "bias": bias}
+    return Fitted(job.held_out(scores), weights)
+
+
+def _apply_ridge(describe: Describe, learned: Learned, inputs: Inputs) -> np.ndarray:
+    weights = learned.weights
+    standard = (describe(inputs) - weights["centre"]) / weights["spread"]
+    return standard @ weights["weight"].T + weights["bias"]
+
+
+_baseline = partial(Head, kind="skill", baseline=True, validates=False)
+
+MEAN = _baseline(
+    name="mean",
+    reads=(),
+    fit=_fit_mean,
+    apply=_apply_mean,
+    summary="A baseline that always guesses the average score of the training videos.",
+    guess="always guessing the average score",
+)
+DURATION = _baseline(
+    name="duration",
+    reads=("durations",),
+    fit=partial(_fit_ridge, _log_duration),
+    apply=partial(_apply_ridge, _log_duration),
+    summary="A baseline that knows only how long the video is.",
+    guess="a guess from the video's length alone",
+)
+TEXT_ONLY = _baseline(
+    name="text-only",
+    reads=("comments",),
+    fit=partial(_fit_ridge, mean_comment),
+    apply=partial(_apply_ridge, mean_comment),
+    summary="A baseline that reads the raters' comments and never sees the video.",
+    guess="a guess from the comments alone",
+)

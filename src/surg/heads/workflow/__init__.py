@@ -1,0 +1,66 @@
+"""Heads that recognise workflow from cached features. docs/workflow-heads.md."""
+
+from dataclasses import replace
+
+from surg.heads.contract import Head, late, one_by_one
+
+PREVALENCE = Head(
+    "prevalence",
+    "workflow",
+    reads=(),
+    fit=one_by_one(late("workflow.untrained:prevalence")),
+    baseline=True,
+    untrained=True,
+)
+ZERO_SHOT = Head(
+    "zero-shot",
+    "workflow",
+    reads=("features", "prompts"),
+    fit=one_by_one(late("workflow.untrained:zero_shot")),
+    apply=late("workflow.readout:apply"),
+    trains_by_default=True,
+    predicts_by_default=True,
+    untrained=True,
+)
+LINEAR = Head(
+    "linear",
+    "workflow",
+    reads=("features",),
+    fit=one_by_one(late("workflow.frozen:linear")),
+    apply=late("workflow.readout:apply"),
+    recipe=lambda settings: settings.linear,
+    trains_by_default=True,
+    predicts_by_default=True,
+    loss="cross-entropy",
+    takes_loss=True,
+)
+GCN = Head(
+    "gcn",
+    "workflow",
+    reads=("features", "prompts"),
+    fit=one_by_one(late("workflow.frozen:gcn")),
+    apply=late("workflow.readout:apply"),
+    recipe=lambda settings: settings.gcn,
+    trains_by_default=True,
+    predicts_by_default=True,
+    loss="hill",
+    takes_loss=True,
+)
+NO_GCN = replace(
+    GCN, name="no-gcn", fit=one_by_one(late("workflow.frozen:no_gcn")), trains_by_default=False
+)
+CAUSAL = Head(
+    "temporal-causal",
+    "workflow",
+    reads=("features",),
+    fit=one_by_one(late("workflow.temporal:causal")),
+    apply=late("workflow.temporal:apply"),
+    recipe=lambda settings: settings.temporal,
+    predicts_by_default=True,
+    loss="cross-entropy",
+)
+OFFLINE = replace(
+    CAUSAL, name="temporal-offline", fit=one_by_one(late("workflow.temporal:offline"))
+)
+
+HEADS = (PREVALENCE, ZERO_SHOT, LINEAR, GCN, NO_GCN, CAUSAL, OFFLINE)

@@ -1,0 +1,123 @@
+"""A trained model, and how new videos get to it: extracted as its training videos were."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from surg.cache import Cache, Entry
+from surg.errors import Problem, SurgError, refuse_options
+from surg.extract.encoders import Encoder, find_encoder
+from surg.extract.replay import extract_like, extract_with
+from surg.files import digest_files
+from surg.heads.contract import Head, Learned
+from surg.heads.inputs import Inputs, encoder_label
+from surg.runs.run import Model
+from surg.study.model import Study
+from surg.video import LABELLED, Video
+
+Weights = str | Path | Encoder | None  # where the encoder is now, if it has moved
+
+
+@dataclass(frozen=True)
+class Predictor:
+    head: Head
+    model: Model
+    members: Mapping[str | None, Sequence[Learned]]  # by setting; their scores are averaged
+    features: dict[str, Any] | None  # see `Cache.recipe`. None for a head on pixels
+
+    def apply(self, inputs: Inputs, setting: str | None = None) -> np.ndarray:
+        assert self.head.apply
+        declared = inputs.declaring(self.head.reads_in(setting))
+        return np.mean([self.head.apply(member, declared) for member in self.members[setting]], 0)
+
+
+@dataclass(frozen=True)
+class Extracted:
+    """New videos in a scratch cache."""
+
+    cache: Cache
+    videos: Sequence[Video]  # those that could be read
+    entries: Mapping[str, Entry]  # their features, or their frames for a head on pixels
+    problems: Sequence[Problem]
+    template: Inputs
+
+    def inputs(self, video: Video, **more: Any) -> Inputs:
+        return replace(self.template.of([video.id]), **more)
+
+
+@contextmanager
+def extracted(
+    predictor: Predictor,
+    videos: Sequence[Video],
+    study: Study,
+    *,
+    texts: Sequence[str] = (),
+    weights: Weights = None,
+    device: str = "auto",
+) -> Iterator[Extracted]:
+    """All that the head reads of `videos`. Nothing is added to the study's cache."""
+    with TemporaryDirectory(prefix="surg-", ignore_cleanup_errors=True) as name:
+        scratch, start = Path(name), None
+        if recipe := predictor.features:
+            module = weights if isinstance(weights, Encoder) else None
+            moved = {"weights": str(weights)} if weights and not module else {}
+            cache, problems = extract_like(
+                recipe | moved, videos, scratch, texts=texts, device=device, study=study,
+                encoder=module,
+            )  # fmt: skip
+            backbone, sampler = recipe["label"], recipe["sampler"]
+        else:
+            (learned,) = predictor.members[None]
+            encoders = _trained_encoders(predictor, learned, study)
+            if encoders:
+                refuse_options("a model that has its own encoder", weights=weights)
+            else:
+                start = _starting_encoder(predictor, learned, study, weights)
+            decoder = study.settings.video.decoder
+            cache, problems = extract_with(
+                encoders, videos, scratch, decoder=decoder, device=device
+            )
+            backbone, sampler = next(iter(encoders), None), LABELLED
+        template = Inputs(cache, (), (), backbone, sampler, labels=study.labels, encoder=start)
+        entries = _entries(cache, backbone)
+        readable = [video for video in videos if video.id in entries]
+        yield Extracted(cache, readable, entries, problems, template)
+
+
+def _entries(cache: Cache, backbone: str | None) -> dict[str, Entry]:
+    """Nothing is listed if no video could be read."""
+    if backbone:
+        return cache.features(backbone).entries if backbone in dict(cache.listed()) else {}
+    return cache.frames().entries if cache.listed("frames") else {}
+
+
+def _trained_encoders(predictor: Predictor, learned: Learned, study: Study) -> dict[str, Encoder]:
+    encoders = {}
+    for folder in learned.details.encoders:
+        if not (path := study.runs_dir / folder).is_dir():
+            raise SurgError(
+                f"The encoder of '{predictor.head.name}' is gone from {path}. "
+                "Restore it, or choose another model with --head."
+            )
+        encoder = find_encoder(str(predictor.head.encoder), str(path))
+        if not encoder.has_text:  # a saved CLIP describes itself; others need surg.toml's table
+            encoder = find_encoder(str(predictor.head.encoder), str(path), study)
+        encoders[encoder_label(folder)] = encoder
+    return encoders
+
+
+def _starting_encoder(
+    predictor: Predictor, learned: Learned, study: Study, weights: Weights
+) -> Encoder:
+    encoder = find_encoder(str(predictor.head.encoder), str(weights) if weights else None, study)
+    if digest_files(encoder.files) != learned.recipe["weights"]:
+        raise SurgError(
+            f"'{predictor.head.name}' was trained on other weights of {predictor.head.encoder}. "
+            "Give those with --weights."
+        )
+    return encoder

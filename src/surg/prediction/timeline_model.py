@@ -1,0 +1,104 @@
+"""Which of a study's trained models draws timelines, and how its scores become labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from surg.errors import Problem, SurgError
+from surg.heads.catalogue import Catalogue
+from surg.heads.workflow.frames import FrameTable
+from surg.prediction.choice import Wanted, current_models, head_to_apply, learned_by, older_method
+from surg.prediction.predictor import Predictor
+from surg.runs.run import Run
+from surg.runs.store import RunStore
+from surg.study.model import Task
+from surg.study.workflow.splits import SPLITS
+
+
+@dataclass(frozen=True)
+class TimelineModel:
+    """The runs of one model, which vote with their logits."""
+
+    predictor: Predictor
+    runs: Sequence[Run]
+    tasks: Sequence[Task]  # those that it has learned
+    thresholds: np.ndarray  # (labels,) logits; infinite for a label that training never showed
+    warnings: Sequence[str]
+    problems: Sequence[Problem]
+
+    def decide(self, logits: np.ndarray) -> np.ndarray:
+        """(frames, labels) bool: the top label of a one-of task, and others above threshold."""
+        shown = logits >= self.thresholds
+        for task in self.tasks:
+            if task.kind == "one-of":
+                top = task.columns.start + logits[:, task.columns].argmax(1)
+                shown[:, task.columns] = top[:, None] == task.columns
+        return shown
+
+
+def choose_timeline_model(store: RunStore, catalogue: Catalogue, wanted: Wanted) -> TimelineModel:
+    """The trained model that did best on validation, among those that are wanted."""
+    assert store.study.labels
+    table = FrameTable(store.study.labels)
+    models, faults = current_models(store, catalogue, "workflow", wanted)
+
+    def merit(runs: list[Run]) -> tuple[bool, int, int, float]:
+        """Validation figures compare only within a split, and over the same tasks."""
+        tasks = _tasks_scored(runs[0], table)
+        by_task = [run.details.validation_map or {} for run in runs]
+        figures = [of_run[task.name] for of_run in by_task for task in tasks if task.name in of_run]
+        is_trained = runs[0].epochs is not None
+        split = -SPLITS.index(runs[0].model.split)
+        return is_trained, len(tasks), split, float(np.mean(figures or 0))
+
+    runs = max(models.values(), key=merit)
+    if runs[0].details.end_to_end:  # each run has its own network, and one is slow enough
+        runs = [max(runs, key=lambda run: merit([run]))]
+    model = runs[0].model
+    head = head_to_apply(catalogue, "workflow", model.head, runs[0].code["head"])
+    features = None if head.end_to_end else store.cache.recipe(str(model.backbone), model.sampler)
+    predictor = Predictor(head, model, {None: learned_by(store, runs)}, features)
+
+    trained = table.rows({video for run in runs for video in run.videos["train"]})
+    met = table.positive[trained].any(0)
+    tasks = [task for task in _tasks_scored(runs[0], table) if met[task.columns].any()]
+    if not tasks:
+        raise SurgError(
+            "No training frame has a positive label, so there is nothing to predict. "
+            "`surg check` shows how the labels were read."
+        )
+    cuts = np.mean([_thresholds(store, run, table, tasks, met) for run in runs], axis=0)
+    warnings = older_method(model, runs[0].method, catalogue)
+    return TimelineModel(predictor, runs, tasks, np.where(met, cuts, np.inf), warnings, faults)
+
+
+def _tasks_scored(run: Run, table: FrameTable) -> list[Task]:
+    names = run.details.tasks
+    return [task for task in table.labels.tasks if names is None or task.name in names]
+
+
+def _thresholds(
+    store: RunStore, run: Run, table: FrameTable, tasks: Sequence[Task], met: np.ndarray
+) -> np.ndarray:
+    """One cut for each task, chosen on the run's validation frames, at each of its labels."""
+    rows, logits = table.rows(run.videos["val"]), store.predictions(run)["val"]
+    cuts = np.zeros(len(met))
+    for task in tasks:
+        counted = table.observed[rows] & met & np.isin(range(len(met)), task.columns)
+        cuts[task.columns] = best_threshold(table.positive[rows][counted], logits[counted])
+    return cuts
+
+
+def best_threshold(truth: np.ndarray, logits: np.ndarray) -> float:
+    """The cut with the highest F1, or 0 without a positive.
+
+    Losses for missing labels leave scores uncalibrated, so a fixed cut would not do.
+    """
+    hits = np.sort(logits[truth])
+    if not len(hits):
+        return 0.0
+    ordered = np.sort(logits)
+    below = ordered.searchsorted(hits)
+    best = np.argmax((len(hits) - hits.searchsorted(hits)) / (len(logits) - below + len(hits)))
+    return float(hits[best] + ordered[max(below[best] - 1, 0)]) / 2  # midway to the next score

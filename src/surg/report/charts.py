@@ -1,0 +1,61 @@
+"""Turns matplotlib drawings and pictures into figures of the report, all in one style."""
+
+import base64
+import io
+import re
+import warnings
+from collections.abc import Callable
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from PIL.Image import Image
+
+from surg.report.parts import Figure
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7", "#F0E442", "#000000")
+BLUE, ORANGE = COLOURS[:2]
+GREY = "#6B7280"
+_STYLE = {
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.titlesize": 10,
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "legend.frameon": False,
+    "text.parse_math": False,  # a dollar sign in a name is a dollar sign
+    "svg.fonttype": "none",  # the browser sets the text, in any script
+    "svg.hashsalt": "surg",  # the same results give the same file
+}
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def chart(
+    draw: Callable[[Axes], object], caption: str, *, wide: bool = False, height: float = 2.8
+) -> Figure:
+    """Call `draw` on fresh axes that fit a phone (3.6 inches) or, if `wide`, the page (8)."""
+    svg = io.StringIO()
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        canvas = Canvas(figsize=(8 if wide else 3.6, height), layout="constrained")
+        draw(canvas.add_subplot())
+        canvas.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
+    return Figure(_uri("svg+xml", _NOT_XML.sub(" ", svg.getvalue()).encode()), caption, wide)
+
+
+def label(name: str, most: int) -> str:
+    """For a legend. Long names often differ only at the end, and matplotlib hides a leading _."""
+    return f" {name}" if len(name) <= most else f" {name[: most // 2 - 1]}…{name[-most // 2 :]}"
+
+
+def picture(image: Image, caption: str) -> Figure:
+    jpeg = io.BytesIO()
+    image.convert("RGB").save(jpeg, "JPEG", quality=80)
+    return Figure(_uri("jpeg", jpeg.getvalue()), caption, wide=True)
+
+
+def _uri(kind: str, data: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"

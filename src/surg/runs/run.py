@@ -1,0 +1,128 @@
+"""A run: one model trained on one fold with one seed, and all that decided its result."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from surg.files import digest, slug
+from surg.study.model import Fold, Kind
+
+Tensors = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Model:
+    """What makes a row of results. Runs that share it differ only in fold and seed."""
+
+    kind: Kind
+    head: str
+    split: str
+    backbone: str | None = None
+    sampler: str | None = None
+    setting: str | None = None  # skill: "video" or "comments"
+    loss: str | None = None
+    labels: str | None = None  # workflow, as is the checkpoint
+    checkpoint: str | None = None
+
+    @property
+    def folder(self) -> str:
+        facets = asdict(self)
+        words = [slug(word) for facet, word in facets.items() if word and facet != "kind"]
+        return "-".join([*words, digest(facets)[:6]])
+
+    @property
+    def title(self) -> str:
+        """For a sentence or a legend, as in `auto (dinov2, ca)`. Usual choices go unsaid."""
+        words = [self.backbone, self.sampler if self.kind == "skill" else None, self.loss]
+        if self.setting == "comments" and self.backbone:
+            words.append("with comments")
+        if self.labels == "single":
+            words.append("single positives")
+        if self.checkpoint not in (None, "map"):
+            words.append(f"best {self.checkpoint}")
+        said = ", ".join(filter(None, words))
+        return f"{self.head} ({said})" if said else self.head
+
+
+@dataclass(frozen=True)
+class Method:
+    """How a model is trained, apart from the data."""
+
+    recipe: dict[str, Any]
+    code: dict[str, str]  # of the "head" and the "loss": a version, or a digest of a user's code
+    overrides: tuple[str, ...] = field(default=(), compare=False)  # recipe keys that an option set
+
+
+@dataclass(frozen=True)
+class Details:
+    """What a training says of itself. None is "does not apply"."""
+
+    best_epoch: int | None = None  # the one that was kept, from 1
+    averaged: bool | None = None  # were its weights the moving average?
+    steps: int | None = None
+    precision: str | None = None
+    micro_batch: int | None = None
+    processes: int | None = None
+    left_out: tuple[str, ...] | None = None  # rated videos that had no features
+    tasks: tuple[str, ...] | None = None  # those that it learned, if not all
+    validation_map: dict[str, float] | None = None  # by task
+    dropped_positives: float | None = None  # the share that single-positive labels lose
+    temporal: bool | None = None  # does a frame's score depend on other frames?
+    time_step: float | None = None  # seconds between the frames that it learned from
+    frozen: bool | None = None  # False if the encoder or its prompts were trained too
+    encoder: str | None = None  # the folder of the trained encoder, within runs/
+    view: dict[str, Any] | None = None  # the crop of the pixels, which may leave the cache
+    encoder_state: str | None = None  # in words, where "fine-tuned" would mislead
+    variant: str | None = None  # in words, where it departs from the published method
+    models: dict[str, "Details"] | None = None  # by task, where each has a network of its own
+
+    @property
+    def end_to_end(self) -> bool:
+        return self.frozen is False
+
+    @property
+    def encoders(self) -> list[str]:
+        """The folders of all the encoders that it trained."""
+        networks = [self, *(self.models or {}).values()]
+        return [details.encoder for details in networks if details.encoder]
+
+
+@dataclass(frozen=True)
+class Run:
+    """The record in run.json. docs/cache.md gives the files beside it."""
+
+    model: Model
+    fold: int
+    seed: int
+    videos: dict[str, tuple[str, ...]]  # by part: train, val, test
+    inputs: dict[str, str]  # a fingerprint of each thing that the head reads
+    recipe: dict[str, Any]
+    code: dict[str, str] = field(default_factory=dict)
+    overrides: tuple[str, ...] = ()  # the keys of the recipe that an option set
+    epochs: int | None = None
+    curves: dict[str, list[float]] = field(default_factory=dict)  # a value per epoch
+    details: Details = Details()
+    checksums: dict[str, str] = field(default_factory=dict)  # by file name
+
+    @property
+    def place(self) -> str:
+        """Where it belongs, within runs/."""
+        return f"{self.model.folder}/fold-{self.fold}-seed-{self.seed}"
+
+    @property
+    def parts(self) -> Fold:
+        return Fold(self.fold, self.videos["train"], self.videos["val"], self.videos["test"])
+
+    @property
+    def method(self) -> Method:
+        return Method(self.recipe, self.code, self.overrides)
+
+    @property
+    def row_key(self) -> str:
+        """Equal for runs that may be averaged into one row."""
+        return digest([self.inputs, self.recipe, self.code])
+
+    def same_work(self, other: "Run") -> bool:
+        return (self.videos, self.row_key) == (other.videos, other.row_key)

@@ -1,0 +1,57 @@
+"""The folds that models are trained on, and that saved runs are held to."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from surg.cache import Cache
+from surg.errors import Problem, raise_errors
+from surg.study.model import Fold, Study
+from surg.study.splits import UNSEEN, TooSmall, skill_folds
+from surg.study.workflow.splits import workflow_folds
+
+# Under these, validation is only borrowed from the training side. The folds of the paper's skill
+# splits differ in nothing else, and a user's own split is taken as it stands.
+LEAVE_OUT = ("louo", "loso", UNSEEN, "surgery")
+
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    folds: Sequence[Fold]
+    notices: Sequence[Problem] = ()
+
+    @property
+    def leaves_out(self) -> bool:
+        return self.name in LEAVE_OUT
+
+
+def contents_of(cache: Cache) -> dict[str, str]:
+    """Each video's checksum, by which copies are kept together."""
+    return {video: identity["content"] for video, identity in cache.identities.items()}
+
+
+def skill_split(
+    study: Study, cache: Cache, name: str | None, usable: Collection[str], save: bool
+) -> Split:
+    """Drawn over all rated videos, and then limited to the `usable` ones."""
+    contents = contents_of(cache)
+    name, folds = skill_folds(study, name, contents, save=save)
+    if len(usable) == len(study.labelled):
+        return Split(name, folds)
+    with suppress(TooSmall):  # others stand in for a validation part that is lost
+        _, folds = skill_folds(study, name, {v: contents[v] for v in usable}, save=False)
+    return Split(name, [_limited(fold, usable) for fold in folds])
+
+
+def workflow_split(
+    study: Study, cache: Cache, name: str | None, earlier: Sequence[Fold], save: bool
+) -> Split:
+    name, folds, findings = workflow_folds(study, name, contents_of(cache))
+    raise_errors(findings)
+    return Split(name, folds, findings)
+
+
+def _limited(fold: Fold, usable: Collection[str]) -> Fold:
+    parts = [tuple(video for video in part if video in usable) for part in fold.parts().values()]
+    return Fold(fold.number, *parts)

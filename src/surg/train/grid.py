@@ -1,0 +1,237 @@
+"""The one grid: it turns a head into models, folds and seeds, and trains the runs that are due."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from itertools import islice, product
+from pathlib import Path
+from typing import Any
+
+from surg.errors import SurgError, require_known, some
+from surg.files import digest, remove
+from surg.heads.catalogue import Catalogue, method_of
+from surg.heads.contract import Fitted, Hardware, Head, Job, Rows, Storage
+from surg.heads.inputs import Inputs
+from surg.progress import log
+from surg.runs.exposure import Exposure, exposure
+from surg.runs.run import Model, Run
+from surg.runs.splits import Split
+from surg.runs.store import RunStore
+from surg.study.model import Fold
+from surg.train.recording import Recorder
+from surg.train.request import Request
+from surg.train.result import Tally, TrainingResult
+
+
+@dataclass(frozen=True)
+class Material:
+    """What heads are trained on."""
+
+    inputs: Inputs
+    truth: Rows
+    # For a head that trains an encoder: what identifies the one it starts from, and what that saw.
+    start: Mapping[str, Any] = field(default_factory=dict)
+    seen: Exposure = field(default_factory=dict)
+
+
+class Grid:
+    def __init__(
+        self, store: RunStore, catalogue: Catalogue, request: Request, hardware: Hardware
+    ) -> None:
+        self.store, self.catalogue, self.request = store, catalogue, request
+        self.study, self.cache, self.hardware = store.study, store.cache, hardware
+        self.result = TrainingResult(store.folder)
+
+    def asked_folds(self, split: Split) -> list[Fold]:
+        numbers = [fold.number for fold in split.folds]
+        if absent := sorted(set(self.request.folds) - set(numbers)):
+            raise SurgError(
+                f"The {split.name} split has no fold {absent[0]}. "
+                f"Choose from: {', '.join(map(str, numbers))}."
+            )
+        return [fold for fold in split.folds if fold.number in (self.request.folds or numbers)]
+
+    def train(
+        self, head: Head, material: Material, split: Split, folds: Sequence[Fold]
+    ) -> list[Run]:
+        """Make sure of a current run of each of the head's models, on each fold and seed."""
+        runs = []
+        for models in self._models(head, material.inputs, split):
+            # Past an error in one of several processes, the others would wait for ever.
+            with nullcontext() if head.end_to_end else self.result.going_on():
+                runs += self._update(head, models, material, split, folds)
+        return runs
+
+    def _models(self, head: Head, inputs: Inputs, split: Split) -> Iterator[list[Model]]:
+        """Groups of models that differ only in their checkpoint, and so share one training."""
+        request = self.request
+        base = Model(head.kind, head.name, split.name, inputs.backbone, inputs.sampler)
+        losses = dict.fromkeys(
+            request.losses if head.takes_loss and request.losses else [head.loss]
+        )
+        if head.untrained:
+            yield [base]
+        elif head.kind == "skill":
+            for setting, loss in product(self._settings(head), losses):
+                yield [replace(base, setting=setting, loss=loss)]
+        else:
+            checkpoints = dict.fromkeys(request.checkpoints or [head.checkpoint])
+            for loss, labels in product(losses, dict.fromkeys(request.labels or [head.labels])):
+                yield [replace(base, loss=loss, labels=labels, checkpoint=c) for c in checkpoints]
+
+    def _settings(self, head: Head) -> list[str]:
+        asked = head.settings if head.baseline else self.request.settings or head.settings
+        settings = [setting for setting in head.settings if setting in asked]
+        if not self.study.require_ratings().comments and "comments" in settings:
+            settings.remove("comments")
+        return settings
+
+    def _update(
+        self,
+        head: Head,
+        models: list[Model],
+        material: Material,
+        split: Split,
+        folds: Sequence[Fold],
+    ) -> list[Run]:
+        first = self.study.settings.seed
+        seeds = range(first, first + (1 if head.untrained else self.request.seeds or 1))
+        template = self._template(head, models[0], material, split)
+        recorder = Recorder(self.store, head, split, material.truth, writes=self.hardware.leads)
+        tallies = {model: Tally() for model in models}
+        runs, due = [], []
+        for fold, seed in product(folds, seeds):
+            on_fold = replace(template, fold=fold.number, seed=seed, videos=fold.parts())
+            plans = []
+            for plan in (replace(on_fold, model=model) for model in models):
+                if run := recorder.existing(plan):
+                    runs.append(run)
+                    tallies[plan.model].kept += 1
+                else:
+                    plans.append(plan)
+            if plans:
+                due.append(plans)
+
+        def retire_others() -> None:
+            coming = {plan.place for plans in due for plan in plans}
+            for model in models if self.hardware.leads else ():
+                retired = self.store.retire_unlike(replace(template, model=model))
+                tallies[model].removed = sum(run.place not in coming for run in retired)
+
+        jobs = [self._job(head, plans, material) for plans in due]
+        results = self._fit(head, jobs, split)
+        for job, plans in zip(jobs, due, strict=True):
+            self._announce(head, job, first=job is jobs[0])
+            # All of a training's checkpoints are scored before any is saved.
+            for plan, fitted in list(zip(plans, islice(results, len(plans)), strict=True)):
+                runs.append(recorder.save(plan, fitted, job.inputs))
+                tallies[plan.model].trained += 1
+            if job is jobs[0]:  # at once, or a kill would leave a row of old and new runs
+                retire_others()
+            if job.storage:
+                self.hardware.processes.wait()  # the others may still be reading the kept weights
+                if self.hardware.leads:
+                    remove(job.storage.unfinished)
+        next(results, None)  # lets the head tidy up
+        if runs and not jobs:
+            retire_others()
+        self.result.tallies |= tallies
+        return runs
+
+    def _template(self, head: Head, model: Model, material: Material, split: Split) -> Run:
+        """What all the model's runs have in common."""
+        recipe = self.catalogue.recipe(head)
+        loss = self.catalogue.loss(model.loss) if model.loss else None
+        method = method_of(head, loss, self.request.amended(recipe))
+        settings = {**method.recipe, **material.start, "first_seed": self.study.settings.seed}
+        if _learns_from_validation(head, split):
+            settings["fitted_on"] = "train and val"
+        inputs = self.store.fingerprints.of(model, head.reads_in(model.setting))
+        overrides = tuple(self.request.overrides(recipe))
+        return Run(model, 0, 0, {}, inputs, settings, method.code, overrides)
+
+    def _job(self, head: Head, plans: list[Run], material: Material) -> Job[Any]:
+        model, fold = plans[0].model, plans[0].parts
+        for part, name in {"train": "training", "val": "validation"}.items():
+            if not fold.parts()[part]:
+                raise SurgError(
+                    f"Fold {fold.number} of the {model.split} split has no {name} video with "
+                    "features, so that split was not trained. Run `surg extract` first."
+                )
+        return Job(
+            model,
+            fold,
+            plans[0].seed,
+            self.request.amended(self.catalogue.recipe(head)),
+            material.inputs.declaring(head.reads_in(model.setting)),
+            material.truth,
+            self.hardware,
+            self.catalogue.loss(model.loss) if model.loss else None,
+            tuple(plan.model.checkpoint for plan in plans if plan.model.checkpoint),
+            self._storage(plans, material.seen) if head.end_to_end else None,
+        )
+
+    def _storage(self, plans: list[Run], seen: Exposure) -> Storage:
+        def folder(key: str) -> Path:
+            return self.store.folder / "unfinished" / f"{plans[0].model.head}-{key}"
+
+        key = digest([[plan.place, plan.videos, plan.row_key] for plan in plans])[:10]
+        if folder(begun := self.store.format1.training_key(plans)).exists():
+            key = begun
+        assert self.study.labels
+        seen = exposure(self.study.labels, self.cache, plans[0].parts, seen)
+        return Storage(self.store.folder, key, folder(key), seen)
+
+    def _fit(self, head: Head, jobs: list[Job[Any]], split: Split) -> Iterator[Fitted]:
+        if jobs and _learns_from_validation(head, split):
+            yield from _fit_with_validation(head, jobs)
+        elif jobs:
+            yield from head.fit(jobs)
+
+    def _announce(self, head: Head, job: Job[Any], first: bool) -> None:
+        if head.baseline or head.untrained or not self.hardware.leads:
+            return
+        if head.kind == "workflow":
+            log.info("Training %s", job.title)
+        elif first:  # its folds are trained side by side
+            log.info("Training %s, %s split", job.model.title, job.model.split)
+        if job.storage:
+            _warn_of_other_attempts(head, job.storage)
+
+
+def cached_backbones(
+    cached: Sequence[tuple[str, str | None]], asked: Sequence[str]
+) -> list[tuple[str, str | None]]:
+    """The names and samplers of the feature sets that were asked for, or of all."""
+    try:
+        require_known("cached backbone", asked, dict(cached))
+    except SurgError as error:
+        raise SurgError(f"{error} To add one, run `surg extract --backbone NAME`.") from None
+    return [(name, sampler) for name, sampler in cached if not asked or name in asked]
+
+
+def _learns_from_validation(head: Head, split: Split) -> bool:
+    return split.leaves_out and not head.validates
+
+
+def _fit_with_validation(head: Head, jobs: Sequence[Job[Any]]) -> Iterator[Fitted]:
+    """Fits on training and validation videos. The latter keep the scores of a fit without them."""
+    both = []
+    for job in jobs:
+        everything = tuple(sorted(job.fold.train + job.fold.val))
+        both += [job, replace(job, fold=replace(job.fold, train=everything, val=()))]
+    results = iter(head.fit(both))
+    for _ in jobs:
+        without, with_them = next(results), next(results)
+        scores = {"val": without.scores["val"], "test": with_them.scores["test"]}
+        yield replace(with_them, scores=scores)
+
+
+def _warn_of_other_attempts(head: Head, storage: Storage) -> None:
+    others = set(storage.unfinished.parent.glob(f"{head.name}-{'?' * len(storage.key)}"))
+    if others and storage.unfinished not in others:
+        log.warning(
+            "Starting afresh, as the unfinished training in %s had other options, settings or "
+            "data. Repeat its command to resume it, or delete it.",
+            some(sorted(map(str, others))),
+        )

@@ -1,0 +1,52 @@
+"""What a training command was asked for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pydantic import ValidationError
+
+from surg.errors import SurgError, require_known
+from surg.heads.contract import CHECKPOINTS, LABEL_SET_UPS, SETTINGS
+from surg.study.settings.base import Section
+
+
+@dataclass(frozen=True)
+class Request:
+    """Whatever is empty takes its default."""
+
+    heads: Sequence[str] = ()
+    split: str | None = None
+    folds: Sequence[int] = ()
+    seeds: int | None = None
+    backbones: Sequence[str] = ()
+    samplers: Sequence[str] = ()
+    settings: Sequence[str] = ()
+    losses: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    checkpoints: Sequence[str] = ()
+    options: Mapping[str, int | None] = field(default_factory=dict)  # by key of a recipe
+
+    def __post_init__(self) -> None:
+        require_known("setting", self.settings, SETTINGS)
+        require_known("label set-up", self.labels, LABEL_SET_UPS)
+        require_known("checkpoint", self.checkpoints, CHECKPOINTS)
+        for option, count in {
+            "--seeds": self.seeds,
+            "--epochs": self.options.get("epochs"),
+        }.items():
+            if count is not None and count < 1:
+                raise SurgError(f"{option} must be 1 or more, not {count}.")
+
+    def overrides(self, recipe: Section | None) -> dict[str, int]:
+        """The options that were given, and that `recipe` has."""
+        keys = type(recipe).model_fields if recipe else {}
+        return {k: value for k, value in self.options.items() if k in keys and value is not None}
+
+    def amended(self, recipe: Section | None) -> Section | None:
+        if not recipe:
+            return None
+        try:
+            return recipe.model_validate(recipe.model_dump() | self.overrides(recipe))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise SurgError(f"{fault['loc'][0]}: {fault['msg']}.") from None

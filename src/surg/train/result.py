@@ -1,0 +1,59 @@
+"""A training command's account of what it did."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from surg.errors import Problem, SurgError
+from surg.heads.custom.faults import CodeFault
+from surg.runs.run import Model
+from surg.study.splits import UNSEEN
+
+
+@dataclass
+class Tally:
+    """Of one model's runs."""
+
+    trained: int = 0
+    kept: int = 0
+    removed: int = 0  # of other folds and seeds, as they could not share a row with these
+
+    def __str__(self) -> str:
+        counts = {"trained": self.trained, "up to date": self.kept}
+        counts["removed, as their data or recipe was another"] = self.removed
+        return ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+
+
+@dataclass
+class TrainingResult:
+    folder: Path  # of the runs
+    tallies: dict[Model, Tally] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    encoder: Path | None = None  # the backbone that fine-tuning left
+
+    def __str__(self) -> str:
+        tallies = {model: tally for model, tally in self.tallies.items() if str(tally)}
+        lines = []
+        for split in dict.fromkeys(model.split for model in tallies):
+            purpose = ", which holds out every trainee for the verdict" if split == UNSEEN else ""
+            lines.append(f"Runs on the {split} split{purpose}:")
+            lines += [f"  {m.title}: {tally}" for m, tally in tallies.items() if m.split == split]
+        where, then = f"The runs are in {self.folder}", "Next: surg evaluate --report"
+        if self.encoder:
+            where += f", and the encoder is in {self.encoder}"
+            then += f", or surg extract --backbone {self.encoder.name}"
+        return "\n".join([*lines, where, then] if lines else [])
+
+    def add(self, *problems: Problem) -> None:
+        self.problems += [p for p in dict.fromkeys(problems) if p not in self.problems]
+
+    @contextmanager
+    def going_on(self) -> Iterator[None]:
+        """What stops one model is reported, and the others are still trained."""
+        try:
+            yield
+        except CodeFault:
+            raise
+        except SurgError as error:
+            self.add(Problem(str(error)))

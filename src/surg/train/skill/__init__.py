@@ -1,1 +1,0 @@
-"""Skill heads: from cached features and comments to a score for each dimension."""

@@ -1,0 +1,111 @@
+"""Trains a workflow study: every head that suits the cache."""
+
+from collections.abc import Sequence
+
+from surg.errors import Problem, SurgError, raise_errors, refuse_options, some
+from surg.heads.contract import Head
+from surg.heads.inputs import Inputs
+from surg.heads.registry import HEADS
+from surg.heads.workflow.frames import FrameTable
+from surg.runs.exposure import Exposure, leak, seen_by
+from surg.runs.splits import Split
+from surg.study.model import Fold
+from surg.train.grid import Grid, Material, cached_backbones
+from surg.video import LABELLED
+from surg.workspace import study_problems
+
+
+def train_workflow(grid: Grid) -> None:
+    request = grid.request
+    refuse_options("a workflow study", sampler=request.samplers, setting=request.settings)
+    heads = grid.catalogue.chosen("workflow", request.heads)
+    if request.heads and (slow := [head.name for head in heads if head.end_to_end]):
+        raise SurgError(f"'{slow[0]}' trains on pixels. Run `surg finetune --head {slow[0]}`.")
+    heads = [head for head in heads if "features" in head.reads]
+    split, table = begin(grid)
+    folds = grid.asked_folds(split)
+    backbones = _backbones(grid) if heads else []
+
+    plain = Material(Inputs(grid.cache, list(table.spans), labels=table.labels), table)
+    for head in HEADS.values():
+        if head.kind == "workflow" and head.baseline:
+            grid.train(head, plain, split, folds)
+    for backbone in backbones:
+        suited = _suited(grid, heads, backbone, backbones)
+        with grid.result.going_on():
+            material = _material(grid, table, backbone)
+            seen = seen_by(grid.cache, backbone, LABELLED) or {}
+            is_named = bool(request.backbones) or len(backbones) == 1
+            clean = clean_folds(grid, split, backbone, seen, notice=not is_named)
+            for head in suited:
+                grid.train(head, material, split, clean)
+
+
+def begin(grid: Grid) -> tuple[Split, FrameTable]:
+    """Check the study, and settle its split."""
+    problems = study_problems(grid.study, grid.cache)
+    raise_errors(problems)
+    split = grid.store.split("workflow", grid.request.split, save=grid.hardware.leads)
+    grid.result.add(*problems, *split.notices)
+    assert grid.study.labels
+    return split, FrameTable(grid.study.labels)
+
+
+def clean_folds(
+    grid: Grid, split: Split, backbone: str | None, seen: Exposure, *, notice: bool = False
+) -> list[Fold]:
+    """The folds that the encoder has not seen the answers to. Others are reported."""
+    assert grid.study.labels
+    clean = []
+    for fold in grid.asked_folds(split):
+        if seen and (why := leak(grid.study.labels, grid.cache, fold, seen)):
+            message = (
+                f"'{backbone}' was left out of fold {fold.number} of the {split.name} "
+                f"split, because that encoder was {why}. Use the split and fold that it was "
+                "trained on, or fine-tune one for this fold. If those are other surgeries of "
+                "the same name, rename them."
+            )
+            grid.result.add(Problem(message, notice))
+        else:
+            clean.append(fold)
+    return clean
+
+
+def _backbones(grid: Grid) -> list[str]:
+    cached = [(name, sampler) for name, sampler in grid.cache.listed() if sampler == LABELLED]
+    if not cached:
+        raise SurgError(f"{grid.cache.path} holds no features yet. Run `surg extract` first.")
+    return [name for name, _ in cached_backbones(cached, grid.request.backbones)]
+
+
+def _suited(grid: Grid, heads: list[Head], backbone: str, backbones: Sequence[str]) -> list[Head]:
+    """The heads that this backbone can serve. One that was asked for in vain is reported."""
+    with_prompts = {name for name, _ in grid.cache.listed("texts")}.intersection(backbones)
+    if backbone in with_prompts:
+        return heads
+    unsuited = [head.name for head in heads if "prompts" in head.reads]
+    if unsuited and grid.request.heads:
+        message = (
+            f"'{backbone}' has no embeddings of the prompts, which {' and '.join(unsuited)} "
+            "needs. Use --head linear for it, or run `surg extract --backbone clip`."
+        )
+        grid.result.add(Problem(message, notice=bool(with_prompts) and not grid.request.backbones))
+    return [head for head in heads if head.name not in unsuited]
+
+
+def _material(grid: Grid, table: FrameTable, backbone: str) -> Material:
+    """Every labelled frame must be cached: a part of them would give other figures."""
+    cached = grid.cache.features(backbone, LABELLED)
+    missing = [
+        video
+        for video, span in table.spans.items()
+        if video not in cached
+        or cached.entries[video].attrs["arrays"]["features"]["shape"][0] != len(span)
+    ]
+    if missing:
+        raise SurgError(
+            f"{cached.set.path} lacks the features of {len(missing)} labelled videos as they are "
+            f"now: {some(missing)}. Run `surg extract`."
+        )
+    inputs = Inputs(grid.cache, list(table.spans), (), backbone, LABELLED, labels=table.labels)
+    return Material(inputs, table)

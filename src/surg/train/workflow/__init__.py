@@ -1,1 +1,0 @@
-"""Heads that recognise workflow, on cached features or on pixels. docs/workflow-heads.md."""
