@@ -11,7 +11,6 @@ ffmpeg and `surg train-heads`.
 import argparse
 import subprocess
 import time
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,42 +19,52 @@ from common import cpu_model
 from scipy.stats import spearmanr
 
 import surg
-from surg.heads.contract import Job, Lesson
+from surg.heads.contract import Job
 from surg.heads.skill import auto, baselines
-from surg.heads.skill.auto.blocks import take
-from surg.heads.skill.auto.fitting import held_out
-from surg.heads.skill.rated import load_examples
 from surg.prediction.trust import margins
-from surg.workspace import load_study
+from surg.runs.run import Model
+from surg.runs.store import RunStore
+from surg.study.model import Fold
+from surg.train.skill import skill_material
 
 
-def left_out(head, lesson):
-    trainees = lesson.examples.trainees
-    jobs = [
-        Job(n, 0, np.flatnonzero(trainees != n), np.array([], int)) for n in np.unique(trainees)
+def trainees_of(material):
+    return material.inputs.declaring(["trainees"]).trainees
+
+
+def left_out(head, material, among=None):
+    """Each video's scores from a fit on the other trainees `among` the videos, or NaN."""
+    ids, trainees = np.array(material.inputs.videos), trainees_of(material)
+    among = np.ones(len(ids), bool) if among is None else among
+    model, inputs = (
+        Model("skill", head.name, "louo"),
+        material.inputs.declaring(head.reads_in("video")),
+    )
+    folds = [
+        Fold(1, ids[among & (trainees != trainee)], (), ids[trainees == trainee])
+        for trainee in np.unique(trainees[among])
     ]
-    scores = np.empty_like(lesson.examples.targets)
-    for job, fitted in zip(jobs, head.fit(lesson, jobs), strict=True):
-        scores[trainees == job.fold] = fitted.scores[trainees == job.fold]
+    jobs = [Job(model, fold, 0, None, inputs, material.truth) for fold in folds]
+    scores = np.full_like(material.truth.targets, np.nan)
+    for job, fitted in zip(jobs, head.fit(jobs), strict=True):
+        scores[job.rows["test"]] = fitted.scores["test"]
     return scores
 
 
-def coverage(lesson, scores):
+def coverage(material, scores):
     """The share of scores inside their interval, and the intervals' mean width."""
-    examples, blocks = lesson.examples, auto.lesson_blocks(lesson)
+    targets, trainees = material.truth.targets, trainees_of(material)
     margin = np.empty_like(scores)
-    for trainee in np.unique(examples.trainees):
-        rows = np.flatnonzero(examples.trainees != trainee)
-        others = replace(examples, ids=tuple(examples.ids[row] for row in rows))
-        inner = held_out(take(blocks, rows), others, others.trainees)
-        margin[examples.trainees == trainee] = margins(others.targets, inner)
-    low, high = np.clip([scores - margin, scores + margin], *examples.ratings.scale)
-    inside = (low <= examples.targets) & (examples.targets <= high)
-    return inside[np.isfinite(examples.targets)].mean(), (high - low).mean()
+    for trainee in np.unique(trainees):
+        others = trainees != trainee
+        margin[~others] = margins(targets[others], left_out(auto.HEAD, material, others)[others])
+    low, high = np.clip([scores - margin, scores + margin], *material.truth.scale)
+    inside = (low <= targets) & (targets <= high)
+    return inside[np.isfinite(targets)].mean(), (high - low).mean()
 
 
-def row(name, examples, scores, mean):
-    truth, trainees = examples.targets, examples.trainees
+def row(name, material, scores, mean):
+    truth, trainees = material.truth.targets, trainees_of(material)
     mse, baseline = (np.nanmean((own - truth) ** 2) for own in (scores, mean))
     totals = scores.mean(axis=1), np.nanmean(truth, axis=1)
     folds = [[total[trainees == n] for total in totals] for n in np.unique(trainees)]
@@ -91,24 +100,24 @@ def main():
     arguments = parser.parse_args()
     print(cpu_model())
     for folder in arguments.studies:
-        study, cache = load_study(folder)
-        plain = Lesson(load_examples(study, cache), "video", {})
+        store = RunStore(folder)
+        study, cache, plain = store.study, store.cache, skill_material(store)
         mean = left_out(baselines.MEAN, plain)
         print(f"\n{folder.name:24}   MSE  vs mean   MAE  pooled  per fold  covered  width  CPU s")
-        print(row("mean", plain.examples, mean, mean))
-        print(row("duration", plain.examples, left_out(baselines.DURATION, plain), mean))
+        print(row("mean", plain, mean, mean))
+        print(row("duration", plain, left_out(baselines.DURATION, plain), mean))
         for backbone, sampler in cache.listed():
             if arguments.backbone not in (None, backbone) or arguments.sampler not in (
                 None,
                 sampler,
             ):
                 continue
-            lesson = replace(plain, examples=plain.examples.using(backbone, sampler))
+            material = skill_material(store, backbone, sampler)
             start = time.process_time()
-            scores = left_out(auto.HEAD, lesson)
+            scores = left_out(auto.HEAD, material)
             seconds = time.process_time() - start
-            covered, width = coverage(lesson, scores)
-            figures = row(f"auto {backbone} {sampler}", lesson.examples, scores, mean)
+            covered, width = coverage(material, scores)
+            figures = row(f"auto {backbone} {sampler}", material, scores, mean)
             print(f"{figures} {covered:8.0%} {width:6.2f} {seconds:6.2f}")
             if arguments.copies:
                 print(

@@ -22,20 +22,22 @@ import open_clip
 import torch
 from common import cpu_model
 from streaming import SURGERY, generated
-from surg.train.workflow.job import Job
 
 from surg.device import resolve_device
 from surg.errors import raise_errors
+from surg.extract.encoders import find_encoder
 from surg.extract.encoders.clip import Clip
 from surg.extract.encoders.network import Prepare
 from surg.extract.features import cache_frames
+from surg.heads.contract import Hardware, Job, Storage
 from surg.heads.end_to_end.clip import ClipClassifier, starting_clip
+from surg.heads.inputs import Inputs
+from surg.heads.registry import HEADS, LOSSES
 from surg.heads.workflow.frames import FrameTable
 from surg.heads.workflow.graph import cosine_vectors
-from surg.heads.workflow.learn import PAPER_DECAY, Lesson, weight_groups
+from surg.heads.workflow.learn import PAPER_DECAY, FrameTrainer, weight_groups
 from surg.heads.workflow.losses import hill
 from surg.loop import fit
-from surg.loop.processes import Processes
 from surg.runs.run import Model
 from surg.study.model import Fold, Labels, Study, Task
 from surg.study.settings import Settings
@@ -43,32 +45,33 @@ from surg.study.settings.encoders import NORMALISATIONS, Normalisation
 from surg.study.workflow.splits import workflow_folds
 from surg.study.workflow.vocabulary import shipped
 from surg.train.request import Request
-from surg.video import LABELLED
 from surg.workspace import load_study
 
 
-def job_for(study, cache, fold, options) -> Job:
-    """What `surg finetune` would make of these options."""
-    table, processes = FrameTable(study.labels), Processes(torch.device(options.device))
+def job_for(study, cache, fold, options, encoder=None) -> Job:
+    """What `surg finetune` would make of these options. It saves nothing."""
     model = Model("workflow", "finetuned", "paper", "clip", loss="hill", labels="partial")
-    recipe = Request(overrides=vars(options)).recipe(study.settings.finetune)
+    recipe = Request(options=vars(options)).amended(study.settings.finetune)
+    videos, reads = list(study.labels.videos), HEADS["finetuned"].reads
+    inputs = Inputs(cache, videos, reads, labels=study.labels, encoder=encoder)
+    storage = Storage(study.runs_dir, "benchmark", study.runs_dir, {})
     return Job(
-        study, cache, table, table.pixels(cache.frames(LABELLED)), model, fold, study.settings.seed,
-        recipe, (), lambda: processes, "benchmark", getattr(options, "weights", None), {},
+        model, fold, study.settings.seed, recipe, inputs, FrameTable(study.labels),
+        Hardware(options.device), LOSSES["hill"], (), storage,
     )  # fmt: skip
 
 
-def lesson_for(job: Job, clip: Clip) -> Lesson:
-    recipe = job.recipe
-    return Lesson.of(job, lambda: ClipClassifier(clip, job.labels.prompts, recipe.scale, recipe))
+def trainer_for(job: Job, clip: Clip) -> FrameTrainer:
+    torch.manual_seed(job.seed)
+    return FrameTrainer(job, ClipClassifier(clip, job.inputs.wording, job.recipe.scale, job.recipe))
 
 
-def some_steps(lesson: Lesson, steps: int, rng: np.random.Generator):
-    """The lesson's training, in which each step is an epoch with no validation and no files."""
-    rows, size = lesson.job.rows["train"], lesson.job.recipe.batch_size
+def some_steps(trainer: FrameTrainer, steps: int, rng: np.random.Generator):
+    """The trainer's training, in which each step is an epoch with no validation and no files."""
+    rows, size = trainer.job.rows["train"], trainer.job.recipe.batch_size
     drawn = np.resize(rng.permutation(rows), (steps, 1, size))
     return replace(
-        lesson.training(), epochs=steps, batches=lambda step: drawn[step], folder=None,
+        trainer.training(), epochs=steps, batches=lambda step: drawn[step], folder=None,
         validate=lambda step: {},
     )  # fmt: skip
 
@@ -76,23 +79,24 @@ def some_steps(lesson: Lesson, steps: int, rng: np.random.Generator):
 def loss(options) -> None:
     raise_errors(cache_frames(options.study).problems)
     study, cache = load_study(options.study)
-    job = job_for(study, cache, workflow_folds(study)[1][0], options)
-    lesson, rng = lesson_for(job, starting_clip(job)), np.random.default_rng(0)
+    encoder = find_encoder("clip", options.weights, study)
+    job = job_for(study, cache, workflow_folds(study)[1][0], options, encoder)
+    trainer, rng = trainer_for(job, starting_clip(job)), np.random.default_rng(0)
     fixed = rng.permutation(job.rows["val"])[: options.fixed]
-    training, network = some_steps(lesson, options.steps, rng), lesson.network
+    training, network = some_steps(trainer, options.steps, rng), trainer.network
 
     def fixed_loss() -> float:
-        with torch.no_grad(), lesson.engine.autocast():
+        with torch.no_grad(), trainer.engine.autocast():
             return training.loss(network.eval(), training.load(fixed, 0), 0).item() / len(fixed)
 
     sizes = [(weight.numel(), weight.requires_grad) for weight in network.parameters()]
     print(
         f"{options.weights or 'ViT-L/14'}: training {sum(n for n, live in sizes if live):,} of "
         f"{sum(n for n, _ in sizes):,} weights, {options.steps} steps of {options.batch_size} "
-        f"frames at {job.recipe.learning_rate:g}, {lesson.engine.dtype}"
+        f"frames at {job.recipe.learning_rate:g}, {trainer.engine.dtype}"
     )
     print(f"Hill loss a frame on {len(fixed)} validation frames, before: {fixed_loss():.3f}")
-    curve = fit(training, lesson.engine).history.curves["train_loss"]
+    curve = fit(training, trainer.engine).history.curves["train_loss"]
     print("On each step's training frames:", " ".join(f"{value:.3f}" for value in curve))
     print(f"On the same validation frames, after: {fixed_loss():.3f}")
 
@@ -110,14 +114,14 @@ def speed(options) -> None:
         model = open_clip.create_model(options.architecture, pretrained_text=False)
         model.token_embedding.requires_grad_(False)
         prepare = Prepare(Normalisation(**NORMALISATIONS["clip"]), model.visual.image_size)
-        lesson = lesson_for(job, Clip(model, prepare, {}, options.architecture))
-        training, engine = some_steps(lesson, 1 + options.steps, rng), lesson.engine
+        trainer = trainer_for(job, Clip(model, prepare, {}, options.architecture))
+        training, engine = some_steps(trainer, 1 + options.steps, rng), trainer.engine
         batches = [training.batches(step)[0] for step in range(1 + options.steps)]
         print(
             f"Random {options.architecture}, {options.steps} steps of {options.batch_size} frames "
             f"in passes of {engine.micro_batch}, {engine.dtype}"
         )
-        plain = plain_loop(lesson, training, batches[0], options.steps)
+        plain = plain_loop(trainer, training, batches[0], options.steps)
         # The first epoch warms up. Each ends by validating the live and the averaged weights.
         times = []
         timed = replace(
@@ -129,9 +133,9 @@ def speed(options) -> None:
         print(f"{title:16}{options.steps * options.batch_size / seconds:10,.1f} frames a second")
 
 
-def plain_loop(lesson: Lesson, training, rows: np.ndarray, steps: int) -> float:
+def plain_loop(trainer: FrameTrainer, training, rows: np.ndarray, steps: int) -> float:
     """The same model, precision, passes, loss and averaging, through the libraries' usual calls."""
-    engine, recipe, network = lesson.engine, lesson.job.recipe, copy.deepcopy(lesson.network)
+    engine, recipe, network = trainer.engine, trainer.job.recipe, copy.deepcopy(trainer.network)
     model, size = network.train().model, engine.micro_batch
     passes = [training.load(rows[at : at + size], 0) for at in range(0, len(rows), size)]
     optimiser = torch.optim.Adam(weight_groups(network, recipe.weight_decay), recipe.learning_rate)

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from common import cpu_model, measure
-from surg.train.workflow.training import train_workflow
+from jobs import fit_workflow
 from torch import nn
 from torch.nn import functional
 
@@ -25,7 +25,7 @@ from surg.cache import Cache
 from surg.files import digest
 from surg.heads.workflow.graph import label_graph
 from surg.metrics.precision import pooled_map
-from surg.study.model import LabelledFrames, Labels, Study, Task
+from surg.study.model import LabelledFrames, Labels, Task
 from surg.study.settings import Settings
 
 WIDTH, PAPER_EPOCHS = 768, 15
@@ -132,10 +132,8 @@ def plain(cache: Cache, labels: Labels, epochs: int) -> float:
 
 
 def ours(root: Path, labels: Labels, **recipe: object) -> float:
-    study = Study(root, Settings.model_validate({"gcn": recipe}), "workflow", {}, labels=labels)
-    train_workflow(study, Cache(study.cache_dir), heads=["gcn"], device="cpu")
-    (run,) = (run for run in load_runs(study.runs_dir) if run.model.head == "gcn")
-    return max(run.curves["map"] + run.curves.get("averaged_map", []))
+    curves = fit_workflow(root, labels, "clip", "gcn", Settings(gcn=recipe)).curves
+    return max(curves["map"] + curves.get("averaged_map", []))
 
 
 def main() -> None:
@@ -147,7 +145,7 @@ def main() -> None:
     options = parser.parse_args()
     labels = synthetic_labels(options.frames)
     if options.defaults_in:
-        ours(options.defaults_in, labels)
+        (options.defaults_in / "map.txt").write_text(str(ours(options.defaults_in, labels)))
         return
     plain_epochs = PAPER_EPOCHS if options.full else 1
     with tempfile.TemporaryDirectory() as folder:
@@ -155,7 +153,7 @@ def main() -> None:
         fill(cache := Cache(root / "cache"), labels)
         own = [sys.executable, __file__, "--frames", options.frames, "--defaults-in", root]
         default_seconds, megabytes = measure(*own)
-        default_map = ours(root, labels)  # up to date, so only read
+        default_map = float((root / "map.txt").read_text())
         torch.optim.Adam([torch.zeros(1, requires_grad=True)])  # its imports are nobody's time
         rows, paper = {}, {"recipe": "paper", "epochs": 1, "precision": options.precision}
         for title, (epochs, train) in {

@@ -15,8 +15,11 @@ import torch
 from common import cpu_model
 from plain_paper_head import PlainHead, plain_inputs, train_plainly
 
-from surg.heads.contract import Job, Lesson
-from surg.heads.skill.paper.trainer import fit
+from surg.heads.contract import Hardware, Job
+from surg.heads.skill.paper import HEAD
+from surg.heads.skill.rated import RatedVideos
+from surg.runs.run import Model
+from surg.study.model import Fold
 from surg.study.settings.skill_heads import PaperRecipe
 
 TEXT_WIDTH = 768
@@ -33,29 +36,30 @@ def synthetic_examples(clips, tokens, width):
         signal = 0.1 * skill[:, None, None] * random.normal(size=columns)
         return (signal + random.normal(size=(clips, rows, columns))).astype(np.float32)
 
-    return SimpleNamespace(
-        ratings=SimpleNamespace(scale=(1, 5)),
-        ids=range(clips),
-        targets=targets.clip(1, 5),
-        tokens=features(tokens, width),
-        comments=list(features(2, TEXT_WIDTH)),
-        mean=lambda rows: targets.clip(1, 5)[rows].mean(axis=0),
-    )
+    inputs = SimpleNamespace(tokens=features(tokens, width), comments=list(features(2, TEXT_WIDTH)))
+    return inputs, RatedVideos(range(clips), targets.clip(1, 5), (1, 5))
 
 
-def plain(examples, setting, jobs, recipe):
-    inputs, curves = plain_inputs(examples, setting), []
+def jobs_for(examples, setting, folds, recipe):
+    inputs, truth = examples
+    inputs.reads = HEAD.reads_in(setting)
+    model = Model("skill", "paper", "video", setting=setting)
+    return [Job(model, fold, 0, recipe, inputs, truth, Hardware("cpu")) for fold in folds]
+
+
+def plain(jobs):
+    given, truth, curves = jobs[0].inputs, jobs[0].truth, []
+    inputs, text_width = plain_inputs(given), TEXT_WIDTH if "comments" in given.reads else None
     for job in jobs:
-        torch.manual_seed(job.fold)
-        text_width = TEXT_WIDTH if setting == "comments" else None
-        model = PlainHead(examples.tokens.shape[2], text_width, examples.mean(job.train), recipe)
-        curves.append(train_plainly(model, inputs, examples.targets, job, recipe))
+        torch.manual_seed(job.fold.number)
+        mean = truth.mean(job.rows["train"])
+        model = PlainHead(given.tokens.shape[2], text_width, mean, job.recipe)
+        curves.append(train_plainly(model, inputs, truth.targets, job, job.recipe))
     return curves
 
 
-def ours(examples, setting, jobs, recipe):
-    lesson = Lesson(examples, setting, recipe.model_dump(), "cpu")
-    return [fitted.curves for fitted in fit(lesson, jobs)]
+def ours(jobs):
+    return [fitted.curves for fitted in HEAD.fit(jobs)]
 
 
 def main():
@@ -71,16 +75,16 @@ def main():
     examples = synthetic_examples(args.clips, args.tokens, args.width)
     rest = np.arange(args.clips // 10, args.clips)
     parts = np.array_split(rest, 5)
-    jobs = [Job(k, 0, np.setdiff1d(rest, val), val) for k, val in enumerate(parts, 1)]
+    folds = [Fold(k, np.setdiff1d(rest, val), val, ()) for k, val in enumerate(parts, 1)]
     print(f"{cpu_model()}, {torch.get_num_threads()} threads; {vars(args)}\n")
     print("| Setting | Trainer | Seconds | Speed-up | Target | Last loss | Best validation MAE |")
     print("|---|---|---|---|---|---|---|")
     for setting, target in TARGETS.items():
         seconds = {}
         for name, train in {"plain loop": plain, "surg": ours}.items():
-            train(examples, setting, jobs[:1], PaperRecipe(epochs=1))  # imports and warm-up
+            train(jobs_for(examples, setting, folds[:1], PaperRecipe(epochs=1)))  # warm-up
             start = clock()
-            curves = train(examples, setting, jobs, PaperRecipe(epochs=args.epochs))
+            curves = train(jobs_for(examples, setting, folds, PaperRecipe(epochs=args.epochs)))
             seconds[name] = clock() - start
             loss = np.mean([curve["train_loss"][-1] for curve in curves])
             error = np.mean([min(curve["val_mae"]) for curve in curves])

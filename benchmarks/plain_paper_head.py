@@ -54,12 +54,12 @@ class PlainHead(nn.Module):
         return torch.cat([regressor(hidden) for regressor in self.regressors], 1)
 
 
-def plain_inputs(examples, setting):
-    inputs = [torch.from_numpy(examples.tokens)]
-    if setting == "comments":
-        own = [torch.from_numpy(vectors) for vectors in examples.comments]
-        padded = nn.utils.rnn.pad_sequence(own, batch_first=True)
-        counts = torch.tensor([len(vectors) for vectors in own])
+def plain_inputs(given):
+    inputs = [torch.from_numpy(given.tokens)]
+    if "comments" in given.reads:
+        comments = [torch.from_numpy(vectors) for vectors in given.comments]
+        padded = nn.utils.rnn.pad_sequence(comments, batch_first=True)
+        counts = torch.tensor([len(vectors) for vectors in comments])
         inputs += [padded, torch.arange(padded.shape[1]) >= counts[:, None]]
     return inputs
 
@@ -67,7 +67,7 @@ def plain_inputs(examples, setting):
 def train_plainly(model, inputs, targets, job, recipe, sampler=None):
     """Leave `model` at its best epoch and return the curves. `sampler` fixes the clips' order."""
     targets = torch.tensor(targets, dtype=torch.float32)
-    clips = TensorDataset(targets[job.train], *(part[job.train] for part in inputs))
+    clips = TensorDataset(targets[job.rows["train"]], *(part[job.rows["train"]] for part in inputs))
     loader = DataLoader(clips, recipe.batch_size, shuffle=sampler is None, sampler=sampler)
     optimiser = torch.optim.AdamW(
         model.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay
@@ -86,7 +86,9 @@ def train_plainly(model, inputs, targets, job, recipe, sampler=None):
             losses.append(loss.item())
         model.eval()
         with torch.no_grad():
-            errors = (model(*(part[job.val] for part in inputs)) - targets[job.val]).abs()
+            errors = (
+                model(*(part[job.rows["val"]] for part in inputs)) - targets[job.rows["val"]]
+            ).abs()
         error = errors.nanmean(0).nanmean().item()
         if error < min(curves["val_mae"], default=np.inf):
             best = copy.deepcopy(model.state_dict())

@@ -19,6 +19,7 @@ import torch
 from common import cpu_model
 
 from surg.cache import Cache
+from surg.heads.inputs import Inputs
 from surg.heads.workflow.frames import FrameTable
 from surg.heads.workflow.learn import READERS
 from surg.loop import Engine, shuffled
@@ -70,7 +71,7 @@ def main() -> None:
         else:
             labels, cache = generated(Path(folder), options.frames)
         table, cached = FrameTable(labels), cache.frames(LABELLED)
-        read = table.pixels(cached)
+        read = Inputs(cache, list(labels.videos), ["pixels"]).frames
         batches = shuffled(table.rows(labels.videos), BATCH, seed=0)(0)
         arrays = [cached.entries[video].map("pixels") for video in labels.videos]
         places = [(array, frame) for array in arrays for frame in range(array.shape[0])]

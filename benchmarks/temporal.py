@@ -16,15 +16,15 @@ from pathlib import Path
 
 import numpy as np
 from common import cpu_model, measure
+from jobs import fit_workflow
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import lfilter
 from scipy.special import softmax
-from surg.train.workflow.training import train_workflow
 
 from surg.cache import Cache
 from surg.evaluate import phase_f1
 from surg.files import digest
-from surg.study.model import LabelledFrames, Labels, Study, Task
+from surg.study.model import LabelledFrames, Labels, Task
 from surg.study.settings import Settings
 
 PHASES, CORRELATION = 7, 0.9
@@ -61,14 +61,10 @@ def fill(root: Path, labels: Labels, width: int, signal: float) -> None:
 
 def train(root: Path, labels: Labels, head: str, seed: int = 0) -> dict[str, list[np.ndarray]]:
     """Each held-out part's logits, video by video."""
-    study = Study(root, Settings(seed=seed), "workflow", {}, labels=labels)
-    result = train_workflow(study, Cache(study.cache_dir), heads=[head], device="cpu")
-    assert not result.problems, result.problems
-    (run,) = (r for r in load_runs(study.runs_dir) if (r.model.head, r.seed) == (head, seed))
-    scores, logits = run.load(study.runs_dir, "predictions"), {}
-    for part in ("val", "test"):
-        ends = np.cumsum([len(labels.videos[video].numbers) for video in run.videos[part]])
-        logits[part] = np.split(scores[f"{part}/scores"], ends[:-1])
+    fitted, logits = fit_workflow(root, labels, "synthetic", head, Settings(seed=seed)), {}
+    for part, scores in fitted.scores.items():
+        sizes = [len(rows.numbers) for rows in labels.videos.values() if rows.part == part]
+        logits[part] = np.split(scores, np.cumsum(sizes)[:-1])
     return logits
 
 

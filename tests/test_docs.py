@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 import tomllib
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from support.datasets import write_cholect50, write_endoscapes
 from support.inception import use_tiny_inception
 from support.sheets import write_sheet
 from support.videos import write_video
+from support.workflow_heads import planted_study
 from typer.main import get_command
 from typer.testing import CliRunner
 
@@ -109,6 +111,16 @@ def test_the_researchers_guide(study, tmp_path, capsys):
     assert {path.suffix for path in (study / "tables").iterdir()} == {".csv", ".tex"}
     with h5py.File(study / "features.h5") as file:
         assert file["features/mine/labelled/VID01/features"].shape == (2, 192)
+
+
+def test_the_page_on_own_heads(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(planted_study(tmp_path))
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    script = blocks(DOCS / "own-heads.md", "python")[0]
+    Path("my_models.py").write_text(script.partition("\nhead = ")[0])
+    follow(DOCS / "own-heads.md")
+    assert "mlp (clip, squared): 1 trained" in capsys.readouterr().out
+    assert not Path("runs/superseded").exists()  # the command found the script's run up to date
 
 
 def parse(words, whole):

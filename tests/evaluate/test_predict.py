@@ -11,16 +11,22 @@ from safetensors.numpy import save_file
 from support.auto import DIMENSIONS, exercise, planted_study, write_ratings
 from support.caches import fill_cache
 from support.checkpoints import checkpoint
+from support.runs import saved_runs, tensors
+from support.studies import quarters
 from support.videos import ffmpeg, write_video
 
 import surg
 from surg.cli.shell import show
 from surg.errors import SurgError
+from surg.heads.catalogue import Catalogue
+from surg.heads.inputs import Inputs
 from surg.heads.skill.auto.blocks import video_blocks
-from surg.prediction.choice import choose_model
+from surg.prediction.choice import Wanted
+from surg.prediction.scores import Score, ScoredVideo
+from surg.prediction.skill_model import choose_skill_model
 from surg.prediction.trust import margins, model_warnings
-from surg.report.scores import Score, Scored
-from surg.runs.model_file import load_model, saved_models
+from surg.runs.model_file import load_model
+from surg.runs.store import RunStore
 from surg.workspace import load_study
 
 SKILLS = np.linspace(0, 1, 12)
@@ -125,10 +131,11 @@ def test_a_black_screen_is_flagged(result):
 
 
 def test_a_training_video_is_treated_as_in_training_and_flagged(result, study):
-    (model,) = saved_models(study / "runs")
-    blocks = video_blocks(load_study(study)[1], ["v3"], "resnet50", "uniform")
+    (weights,) = chosen(study)[0].ensembles["video"].members
+    cached = Inputs(load_study(study)[1], ["v3"], ["features", "motion"], "resnet50", "uniform")
+    expected = weights["bias"] + sum(x @ weights[n] for n, x in video_blocks(cached).items())
     row = by_video(result)["v3"]
-    assert values(row) == pytest.approx(model.scorers["video"](blocks)[0], abs=1e-4)
+    assert values(row) == pytest.approx(expected[0], abs=1e-4)
     assert row["warnings"] == ["The model was trained on this video, so this is no test."]
 
 
@@ -145,7 +152,7 @@ def test_the_table_and_the_terminal_show_the_scores(result, new):
 def test_the_terminal_keeps_brackets_and_says_a_shared_warning_once(result, capsys):
     scores = {"Flow [overall]": Score(3, 2, 4)}
     videos = [
-        Scored(name, "", "video", scores, ["Unproven.", *own])
+        ScoredVideo(name, "", "video", scores, ["Unproven.", *own])
         for name, own in {"[/b] one": [], "two": ["Blank."]}.items()
     ]
     show(replace(result, videos=videos, problems=[]))
@@ -188,7 +195,7 @@ def test_damaged_foreign_and_newer_model_files_are_refused(study, tmp_path):
     path = surg.save_model(tmp_path / "model.safetensors", study).path
     whole = path.read_bytes()
     with safe_open(path, "numpy") as file:
-        newer = file.metadata() | {"surg": "2"}
+        newer = file.metadata() | {"surg": "3"}
     for content in (b"", whole[:-9], whole[:-9] + bytes([whole[-9] ^ 1]) + whole[-8:]):
         path.write_bytes(content)
         with pytest.raises(SurgError, match="damaged"):
@@ -199,8 +206,67 @@ def test_damaged_foreign_and_newer_model_files_are_refused(study, tmp_path):
             load_model(path)
 
 
+@pytest.mark.parametrize(
+    ("head", "setting"),
+    [("paper", "video"), ("paper", "comments"), ("duration", "video"), ("text-only", "comments")],
+)
+def test_any_head_with_weights_predicts_what_it_was_scored_on(study, tmp_path, head, setting):
+    folder = shutil.copytree(study, tmp_path / "study")
+    surg.train_heads(folder, heads=[head], folds=[1], epochs=1, device="cpu")
+    (run,) = saved_runs(folder, head=head, setting=setting)
+    video = run.videos["test"][0]
+    comments = load_study(folder)[0].ratings.comments[video] if setting == "comments" else []
+    expected = tensors(folder, run)["test/scores"][0].clip(1, 5)
+    path = folder / "videos" / f"{video}.mp4"
+    (row,) = surg.predict(path, folder, head=head, comments=comments).to_json()
+    assert row["head"] == head and values(row) == pytest.approx(expected, abs=1e-3)
+    saved = surg.save_model(tmp_path / "model.safetensors", folder, head=head).path
+    weights = checkpoint("resnet50")
+    (again,) = surg.predict(path, folder, model=saved, comments=comments, weights=weights).to_json()
+    assert again["scores"] == row["scores"]
+
+
+def test_an_imported_study_predicts_with_the_crop_of_its_features(result, study, new, tmp_path):
+    surg.export_cache(study / "cache", tmp_path / "export.h5")
+    surg.import_cache(tmp_path / "cache", tmp_path / "export.h5")
+    shutil.copy(study / "ratings.csv", tmp_path)
+    (row,) = surg.predict(new / "good.mp4", train(tmp_path)).to_json()
+    assert values(row) == pytest.approx(values(by_video(result)["good"]), abs=1e-4)
+
+
+def test_a_crop_that_came_after_the_videos_were_archived_is_not_used(result, study, new, tmp_path):
+    folder = shutil.copytree(study, tmp_path / "study", ignore=shutil.ignore_patterns("runs"))
+    shutil.rmtree(folder / "videos")
+    (folder / "surg.toml").write_text("[video]\ncrop = [0.4, 0.4, 1.0, 0.9]\ntrim = [1, inf]\n")
+    (row,) = surg.predict(new / "good.mp4", train(folder)).to_json()
+    assert values(row) == pytest.approx(values(by_video(result)["good"]), abs=1e-4)
+    assert [warning.split(":")[0] for warning in row["warnings"]] == [
+        "The crop in surg.toml was not used",
+        "The trim in surg.toml was not used",
+    ]
+
+
+def test_a_video_keeps_the_trim_that_it_was_learned_with(tmp_path):
+    """Each has its own, so a new video gets none, though surg.toml is gone."""
+    videos = {f"v{number}": tmp_path / f"videos/v{number}.mp4" for number in range(4)}
+    for number, path in enumerate(videos.values()):
+        write_video(path, exercise(1, number), fps=20)
+    write_ratings(tmp_path, {video: np.full(3, 1.0 + n) for n, video in enumerate(videos)})
+    trims = [f"v{number}.trim = [0, {1.9 - 0.3 * number:.1f}]" for number in range(4)]
+    (tmp_path / "surg.toml").write_text("\n".join(["[video.clips]", *trims]))
+    surg.extract_features(tmp_path, [quarters()], ["uniform"])
+    before = surg.predict(videos["v3"], train(tmp_path), weights=quarters()).to_json()[0]
+    (tmp_path / "surg.toml").unlink()
+    archive = (tmp_path / "videos").rename(tmp_path.parent / f"{tmp_path.name}-archive")
+    after = surg.predict(archive / "v3.mp4", tmp_path, weights=quarters()).to_json()[0]
+    assert after["scores"] == before["scores"]
+    assert "New videos get no trim" in " ".join(after["warnings"])
+
+
 def chosen(folder, backbone=None):
-    return choose_model(*load_study(folder), backbone, None)
+    store = RunStore(folder)
+    choice = choose_skill_model(store, Catalogue(store.study), Wanted(backbone=backbone))
+    return choice.model, choice.warnings
 
 
 @pytest.mark.parametrize("change", ["score", "features"])
@@ -214,7 +280,7 @@ def test_an_outdated_model_is_refused_until_it_is_trained_again(tmp_path, change
         fill_cache(tmp_path, {video: old[video] + 1 for video in old})
     with pytest.raises(SurgError, match="changed since the model was trained"):
         chosen(tmp_path)
-    assert chosen(train(tmp_path))[0].inputs != before.inputs
+    assert chosen(train(tmp_path))[0].ensembles["video"].inputs != before.ensembles["video"].inputs
 
 
 def test_the_best_of_several_models_is_chosen(tmp_path):
@@ -249,7 +315,7 @@ def test_margins_by_hand_and_with_too_few_scores(study):
     truth[3:, 2] = np.nan
     errors = np.tile([1.0, 2.0, 1.0], (9, 1))
     assert margins(truth, truth + errors) == pytest.approx([1, 2, np.inf])
-    (model,) = saved_models(study / "runs")
+    model, _ = chosen(study)
     odd = " ".join(model_warnings(replace(model, truth=model.truth * [1, np.nan, 0]), "video"))
     assert "rated on 'Flow'" in odd
     assert "rated alike on 'Overall'" in odd

@@ -121,11 +121,31 @@ def test_a_temporal_head_draws_its_own_tasks_and_warns_of_sparse_frames(folder, 
     assert "1 s apart, and these are 10 s apart" in sparse["warnings"][-1]
 
 
+def test_a_crop_that_came_after_the_surgeries_were_archived_is_not_used(folder, tmp_path):
+    study = shutil.copytree(folder, tmp_path / "study")
+    shutil.copytree(
+        folder.parent / "t50", tmp_path / "t50", ignore=shutil.ignore_patterns("videos")
+    )
+    write_study(study, tmp_path / "t50", extra=SETTINGS + "[video]\ncrop = [0.5, 0.5, 1, 1]")
+    video = folder.parent / "t50" / "videos" / "VID06"
+    before, after = (predict(video, root, out=tmp_path).to_json()[0] for root in (folder, study))
+    assert after["tasks"] == before["tasks"]
+    assert "crop in surg.toml was not used" in after["warnings"][0]
+
+
+def test_zeroed_weights_are_called_damaged(folder, tmp_path):
+    study = shutil.copytree(folder, tmp_path / "study")
+    (path,) = study.glob("runs/linear-*/*/weights.safetensors")
+    path.write_bytes(path.read_bytes()[:-96] + bytes(96))
+    with pytest.raises(SurgError, match=r"weights\.safetensors is damaged"):
+        predict(folder.parent / "t50" / "videos" / "VID06", study)
+
+
 def test_an_absent_or_outdated_model_is_refused(folder, tmp_path):
     video = folder.parent / "t50" / "videos" / "VID06"
     with pytest.raises(SurgError, match="Choose from: linear, zero-shot"):
         predict(video, folder, head="gcn")
-    with pytest.raises(SurgError, match="cannot draw timelines"):
+    with pytest.raises(SurgError, match="no weights to predict"):
         predict(video, folder, head="prevalence")
     study = write_study(shutil.copytree(folder, tmp_path / "study"), folder.parent / "t50")
     with pytest.raises(SurgError, match="changed after training"):

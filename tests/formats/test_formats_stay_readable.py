@@ -5,9 +5,14 @@ import shutil
 from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pytest
+from support.runs import saved_runs, tensors
+from support.studies import quarters
+from support.videos import write_video
 
 import surg
+from surg.heads.registry import HEADS
 
 ARCHIVES = sorted(Path(__file__).parent.glob("format-*.zip"))
 
@@ -54,3 +59,81 @@ def test_the_saved_model_is_current(archive, tmp_path):
     shutil.unpack_archive(archive, tmp_path)
     surg.save_model(tmp_path / "model.safetensors", tmp_path / "skill")
     assert (tmp_path / "model.safetensors").stat().st_size
+
+
+WITH_EVERY_HEAD = [path for path in ARCHIVES if path.stem != "format-1"]
+
+
+@pytest.fixture(params=WITH_EVERY_HEAD, ids=lambda path: path.stem)
+def studies(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def released(tmp_path):
+    shutil.unpack_archive(ARCHIVES[0].with_name("format-1-every-head.zip"), tmp_path)
+    return tmp_path
+
+
+def train(study):
+    result = surg.train_heads(study, **expected(study, "training"), device="cpu")
+    return {model.head for model, tally in result.tallies.items() if tally.trained}
+
+
+def test_a_model_file_gives_its_scores(studies, tmp_path_factory):
+    study, empty = studies / "skill", tmp_path_factory.mktemp("empty")
+    model = study / "model.safetensors"
+    (found,) = surg.predict(study / "new.mp4", empty, model=model, weights=quarters()).to_json()
+    assert found["scores"]["flow"] == pytest.approx(expected(study, "scores")["flow"], abs=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["skill", "workflow"])
+def test_a_head_of_the_same_version_is_up_to_date_and_would_predict_the_same(studies, kind):
+    """If this fails because a head was changed on purpose, raise that head's `version`."""
+    study = studies / kind
+    runs = saved_runs(study)
+    same = [run for run in runs if run.code["head"] == HEADS[run.model.head].version]
+    then = [tensors(study, run) for run in same]
+    assert same and train(study).isdisjoint(run.model.head for run in same)
+    shutil.rmtree(study / "runs")
+    train(study)
+    for run, scores in zip(same, then, strict=True):
+        for name, found in tensors(study, run).items():
+            np.testing.assert_allclose(found, scores[name], atol=2e-3, err_msg=run.place)
+
+
+def test_training_gives_a_run_of_format_1_checksums_and_a_narrower_key(released):
+    study = released / "workflow"
+    train(study)
+    with (study / "surg.toml").open("a") as settings:
+        settings.write('[workflow.prompts.step]\nopen = "a first cut"\n')
+    assert "zero-shot" not in (heads := {r["head"] for r in surg.evaluate_runs(study).to_json()})
+    assert {"prevalence", "linear"} <= heads
+    (path,) = study.glob("runs/prevalence-*/*/predictions.safetensors")
+    path.write_bytes(path.read_bytes()[:-8] + b"damaged!")
+    assert f"{path} is damaged" in " ".join(map(str, surg.evaluate_runs(study).problems))
+
+
+@pytest.mark.parametrize(("old", "new"), [('"v3"', '"nobody"'), ('"seed": 0', '"seed": null')])
+def test_an_edited_record_of_format_1_is_called_damaged(released, old, new):
+    (path,) = released.glob("skill/runs/mean-*/*/run.json")
+    path.write_text(path.read_text().replace(old, new))
+    problems = surg.evaluate_runs(released / "skill").problems
+    assert f"{path} is damaged" in " ".join(map(str, problems))
+
+
+def test_runs_of_format_1_keep_their_test_surgery_when_videos_are_added(released):
+    """That format did not save workflow splits."""
+    study = released / "workflow"
+    before = saved_runs(study)[0].parts
+    added = {f"new{number}": np.ones((8, 12)) for number in range(12)}
+    with (study / "labels.csv").open("a") as sheet:
+        sheet.writelines(f"{video},0,8,open\n" for video in added)
+    for number, video in enumerate(added):
+        write_video(study / f"videos/{video}.mp4", count=8, fps=1, seed=number)
+    surg.train_heads(study, heads=["prevalence"])
+    (run,) = saved_runs(study, head="prevalence")
+    assert set(before.test) <= set(run.videos["test"]) and set(before.train) <= set(
+        run.videos["train"]
+    )

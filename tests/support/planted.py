@@ -8,7 +8,6 @@ import numpy as np
 from support.caches import fill_cache
 from support.runs import saved_runs, tensors
 
-from surg.heads.skill.rated import load_examples
 from surg.study.model import NO_COMMENT
 from surg.workspace import load_study
 
@@ -27,8 +26,9 @@ class Planted:
             sheet.writeheader()
             sheet.writerows(self.rows)
 
-    def examples(self):
-        return load_examples(*load_study(self.folder), "dinov2", "uniform")
+    @property
+    def targets(self):
+        return load_study(self.folder)[0].ratings.targets
 
     def runs(self, **model):
         runs = saved_runs(self.folder)

@@ -165,19 +165,22 @@ def test_multitask_tests_the_epoch_with_the_lowest_summed_loss_on_logits(trained
 )
 def test_the_right_parts_of_clip_are_trained(trained, weights, head, trains):
     details = runs_of(trained, head)[0].details
-    encoder = details.get("models", {}).get("cvs", details)["encoder"]
+    encoder = (details.models or {}).get("cvs", details).encoder
     folders = weights[head], trained / "runs" / encoder
     before, after = (load_file(folder / "open_clip_model.safetensors") for folder in folders)
     parts = {"visual": "visual.conv1.weight", "text": "text_projection", "scale": "logit_scale"}
     assert {part for part, n in parts.items() if not before[n].equal(after[n])} == trains
 
 
-def test_the_saved_resnet_predicts_what_was_scored(trained, tmp_path):
-    (run,) = runs_of(trained, head := "resnet50-multitask")
+@pytest.mark.parametrize("head", RECIPES)
+def test_a_saved_baseline_predicts_what_was_scored(trained, weights, head, tmp_path):
+    (run,) = runs_of(trained, head)
+    start = None if run.details.encoders else weights[head]
     frames = trained / "cholec80/frames/video51"
-    (timeline,) = predict(frames, trained, head=head, out=tmp_path, device="cpu").timelines
+    result = predict(frames, trained, head=head, weights=start, out=tmp_path, device="cpu")
     assert run.videos["test"][-1] == "video51"
-    np.testing.assert_allclose(timeline.logits, scores_of(trained, run)[-14:], atol=1e-3)
+    scored = scores_of(trained, run)[-14:, :7]
+    np.testing.assert_allclose(result.timelines[0].logits[:, :7], scored, atol=1e-3)
 
 
 def test_a_resnet_predicts_with_the_normalisation_that_it_was_trained_with(untrained, weights):

@@ -20,14 +20,15 @@ from support.workflow_heads import (
     small_frames,
 )
 
+import surg
 from surg.commands.predict import predict
 from surg.errors import SurgError
 from surg.extract.encoders import find_encoder
 from surg.extract.encoders.clip import load_clip
 from surg.extract.features import extract_features
 from surg.heads.end_to_end.clip import encode_prompts
+from surg.heads.inputs import Inputs
 from surg.heads.workflow import losses, readout
-from surg.heads.workflow.frames import FrameTable
 from surg.train.finetune import finetune
 from surg.train.heads import train_heads
 from surg.workspace import load_study
@@ -164,6 +165,16 @@ def test_new_settings_lose_no_finished_training(short, tmp_path, weights):
     assert len(list(folder.glob("runs/superseded/*/predictions.safetensors"))) == 1
 
 
+def test_frames_of_another_decoder_or_crop_leave_the_run_out_of_date(short, tmp_path):
+    folder = shutil.copytree(short, tmp_path / "study")
+    surg.collect_garbage(folder / "cache", ["frames"], yes=True)
+    assert surg.evaluate_runs(folder).rows
+    for setting in ('decoder = "decord"', "crop = [0, 0, 0.5, 1]"):
+        change_settings(folder, f"{RECIPE}[video]\n{setting}")
+        with pytest.raises(SurgError, match="the pixels changed"):
+            surg.evaluate_runs(folder)
+
+
 def test_trimmed_prompts_equal_open_clips_own(weights):
     clip = load_clip(find_encoder("clip", str(weights)))
     tokens = clip.tokenize(["a hook", "a photo of a grasper that retracts the liver."])
@@ -174,7 +185,7 @@ def test_streamed_frames_are_the_cached_ones(untrained):
     study, cache = load_study(untrained)
     cached = cache.frames()
     everything = np.concatenate([cached[video] for video in study.labels.videos])
-    read = FrameTable(study.labels).pixels(cached)
+    read = Inputs(cache, list(study.labels.videos), ["pixels"]).frames
     rows = np.random.default_rng(0).permutation(len(everything))
     np.testing.assert_array_equal(read(rows), everything[rows])
     os.truncate(cached.entries["VID01"].map("pixels").filename, 1000)

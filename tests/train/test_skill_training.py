@@ -13,8 +13,10 @@ from support.planted import plant_study
 
 from surg.errors import SurgError
 from surg.heads.registry import HEADS
+from surg.runs.store import RunStore
 from surg.train.heads import train_heads
 
+SKILL_HEADS = [head for head in HEADS.values() if head.kind == "skill"]
 VIDEO_ONLY = {"heads": ["paper"], "settings": ["video"]}
 
 
@@ -33,7 +35,7 @@ def trained(result):
 
 def held_out_mse(study):
     """By head and setting, over the test parts of the unseen split."""
-    targets, squares = study.examples().ratings.targets, {}
+    targets, squares = study.targets, {}
     for run in study.runs(split="unseen"):
         truth = [targets[video] for video in run.videos["test"]]
         found = (study.tensors(run)["test/scores"] - truth) ** 2
@@ -45,7 +47,7 @@ def test_a_planted_signal_is_learned_for_unseen_trainees(tmp_path):
     study = plant_study(tmp_path, trainees=5, attempts=10, epochs=8)
     assert not errors(train_heads(tmp_path, split="louo"))
     mse = held_out_mse(study)
-    assert mse.keys() == {(h.name, setting) for h in HEADS.values() for setting in h.settings}
+    assert mse.keys() == {(h.name, setting) for h in SKILL_HEADS for setting in h.settings}
     chance = mse.pop(("mean", "video"))
     assert max(mse.values()) < 0.6 * chance
 
@@ -75,7 +77,7 @@ def test_test_labels_change_no_weight(study, split):
         study.write_sheet()
 
     run, before = learned()
-    assert len(before) == sum(len(head.settings) for head in HEADS.values())
+    assert len(before) == sum(len(head.settings) for head in SKILL_HEADS)
     flip(run.videos["test"])
     again, after = learned()
     assert again.inputs != run.inputs
@@ -115,7 +117,7 @@ def test_baselines_by_hand(study):
 
 def test_a_leave_out_split_is_tested_on_a_fit_that_has_the_validation_videos_too(study):
     train_heads(study.folder, folds=[1], heads=["mean"], split="louo")
-    [run], targets = study.runs(head="mean"), study.examples().ratings.targets
+    [run], targets = study.runs(head="mean"), study.targets
     train, val = run.videos["train"], run.videos["val"]
     for part, learned in {"val": train, "test": train + val}.items():
         expected = np.mean([targets[video] for video in learned], axis=0)
@@ -146,7 +148,8 @@ def test_only_what_changed_is_trained_again_and_recipes_never_mix(study):
     assert train(seeds=2) == 8
     assert train(folds=[2], epochs=1) == 1
     assert [(run.fold, run.seed, run.epochs) for run in study.runs(head="paper")] == [(2, 0, 1)]
-    fill_cache(study.folder, {video: -tokens for video, tokens in study.features.items()})
+    negated = {video: -tokens for video, tokens in study.features.items()}
+    fill_cache(study.folder, negated, durations=RunStore(study.folder).fingerprints.durations)
     assert train(folds=[2], epochs=1) == 1
 
 
@@ -155,8 +158,8 @@ def test_an_interrupted_change_of_recipe_leaves_one_recipe(study, monkeypatch, f
     train_heads(study.folder, folds=[1, 2], **VIDEO_ONLY)
     paper = HEADS["paper"]
 
-    def interrupted(lesson, jobs):
-        yield from list(paper.fit(lesson, jobs))[:finished]
+    def interrupted(jobs):
+        yield from list(paper.fit(jobs))[:finished]
         raise KeyboardInterrupt
 
     monkeypatch.setitem(HEADS, "paper", replace(paper, fit=interrupted))
@@ -175,7 +178,7 @@ def test_a_video_without_features_is_named_and_left_out_of_every_model(study):
     assert len(study.runs()) == 4
     for run in study.runs():
         assert sorted(v for part in run.videos.values() for v in part) == sorted(study.features)
-        assert run.details.left_out == ["corrupt"]
+        assert run.details.left_out == ("corrupt",)
 
 
 def test_a_trainee_without_features_stops_no_fold_that_they_validate(tmp_path):

@@ -1,5 +1,7 @@
 """The temporal heads, on synthetic features."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -9,9 +11,12 @@ from support.datasets import planted_features, write_cholect50, write_endoscapes
 from support.workflow_heads import planted_study, runs_of, scores_of
 
 from surg.evaluate.results import evaluate_runs
+from surg.heads.catalogue import Catalogue
 from surg.heads.workflow.temporal import usual_step
 from surg.heads.workflow.temporal_network import LONGEST_GAP, Slots, Stage, TemporalNetwork
-from surg.prediction.timeline import choose_predictor
+from surg.prediction.choice import Wanted
+from surg.prediction.timeline_model import choose_timeline_model
+from surg.runs.store import RunStore
 from surg.train.heads import train_heads
 from surg.workspace import load_study
 
@@ -50,10 +55,18 @@ def folder(tmp_path_factory):
 
 def in_use(folder, head):
     """A head as `surg predict` uses it, and the test surgery's features and phases."""
-    study, cache = load_study(folder)
-    predictor = choose_predictor(study, cache, head, None, None)
-    phases = study.labels.videos["VID06"].positives[:, :7].argmax(1)
-    return predictor, cache.features("clip")["VID06"], phases
+    store = RunStore(folder)
+    chosen = choose_timeline_model(store, Catalogue(store.study), Wanted(head))
+
+    def logits(features, times):
+        inputs = SimpleNamespace(
+            frames=features.__getitem__, frame_counts=[len(features)], times={"new": times}
+        )
+        return chosen.predictor.head.apply(chosen.predictor.members[None][0], inputs)
+
+    predictor = SimpleNamespace(logits=logits, tasks=chosen.tasks, model=chosen.predictor.model)
+    phases = store.study.labels.videos["VID06"].positives[:, :7].argmax(1)
+    return predictor, store.cache.features("clip")["VID06"], phases
 
 
 def test_context_beats_single_frames_and_is_reported_apart(folder):

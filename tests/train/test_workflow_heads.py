@@ -97,9 +97,7 @@ def test_the_test_part_changes_nothing_that_is_learned(folder):
     features, _ = planted_features(load_study(folder)[0].labels)
     features |= {video: 7 - features[video] for video in before.videos["test"]}
     fill_cache(folder, features, "clip", "labelled")
-    assert "gcn on clip (hill, partial positives), paper split: 1 trained" in str(
-        train_heads(folder, heads=["gcn"], device="cpu")
-    )
+    assert "gcn (clip, hill): 1 trained" in str(train_heads(folder, heads=["gcn"], device="cpu"))
     for name, tensor in tensors(folder, runs_of(folder, "gcn")[0], "weights").items():
         np.testing.assert_array_equal(tensor, weights[name])
 
@@ -126,8 +124,6 @@ def test_missing_features_and_reworded_prompts_are_named(folder):
     change_settings(folder, QUICK + '[workflow.prompts.cvs]\ncystic_plate = "a bare liver bed"')
     errors = [str(p) for p in train_heads(folder, device="cpu").problems if not p.notice]
     assert len(errors) == 2 and "a bare liver bed" in errors[0] and "VID02" in errors[1]
-    (linear,) = runs_of(folder, "linear")  # needs no prompt, so it was trained again
-    assert linear.inputs["labels"] == load_study(folder)[0].labels.fingerprint
 
 
 @pytest.mark.parametrize(

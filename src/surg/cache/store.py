@@ -1,6 +1,6 @@
 """A cache folder: its sets, the names that point at them, and the identity of each video."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -126,13 +126,18 @@ class Cache:
     def find(self, level: str, label: str, sampler: str | None = None) -> EntrySet:
         return EntrySet(self.path / self.named(level, label, sampler)["set"])
 
-    def recipe(self, label: str, sampler: str | None = None) -> Json:
-        """How a feature set was made: all that is needed to treat a new video the same way."""
+    def recipe(
+        self, label: str, sampler: str | None = None, outputs: Container[str] | None = None
+    ) -> Json:
+        """How a feature set was made: all that is needed to treat a new video the same way.
+
+        It covers the `outputs` that are named, or else all that are cached.
+        """
         record = self.named("features", label, sampler)
         features = self.find("features", label, sampler)
         made = {"features": features}
         for output in outputs_in(self.path):
-            if self.listed(output):
+            if self.listed(output) and (outputs is None or output in outputs):
                 made[output] = self.find(output, output)
         if ("gpt2", None) in self.listed("texts"):
             made["texts"] = self.find("texts", "gpt2")

@@ -69,8 +69,9 @@ class Inputs:
 
     @property
     def frame_counts(self) -> list[int]:
-        entries = self._pixels() if "pixels" in self.reads else self._features()
-        return [entry.attrs["arrays"]["index"]["shape"][0] for entry in entries]
+        array = "pixels" if "pixels" in self.reads else "features"
+        entries = self._pixels() if array == "pixels" else self._features()
+        return [entry.attrs["arrays"][array]["shape"][0] for entry in entries]
 
     @property
     def pixel_entries(self) -> dict[str, Entry]:

@@ -57,7 +57,9 @@ def choose_timeline_model(store: RunStore, catalogue: Catalogue, wanted: Wanted)
         runs = [max(runs, key=lambda run: merit([run]))]
     model = runs[0].model
     head = head_to_apply(catalogue, "workflow", model.head, runs[0].code["head"])
-    features = None if head.end_to_end else store.cache.recipe(str(model.backbone), model.sampler)
+    features = None
+    if not head.end_to_end:
+        features = store.cache.recipe(str(model.backbone), model.sampler, head.reads)
     predictor = Predictor(head, model, {None: learned_by(store, runs)}, features)
 
     trained = table.rows({video for run in runs for video in run.videos["train"]})

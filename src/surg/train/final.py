@@ -71,13 +71,14 @@ def skill_model(
     """All that scoring a new video takes. The ensembles' held-out scores are of `inputs.videos`."""
     ratings, backbone = store.study.require_ratings(), str(inputs.backbone)
     groups, _ = hold_out_groups(store, inputs.videos)
+    reads = {*DESCRIBED_BY, *(name for ensemble in ensembles.values() for name in ensemble.inputs)}
     entries = store.cache.features(backbone, inputs.sampler).entries
     return SkillModel(
         head=head,
         method=method,
         dimensions=list(ratings.dimensions),
         scale=ratings.scale,
-        features=store.cache.recipe(backbone, inputs.sampler),
+        features=store.cache.recipe(backbone, inputs.sampler, reads),
         framing=framing_of(store.study, {v: entries[v] for v in ratings.targets if v in entries}),
         familiar=_familiar(inputs, groups),
         truth=RatedVideos.of(ratings, inputs.videos).targets,
