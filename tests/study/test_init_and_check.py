@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 from support.caches import fill_cache
+from support.datasets import write_cholect50
 from support.sheets import messages, touch_videos, write_sheet
 from support.videos import write_video
 
@@ -159,6 +160,16 @@ def test_check_finds_a_saved_split_that_now_leaks(study):
     sheet = study / "ratings.csv"
     sheet.write_text(sheet.read_text() + "d,D,1,1\n")
     opened, cache = load_study(study)
-    skill_folds(opened, None, {video: own["content"] for video, own in cache.identities.items()})
+    skill_folds(
+        opened, None, {video: known["content"] for video, known in cache.identities.items()}
+    )
     sheet.write_text(sheet.read_text().replace("d,D", "d,A"))
     assert "would now leak" in messages(check_study(study))[0]
+
+
+def test_check_lists_a_damaged_workflow_split(tmp_path):
+    write_cholect50(tmp_path, seconds=2)
+    (tmp_path / "runs" / "splits").mkdir(parents=True)
+    (tmp_path / "runs" / "splits" / "paper.json").write_text("null")
+    [error] = messages(check_study(tmp_path))
+    assert "paper.json is damaged" in error

@@ -16,7 +16,9 @@ def people(trainees, attempts=3):
     return {f"t{t}-{a}": (f"T{t}", a) for t in range(trainees) for a in range(1, attempts + 1)}
 
 
-def split(root, name, videos, copies=None, parts=None, score=3.0, named=True, **settings):
+def split(
+    root, name, videos, copies=None, parts=None, score=3.0, named=True, save=True, **settings
+):
     ratings = Ratings(
         ("x",),
         (1, 5),
@@ -26,7 +28,8 @@ def split(root, name, videos, copies=None, parts=None, score=3.0, named=True, **
         parts or {},
     )
     study = Study(root, Settings(**settings), "skill", {}, ratings)
-    return skill_folds(study, name, {video: (copies or {}).get(video, video) for video in videos})
+    contents = {video: (copies or {}).get(video, video) for video in videos}
+    return skill_folds(study, name, contents, save=save)
 
 
 def places(folds):
@@ -94,6 +97,26 @@ def test_a_split_depends_on_the_seed_and_not_on_scores_and_then_stays(tmp_path, 
     assert split(tmp_path / "c", None, people(20), seed=1) != first
     assert split(tmp_path / "a", None, people(20), seed=1) == first
     assert "stays as drawn" in caplog.text
+
+
+def test_reading_a_split_logs_nothing(tmp_path, caplog):
+    first = split(tmp_path, None, people(20))
+    assert split(tmp_path, None, people(20), save=False, seed=1) == first
+    assert not caplog.text
+
+
+def test_the_order_of_the_trainees_folds_is_fixed(tmp_path):
+    names = ["bo", "Zed", "T2", "T10", "Ann1"]
+    folds = split(tmp_path, "louo", {name: (name, 1) for name in names})[1]
+    assert [fold.test[0] for fold in folds] == names
+
+
+def test_videos_that_swap_names_keep_their_places(tmp_path):
+    videos = people(20, 1)
+    before = split(tmp_path, "video", videos)[1][0]
+    tested, trained = before.test[0], before.train[0]
+    after = split(tmp_path, "video", videos, {tested: trained, trained: tested})[1][0]
+    assert trained in after.test and tested in after.train
 
 
 def test_a_renamed_video_keeps_its_place(tmp_path):

@@ -13,7 +13,7 @@ from surg.errors import Problem, SurgError, plain_os_error, some
 from surg.extract.decode import probe
 from surg.progress import progress
 from surg.study.model import Study
-from surg.study.splits import TooSmall, group_videos, skill_folds
+from surg.study.splits import TooSmall, group_videos, skill_split
 from surg.study.summary import describe
 from surg.study.workflow.splits import workflow_folds
 from surg.workspace import load_study, study_problems
@@ -62,9 +62,8 @@ def check_study(folder: str | Path = ".") -> Check:
         if len(copies) > 1:
             message = f"Identical copies of one video, which splits keep together: {some(copies)}."
             problems.append(Problem(message, notice=True))
-    if study.labels and study.labels.videos:
-        problems += workflow_folds(study, None, contents)[2]
-    elif study.ratings and all(problem.notice for problem in problems):
+    can_split_ratings = study.ratings and all(problem.notice for problem in problems)
+    if can_split_ratings or (study.labels and study.labels.videos):
         problems += _split_problems(study, contents)
     return Check(study, len(videos), problems)
 
@@ -75,12 +74,13 @@ def _rated(study: Study) -> dict[str, np.ndarray]:
 
 def _unreadable(study: Study, cache: Cache) -> dict[str, Problem]:
     """Try the header and first frame of each video that has no features yet."""
-    done = {key for own in cache.sets() if own.level == "features" for key in own.entries()}
+    feature_sets = [entry_set for entry_set in cache.sets() if entry_set.level == "features"]
+    extracted = {key for entry_set in feature_sets for key in entry_set.entries()}
     problems = {}
     with progress("Opening videos", len(study.videos), "video") as advance:
         for name, video in study.videos.items():
             try:
-                if name not in cache.index or cache.identify(video)["key"] not in done:
+                if name not in cache.index or cache.identify(video)["key"] not in extracted:
                     probe(video)
             except SurgError as error:
                 problems[name] = Problem(str(error))
@@ -100,17 +100,18 @@ def _contents(
         for name, video in study.videos.items()
         if name not in unreadable
     }
-    alike = Counter(sizes.values())
+    videos_of_size = Counter(sizes.values())
     for name, size in sizes.items():
-        if alike[size] > 1 or name in cache.index:
+        if videos_of_size[size] > 1 or name in cache.index:
             contents[name] = cache.identify(study.videos[name])["content"]
     return contents
 
 
 def _split_problems(study: Study, contents: dict[str, str]) -> list[Problem]:
     """What would stop training. A study that is only too small so far has nothing to mend."""
+    default_split = workflow_folds if study.labels else skill_split
     try:
-        skill_folds(study, None, contents, save=False)
+        _, _, problems = default_split(study, None, contents)
     except SurgError as error:
         return [Problem(str(error), notice=isinstance(error, TooSmall))]
-    return []
+    return problems

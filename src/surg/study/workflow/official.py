@@ -30,6 +30,9 @@ PAPER_SPLIT = {
     },
 }
 
+# These keep their usual parts under the `surgery` split, which rotates all other datasets.
+NEVER_ROTATED = ("Cholec80", "Endoscapes")
+
 # Task -> the dataset, videos and frames of its full test set in that split.
 TEST_SETS = {
     "phase": ("Cholec80", 15, 42_098),

@@ -1,0 +1,21 @@
+"""Which videos must stay on one side of a split."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+Group = tuple[str, ...]  # videos that stay together
+
+
+def group_videos(contents: Mapping[str, str], people: Mapping[str, str]) -> list[Group]:
+    """The videos that must stay together: those linked by a person or by identical content."""
+    from scipy.cluster.hierarchy import DisjointSet  # takes a third of a second
+
+    linked = DisjointSet(contents)
+    for links in (contents, people):
+        first_with: dict[str, str] = {}
+        for video in contents.keys() & links.keys():
+            linked.merge(video, first_with.setdefault(links[video], video))
+    groups = defaultdict(list)
+    for video in sorted(contents):
+        groups[linked[video]].append(video)
+    return [tuple(group) for group in groups.values()]
