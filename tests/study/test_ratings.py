@@ -207,7 +207,7 @@ def test_a_sheet_of_means(read):
 
 
 def test_two_score_columns_with_one_heading(read):
-    assert "same heading" in messages(read(with_column("tissue", [1, 2, 2, 4])))[0]
+    assert "mean the same" in messages(read(with_column("tissue", [1, 2, 2, 4])))[0]
 
 
 def test_headings_in_another_language(read):

@@ -13,7 +13,8 @@ from support.caches import fill_cache
 from surg.errors import SurgError
 from surg.extract.decode import read_frames
 from surg.study import open_study
-from surg.study.workflow import reading, recognise
+from surg.study.datasets import recognise
+from surg.study.workflow import reading
 from surg.study.workflow.vocabulary import shipped
 from surg.video import Decoding
 from surg.workspace import load_study

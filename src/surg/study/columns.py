@@ -1,12 +1,14 @@
 """What each column of a rating sheet holds."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 
 from surg.errors import Problem, SurgError
+from surg.study import datasets
 from surg.study.names import HEADINGS
 from surg.study.settings.ratings import RatingsSettings
-from surg.study.tables import Table, plain, to_number
+from surg.study.sheets import Sheet, heading_words, to_number
 
 BLANKS = {
     "",
@@ -25,7 +27,7 @@ BLANKS = {
 SETTINGS = "under [ratings] in surg.toml"
 
 
-def _people(*words: str) -> tuple[str, ...]:
+def _person_headings(*words: str) -> tuple[str, ...]:
     ends = ("", " id", " code", " name", " number", " no", " initials")
     return tuple(word + end for word in words for end in ends)
 
@@ -33,12 +35,12 @@ def _people(*words: str) -> tuple[str, ...]:
 # The likeliest heading comes first.
 ROLES = {
     "video": HEADINGS,
-    "trainee": _people(
+    "trainee": _person_headings(
         "trainee", "student", "participant", "resident", "learner", "candidate", "subject",
         "operator", "surgeon",
     ),
     "attempt": ("attempt", "attempt number", "attempt no", "repetition"),
-    "rater": _people(
+    "rater": _person_headings(
         "rater", "assessor", "evaluator", "examiner", "reviewer", "grader", "investigator",
         "annotator", "judge",
     ),
@@ -71,133 +73,120 @@ class Columns:
     problems: list[Problem] = field(default_factory=list)
 
 
-def find_roles(table: Table, settings: RatingsSettings) -> dict[str, int]:
+def find_roles(sheet: Sheet, settings: RatingsSettings) -> dict[str, int]:
     """The column of the video, the trainee and so on, for those that the sheet has."""
     named = {role: getattr(settings, role) for role in ROLES}
-    roles = {role: _named(table, name, role) for role, name in named.items() if name}
-    taken = {*roles.values(), *table.columns(*settings.ignore, *settings.scores)}
-    for role, headings in ROLES.items():
-        if role == "attempt" and _is_aixsuture(table):
-            headings = ("time",)
-        for heading in headings if role not in roles else ():
-            if set(table.columns(heading)) - taken:
-                roles[role] = _named(table, heading, role)
+    roles = {role: _named_by_setting(sheet, name, role) for role, name in named.items() if name}
+    taken = {*roles.values(), *sheet.columns(*settings.ignore, *settings.scores)}
+    usual = dict(ROLES)
+    if known := datasets.known_columns(sheet):
+        usual |= {role: (heading,) for role, heading in known.headings.items()}
+    for role, headings in usual.items():
+        if role in roles:
+            continue
+        for heading in headings:
+            if set(sheet.columns(heading)) - taken:
+                roles[role] = sheet.required_column(heading)
                 break
     if "video" not in roles:
-        raise SurgError(f"{table.source} has no video column. Name it with `video` {SETTINGS}.")
+        raise SurgError(f"{sheet.source} has no video column. Name it with `video` {SETTINGS}.")
     return roles
 
 
-def find_columns(table: Table, roles: dict[str, int], settings: RatingsSettings) -> Columns:
+def find_columns(sheet: Sheet, roles: dict[str, int], settings: RatingsSettings) -> Columns:
     """Add the score columns to `roles`, and say what was left out or cannot be decided."""
     columns = Columns(roles)
     if settings.scores:
-        columns.scores = [_named(table, name, "scores") for name in dict.fromkeys(settings.scores)]
-    elif _is_aixsuture(table):
-        ignored = table.columns(*settings.ignore)
-        columns.scores = [column for column in _osats(table) if column not in ignored]
+        columns.scores = [
+            _named_by_setting(sheet, name, "scores") for name in dict.fromkeys(settings.scores)
+        ]
+    elif known := datasets.known_columns(sheet):
+        ignored = sheet.columns(*settings.ignore)
+        columns.scores = [column for column in known.scores if column not in ignored]
     else:
-        _infer_scores(table, columns, settings)
+        _infer_scores(sheet, columns, settings)
     return columns
 
 
-def _named(table: Table, heading: str, setting: str) -> int:
-    found = table.columns(heading)
-    if not found:
-        raise SurgError(
-            f"{table.source} has no column '{heading}', which `{setting}` {SETTINGS} names. "
-            f"Its columns are: {', '.join(filter(None, table.header))}."
-        )
-    if len(found) > 1:
-        twins = " and ".join(map(table.label, found))
-        raise SurgError(f"{table.source}: columns {twins} have the same heading. Rename one.")
-    return found[0]
+def _named_by_setting(sheet: Sheet, heading: str, setting: str) -> int:
+    return sheet.required_column(heading, remedy=f"Mend `{setting}` {SETTINGS}, which names it.")
 
 
-def _osats(table: Table) -> list[int]:
-    return [column for column, name in enumerate(table.header) if plain(name).startswith("osats ")]
-
-
-def _is_aixsuture(table: Table) -> bool:
-    """Its count of sutures can pass for a score, and its TIME is PRE or POST training."""
-    return bool(_osats(table) and table.columns("sutures") and table.columns("student"))
-
-
-def _infer_scores(table: Table, columns: Columns, settings: RatingsSettings) -> None:
+def _infer_scores(sheet: Sheet, columns: Columns, settings: RatingsSettings) -> None:
     low, high = settings.scale
-    taken = {*columns.roles.values(), *table.columns(*settings.ignore)}
-    verdicts = {
-        column: _judge(name, [row.cells[column] for row in table.rows], low, high)
-        for column, name in enumerate(table.header)
+    taken = {*columns.roles.values(), *sheet.columns(*settings.ignore)}
+    kinds = {
+        column: _kind(heading, [row.cells[column] for row in sheet.rows], low, high)
+        for column, heading in enumerate(sheet.header)
         if column not in taken
     }
     # A sheet that holds nothing but means holds each rater's mean.
-    wanted = "score" if "score" in verdicts.values() else "total"
-    likely = [column for column, verdict in verdicts.items() if verdict == wanted]
-    for column, verdict in verdicts.items():
-        if verdict in (wanted, "unsure") and _is_sum(table, column, likely, high):
-            verdicts[column] = "other"
-        elif verdict == wanted:
-            columns.scores.append(_named(table, table.header[column], "scores"))
-        elif verdict == "unsure":
-            cause = (
-                f"few of its cells are numbers from {low:g} to {high:g}. Mend them or set `scale`, "
-                "or list the column in `scores` or in `ignore`,"
-                if table.header[column]
-                else "it has no heading. Give it one, or list the score columns in `scores`"
-            )
-            message = f"{table.source}, column {table.label(column)} may hold scores, but {cause}"
-            columns.problems.append(Problem(f"{message} {SETTINGS}."))
-    unused = [
-        column
-        for column, verdict in verdicts.items()
-        if verdict in ("other", "total") or (verdict == "blank" and likely and table.header[column])
-    ]
-    if left_out := ", ".join(table.label(c) for c in unused if c not in columns.scores):
+    wanted = "score" if "score" in kinds.values() else "total"
+    likely = [column for column, kind in kinds.items() if kind == wanted]
+    for column, kind in kinds.items():
+        if kind in (wanted, "unsure") and _is_sum(sheet, column, likely, high):
+            kinds[column] = "other"
+        elif kind == wanted:
+            columns.scores.append(sheet.required_column(sheet.header[column]))
+        elif kind == "unsure":
+            columns.problems.append(_undecided(sheet, column, low, high))
+    to_fill_in = [column for column in kinds if kinds[column] == "blank" and sheet.header[column]]
+    unused = [column for column in kinds if kinds[column] in ("other", "total")]
+    if likely:
+        unused = sorted(unused + to_fill_in)
+    if left_out := [sheet.label(column) for column in unused if column not in columns.scores]:
         message = (
-            f"{table.source}: not taken as scores from {low:g} to {high:g}: {left_out}. "
+            f"{sheet.source}: not taken as scores from {low:g} to {high:g}: {', '.join(left_out)}. "
             f"To change that, set `scores` or `scale` {SETTINGS}."
         )
-        rated = any(to_number(row.cells[column]) for column in unused for row in table.rows)
-        blank = any(table.header[c] for c in verdicts if verdicts[c] == "blank")  # to be filled in
-        columns.problems.append(Problem(message, bool(columns.scores) or blank or not rated))
+        has_numbers = any(to_number(row.cells[column]) for column in unused for row in sheet.rows)
+        scores_missed = has_numbers and not columns.scores and not to_fill_in
+        columns.problems.append(Problem(message, notice=not scores_missed))
 
 
-def _judge(heading: str, cells: list[str], low: float, high: float) -> str:
+def _undecided(sheet: Sheet, column: int, low: float, high: float) -> Problem:
+    if sheet.header[column]:
+        cause = (
+            f"few of its cells are numbers from {low:g} to {high:g}. Mend them or set `scale`, "
+            "or list the column in `scores` or in `ignore`,"
+        )
+    else:
+        cause = "it has no heading. Give it one, or list the score columns in `scores`"
+    place = f"{sheet.source}, column {sheet.label(column)}"
+    return Problem(f"{place} may hold scores, but {cause} {SETTINGS}.")
+
+
+def _kind(heading: str, cells: list[str], low: float, high: float) -> str:
     """Is the column "blank", a "score", a "total" on the scale, "other", or are we "unsure"?"""
     filled = [cell for cell in cells if cell.lower() not in BLANKS]
     if not filled:
         return "blank"
-    values = {cell: to_number(cell) for cell in set(filled)}
-    numbers = [value for cell in filled if (value := values[cell]) is not None]
-    mistyped = {cell for cell in values if _MISTYPED_SCORE.fullmatch(cell)}
-    fitting = sum(low <= value <= high for value in numbers) + sum(c in mistyped for c in filled)
-    words = plain(heading).split()
-    counts_rows = numbers in ([*range(len(cells))], [*range(1, len(cells) + 1)])
-    if (
-        _FACT_WORDS.intersection(words)
-        or " ".join(words) in _FACTS
-        or (counts_rows and (not words or len(cells) > high - low + 1))
-        or (low > 0 and {*numbers} <= {0, 1} and 0 in numbers)  # yes or no
-    ):
+    numbers = [number for number in map(to_number, filled) if number is not None]
+    words = heading_words(heading).split()
+    names_a_fact = bool(_FACT_WORDS.intersection(words)) or " ".join(words) in _FACTS
+    is_serial = numbers in (list(range(len(cells))), list(range(1, len(cells) + 1)))
+    counts_rows = is_serial and (not words or len(cells) > high - low + 1)
+    is_yes_or_no = low > 0 and set(numbers) in ({0}, {0, 1})
+    if names_a_fact or counts_rows or is_yes_or_no:
         return "other"
-    mostly = 2 * fitting >= len(filled)
+    mistyped = sum(n for cell, n in Counter(filled).items() if _MISTYPED_SCORE.fullmatch(cell))
+    fitting = mistyped + sum(low <= number <= high for number in numbers)
+    mostly_fits = fitting >= len(filled) / 2
     if TOTALS.intersection(words):
-        return "total" if mostly else "other"
-    if mostly:
+        return "total" if mostly_fits else "other"
+    if mostly_fits:
         return "score" if words else "unsure"
-    near = sum(low - 1 <= value <= 2 * high for value in numbers)
-    return "unsure" if words and 4 * max(near, fitting) >= len(filled) else "other"
+    near = sum(low - 1 <= number <= 2 * high for number in numbers)
+    return "unsure" if words and max(near, fitting) >= len(filled) / 4 else "other"
 
 
-def _is_sum(table: Table, column: int, scores: list[int], high: float) -> bool:
+def _is_sum(sheet: Sheet, column: int, scores: list[int], high: float) -> bool:
     """A total under any heading: it passes the scale's end and adds up the scores in most rows."""
-    totals = {n: to_number(row.cells[column]) or 0 for n, row in enumerate(table.rows[:200])}
+    rows = sheet.rows[:200]
+    totals = [to_number(row.cells[column]) or 0 for row in rows]
     others = [other for other in scores if other != column]
-    if len(others) < 2 or max(totals.values()) <= high:
+    if len(others) < 2 or max(totals) <= high:
         return False
-    agreeing = sum(
-        abs(total - sum(to_number(table.rows[n].cells[other]) or 0 for other in others)) < 0.01
-        for n, total in totals.items()
-    )
-    return 2 * agreeing > len(totals)
+    sums = [sum(to_number(row.cells[other]) or 0 for other in others) for row in rows]
+    agreeing = sum(abs(total - added) < 0.01 for total, added in zip(totals, sums, strict=True))
+    return agreeing > len(rows) / 2

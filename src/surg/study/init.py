@@ -9,14 +9,15 @@ import tomlkit
 
 from surg.errors import Problem, SurgError, raise_errors
 from surg.files import new_file
-from surg.study import jigsaws, workflow
+from surg.study import datasets
 from surg.study.model import Study
 from surg.study.opening import absolute, read_study
+from surg.study.rating_sheet import SeveralSheets, has_content, rating_files, rating_sheets
 from surg.study.settings import FILE_NAME, Settings, load_settings
-from surg.study.sheet import SeveralSheets, candidates, has_content, rating_tables
+from surg.study.sheets import SUFFIXES
 from surg.study.summary import describe
-from surg.study.tables import SUFFIXES, write_csv
-from surg.study.videos import VIDEO_SUFFIXES, Found, find_files
+from surg.study.tables import write_csv
+from surg.study.videos import VIDEO_SUFFIXES, FoundFiles, find_files
 
 BLANK_SHEET = "ratings.csv"
 BLANK_DIMENSIONS = (
@@ -27,7 +28,7 @@ BLANK_DIMENSIONS = (
     "Knowledge of Instruments",
     "Overall Score",
 )
-_OPENING = "# This study's settings. Each has a default; surg's docs/settings.md lists them.\n"
+_FIRST_LINE = "# This study's settings. Each has a default; surg's docs/settings.md lists them.\n"
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def init_study(folder: str | Path = ".", data: Sequence[str | Path] = ()) -> Ini
         _require_data(place)
     root.mkdir(parents=True, exist_ok=True)
     path = root / FILE_NAME
-    document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else _OPENING)
+    document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else _FIRST_LINE)
 
     def as_written() -> Study:
         return read_study(root, Settings.model_validate(document.unwrap()), {})
@@ -69,18 +70,23 @@ def init_study(folder: str | Path = ".", data: Sequence[str | Path] = ()) -> Ini
         if place not in known:
             document.setdefault("data", []).append(_portable(place, root))
     study = as_written()
-    if study.kind == "skill" and not (study.videos or study.settings.data) and _within(root).videos:
+    is_empty = study.kind == "skill" and not study.videos and not study.settings.data
+    if is_empty and _files_in(root).videos:  # they lie loose in the study's folder
         document["data"] = ["."]
         study = as_written()
     if places:
         raise_errors(problem for problem in study.problems if isinstance(problem, SeveralSheets))
-    steps = [f"Recognised {name} in {place}." for place in places if (name := _layout(place))]
+    steps = []
+    for place in places:
+        if name := datasets.recognise(place):
+            steps.append(f"Recognised {name} in {place}.")
 
     if study.kind == "skill" and not (study.ratings or study.settings.ratings.file):
-        sheets = find_files(root, study.settings).sheets
-        usual = candidates(root, study.settings, sheets)
-        others = [s for s in sheets if s not in usual and _lists_videos(s, study.settings)]
-        if len(others) == 1 and not any(has_content(s, study.settings.ratings) for s in usual):
+        settings = study.settings
+        files = find_files(root, settings).sheets
+        usual = rating_files(root, settings, files)
+        others = [file for file in files if file not in usual and _lists_videos(file, settings)]
+        if len(others) == 1 and not any(has_content(file, settings.ratings) for file in usual):
             document.setdefault("ratings", {})["file"] = _portable(others[0], root)
             steps.append(f"Took {others[0]} as the rating sheet.")
         elif study.videos and not (usual or others):
@@ -102,25 +108,20 @@ def _require_data(place: Path) -> None:
         raise SurgError(f"{place} does not exist. Check the path given with --data.")
     if place.is_file():
         known = place.suffix.lower() in {*VIDEO_SUFFIXES, *SUFFIXES, ".txt"}
+    elif datasets.recognise(place):
+        known = True
     else:
-        known = bool(workflow.recognise(place) or (found := _within(place)).videos or found.sheets)
+        found = _files_in(place)
+        known = bool(found.videos or found.sheets)
     if not known:
         raise SurgError(
-            f"Found no video, rating sheet (.xlsx, .csv, .tsv) or public dataset at {place}. "
+            f"FoundFiles no video, rating sheet (.xlsx, .csv, .tsv) or public dataset at {place}. "
             "Check the path given with --data."
         )
 
 
-def _within(folder: Path) -> Found:
+def _files_in(folder: Path) -> FoundFiles:
     return find_files(folder, Settings.model_validate({"data": [folder]}))
-
-
-def _layout(place: Path) -> str | None:
-    if not place.is_dir():
-        return None
-    return (
-        "JIGSAWS" if any(map(jigsaws.is_meta_file, place.iterdir())) else workflow.recognise(place)
-    )
 
 
 def _portable(path: Path, root: Path) -> str:
@@ -130,7 +131,7 @@ def _portable(path: Path, root: Path) -> str:
 
 def _lists_videos(sheet: Path, settings: Settings) -> bool:
     try:
-        return bool(rating_tables(sheet, settings.ratings))
+        return bool(rating_sheets(sheet, settings.ratings))
     except SurgError:
         return False
 
@@ -142,5 +143,6 @@ def _write_blank_sheet(study: Study) -> None:
         # Excel would turn 007 into 7, and 3-4 or mar1 into a date; it leaves 007.mp4 alone.
         at_risk = re.fullmatch(r"[\d\W_eE]+|[A-Za-z]{3}\W?\d+|\d+\W?[A-Za-z]{3}", name)
         suffix = video.path.suffix if at_risk and video.fps is None else ""
-        rows.append([name.removesuffix(suffix) + suffix, *[""] * (len(header) - 1)])
+        blanks = [""] * (len(header) - 1)
+        rows.append([name.removesuffix(suffix) + suffix, *blanks])
     write_csv(study.root / BLANK_SHEET, header, rows)

@@ -52,7 +52,7 @@ class VideoNames:
             parts = _parts(video)
             self._by_name[without_zeros(parts[-1])][video] = parts
         self._folders_given: dict[str, list[str]] = {}
-        self._loose: dict[str, str] = {}
+        self._loose: dict[str, str] = {}  # a name without its leading zeros -> the id
         self._hints = 0
 
     def find(self, name: str, folder: str = "") -> str:
@@ -60,27 +60,27 @@ class VideoNames:
         if name in self._videos:
             return name
         parts = _parts(name)
-        alike = self._by_name.get(without_zeros(parts[-1]), {})
-        fits = [video for video, own in alike.items() if self._folders_fit(video, own, parts)]
+        namesakes = self._by_name.get(without_zeros(parts[-1]), {})
+        fits = [video for video in namesakes if self._folders_fit(video, namesakes[video], parts)]
         file_name = folded(re.split(r"[/\\]", name)[-1])
         preferences: list[Callable[[str], bool]] = [
-            lambda video: alike[video][-1] == parts[-1],
-            lambda video: folded(folder) in alike[video][:-1],
+            lambda video: namesakes[video][-1] == parts[-1],
+            lambda video: folded(folder) in namesakes[video][:-1],
             # A cached id that a video on disk also answers to is a name that it has outgrown.
             lambda video: video in self._videos,
             lambda video: video == name,
             lambda video: folded(video.rpartition("/")[2]) == file_name,
             lambda video: len(parts) > 1 and "/" in video,
         ]
-        for preferred in preferences if len(fits) > 1 else ():
+        for preferred in preferences:
             fits = list(filter(preferred, fits)) or fits
         if len(fits) > 1:
             raise SurgError(f"'{name}' could be {some(fits)}. Write the one that is meant.")
-        if not fits or not self._one_folder(fits[0], parts):
+        if not fits or not self._folder_agrees(fits[0], parts):
             raise MissingVideo(
                 f"the video '{name}' is neither on disk nor cached.{self._hint(name)}"
             )
-        if alike[fits[0]][-1] != parts[-1]:
+        if namesakes[fits[0]][-1] != parts[-1]:
             self._loose[name] = fits[0]
         return fits[0]
 
@@ -92,21 +92,23 @@ class VideoNames:
         message = f"Spreadsheets drop leading zeros, so surg read {some(pairs)}."
         return [Problem(message, notice=True)] if pairs else []
 
-    def _folders_fit(self, video: str, own: list[str], parts: list[str]) -> bool:
+    def _folders_fit(self, video: str, id_parts: list[str], parts: list[str]) -> bool:
         """The folders in a name are the video's, or a path to the folder that holds the videos."""
         folders = parts[:-1]
         if video not in self._videos:
-            return _same_tail(own[:-1], folders)
-        real = [folded(clean_name(part)) for part in self._videos[video].path.parts[:-1]]
-        return not folders or (
-            folders[-1] == real[-1] and _same_tail(own[:-1] or real[-1:], folders)
-        )
+            return _same_tail(id_parts[:-1], folders)
+        if not folders:
+            return True
+        parent = folded(clean_name(self._videos[video].path.parts[-2]))
+        return folders[-1] == parent and _same_tail(id_parts[:-1], folders)
 
-    def _one_folder(self, video: str, parts: list[str]) -> bool:
+    def _folder_agrees(self, video: str, parts: list[str]) -> bool:
         """A cached id may lack its folder; still `a/clip` and `b/clip` are not the same video."""
-        return len(parts) == 1 or _same_tail(
-            self._folders_given.setdefault(video, parts[:-1]), parts[:-1]
-        )
+        folders = parts[:-1]
+        if not folders:
+            return True
+        first_given = self._folders_given.setdefault(video, folders)
+        return _same_tail(first_given, folders)
 
     def _hint(self, name: str) -> str:
         self._hints += 1

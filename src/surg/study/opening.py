@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from surg.errors import Problem, SurgError, some
-from surg.study import workflow
 from surg.study.model import Study
 from surg.study.names import VideoNames
+from surg.study.rating_sheet import load_ratings
 from surg.study.settings import FILE_NAME, Settings, load_settings
-from surg.study.sheet import load_ratings
 from surg.study.videos import find_files
+from surg.study.workflow.loading import load_labels
 
 
 def absolute(path: str | Path) -> Path:
@@ -31,7 +31,7 @@ def open_study(folder: str | Path = ".", cached: Mapping[str, Any] | None = None
 
 
 def read_study(root: Path, settings: Settings, cached: Mapping[str, Any]) -> Study:
-    if loaded := workflow.load(root, settings, cached):
+    if loaded := load_labels(root, settings, cached):
         videos, labels, problems = loaded
         study = Study(root, settings, "workflow", videos, labels=labels, problems=tuple(problems))
         return _with_views(study, cached)

@@ -43,10 +43,10 @@ def _ratings(ratings: Ratings) -> dict[str, str]:
 
 def _labels(labels: Labels) -> dict[str, str]:
     facts = {}
-    for number, task in enumerate(labels.tasks):
-        frames = [int(video.observed[:, number].sum()) for video in labels.videos.values()]
+    for column, task in enumerate(labels.tasks):
+        frames = [int(video.observed[:, column].sum()) for video in labels.videos.values()]
         facts[f"Task {task.name}"] = (
             f"{len(task.columns)} labels ({task.kind}) on {sum(frames):,} frames "
-            f"of {sum(map(bool, frames))} videos"
+            f"of {sum(count > 0 for count in frames)} videos"
         )
     return facts

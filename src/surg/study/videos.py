@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from surg.errors import Problem, some
-from surg.study import jigsaws, tables
+from surg.study import datasets, sheets
 from surg.study.settings import Settings
 from surg.video import Video
 
@@ -21,11 +21,11 @@ VIDEO_SUFFIXES = {
 PICTURE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 OTHER_SHEET_SUFFIXES = (".xls", ".xlsm", ".ods", ".numbers")
 _SYSTEM_NAMES = {"__macosx", "$recycle.bin", "@eadir", "thumbs.db", "desktop.ini"}
-_NUMBERED = re.compile(r"(.*?)(\d{1,15})(\D*)")
+_NUMBERED = re.compile(r"(?P<before>.*?)(?P<number>\d{1,15})(?P<after>\D*)")
 
 
 @dataclass
-class Found:
+class FoundFiles:
     videos: dict[str, Video] = field(default_factory=dict)
     sheets: list[Path] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
@@ -36,7 +36,7 @@ def clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
 
 
-def find_files(root: Path, settings: Settings) -> Found:
+def find_files(root: Path, settings: Settings) -> FoundFiles:
     """What lies in the study's `videos` folder and its `data` locations."""
     search = _Search(root, settings.video.fps)
     for entry in search.entries(root):
@@ -48,11 +48,15 @@ def find_files(root: Path, settings: Settings) -> Found:
         search.add_location(root / location.expanduser())
     found = search.found
     found.sheets = sorted(set(found.sheets))
-    once = {video.files[0]: video for video in reversed(search.videos)}
-    found.videos = _with_ids(once.values(), found.problems)
-    if any(map(jigsaws.is_meta_file, found.sheets)):
-        found.videos = jigsaws.one_camera(found.videos)  # its other files are no strays
-    elif search.strays:
+    # Of a file that two locations hold, the first location's entry counts.
+    by_file = {video.files[0]: video for video in reversed(search.videos)}
+    found.videos = _with_ids(by_file.values(), found.problems)
+    for path in found.sheets:
+        dataset = datasets.rated_in(path.name)
+        if dataset and dataset.choose_videos:
+            found.videos = dataset.choose_videos(found.videos)
+            return found  # the dataset's other files are no strays
+    if search.strays:
         message = f"Passed over, as not videos or frames: {clean_name(some(search.strays))}."
         found.problems.append(Problem(message, notice=True))
     return found
@@ -63,20 +67,20 @@ def _suffix(name: str) -> str:
 
 
 def _is_sheet(name: str) -> bool:
-    spreadsheet = _suffix(name) in tables.SUFFIXES + OTHER_SHEET_SUFFIXES
-    return spreadsheet or name.lower() == "ratings.txt" or jigsaws.is_meta_file(name)
+    spreadsheet = _suffix(name) in sheets.SUFFIXES + OTHER_SHEET_SUFFIXES
+    return spreadsheet or name.lower() == "ratings.txt" or bool(datasets.reader_of(name))
 
 
 class _Search:
     """One walk over the locations. Until ids are given, a video's id is its path in a location."""
 
     def __init__(self, root: Path, fps: float) -> None:
-        self.found = Found()
+        self.found = FoundFiles()
         self.videos: list[Video] = []
         self.strays: list[str] = []
         self._fps = fps
         # Links may form loops, and locations may overlap or hold the study itself.
-        self._seen = {os.path.realpath(root / own) for own in ("cache", "runs")}
+        self._seen = {os.path.realpath(root / name) for name in ("cache", "runs")}
 
     def add_location(self, path: Path) -> None:
         if path.is_dir():
@@ -104,7 +108,7 @@ class _Search:
     def _note(self, message: str, notice: bool = False) -> None:
         self.found.problems.append(Problem(message, notice))
 
-    def _add_folder(self, folder: Path, inside: str) -> None:
+    def _add_folder(self, folder: Path, prefix: str) -> None:
         if (real := os.path.realpath(folder)) in self._seen:
             return
         self._seen.add(real)
@@ -112,56 +116,66 @@ class _Search:
         for entry in self.entries(folder):
             name, suffix = entry.name, _suffix(entry.name)
             if entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110 - never raises
-                self.strays.append(f"{inside}{name} (a broken link)")
+                self.strays.append(f"{prefix}{name} (a broken link)")
             elif entry.is_dir():
-                self._add_folder(folder / name, f"{inside}{name}/")
+                self._add_folder(folder / name, f"{prefix}{name}/")
             elif suffix in VIDEO_SUFFIXES and entry.is_file():
-                videos.append(Video(inside + name[: -len(suffix)], (folder / name,)))
+                videos.append(Video(prefix + name[: -len(suffix)], (folder / name,)))
             elif suffix in PICTURE_SUFFIXES:
                 pictures.append(name)
             elif _is_sheet(name):
                 self.found.sheets.append(folder / name)
             else:
-                self.strays.append(inside + name)
+                self.strays.append(prefix + name)
         frames = {} if videos else self._frames(folder, pictures)  # else they are thumbnails
         if frames:
             files = tuple(folder / name for name in frames.values())
-            videos.append(Video(inside[:-1] or folder.name, files, self._fps, tuple(frames)))
+            videos.append(
+                Video(prefix.removesuffix("/") or folder.name, files, self._fps, tuple(frames))
+            )
         self.videos += videos
-        self.strays += [inside + name for name in sorted({*pictures} - {*frames.values()})]
+        self.strays += [prefix + name for name in sorted(set(pictures) - set(frames.values()))]
 
     def _frames(self, folder: Path, pictures: list[str]) -> dict[int, str]:
         """The folder's one series of numbered pictures, by rising number."""
-        series = defaultdict(list)
+        by_pattern = defaultdict(list)
         for name in pictures:
             if match := _NUMBERED.fullmatch(name.rpartition(".")[0]):
-                series[match[1].lower(), match[3].lower()].append((int(match[2]), name))
-        runs = [sorted(run) for run in series.values() if len(run) > 1]
-        if len(runs) > 1:
+                pattern = match["before"].lower(), match["after"].lower()
+                by_pattern[pattern].append((int(match["number"]), name))
+        series = [sorted(numbered) for numbered in by_pattern.values() if len(numbered) > 1]
+        if not series:
+            return {}
+        if len(series) > 1:
+            first_names = [name for (_, name), *_ in series]
             self._note(
-                f"{folder} holds several series of pictures ({some([r[0][1] for r in runs])}). "
+                f"{folder} holds several series of pictures ({some(first_names)}). "
                 "Give each video's frames a folder of their own."
             )
-        elif runs:
-            frames = dict(runs[0])
-            if not (twins := [(name, frames[n]) for n, name in runs[0] if frames[n] != name]):
-                return frames
-            self._note(f"{folder}: {' and '.join(twins[0])} have the same number. Remove one.")
-        return {}
+            return {}
+        frames = dict(series[0])
+        for number, name in series[0]:
+            if name != frames[number]:
+                self._note(
+                    f"{folder}: {name} and {frames[number]} have the same number. Remove one."
+                )
+                return {}
+        return frames
 
 
 def _with_ids(videos: Iterable[Video], problems: list[Problem]) -> dict[str, Video]:
     """Give each video the shortest of its names that no other video has."""
     named: dict[str, Video] = {}
     waiting = [(video, _names(video)) for video in videos]
-    for _ in range(4):
+    for _ in range(4):  # as many as `_names` gives
         claims = defaultdict(list)
         for video, names in waiting:
             claims[clean_name(next(names))].append((video, names))
         waiting = []
         for name, rivals in claims.items():
             if len(rivals) == 1 and name not in named:
-                named[name] = replace(rivals[0][0], id=name)
+                [(video, _)] = rivals
+                named[name] = replace(video, id=name)
             else:
                 waiting += rivals
     if waiting:

@@ -1,6 +1,5 @@
 """Report sections on the raters, their comments and the trainees."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -18,6 +17,7 @@ from surg.evaluate.skill.raters import agreement, biases, stated_score
 from surg.evaluate.skill.verdict import in_words
 from surg.evaluate.tables import Cell, Table
 from surg.metrics.intervals import mean_defined
+from surg.text import natural_key
 
 MOST_QUOTED = 200
 Course = dict[int, float]  # a score by attempt
@@ -129,13 +129,8 @@ def _courses(findings: Findings, scores: dict[str, np.ndarray]) -> dict[str, Cou
             videos[trainee][findings.ratings.attempts[video]].append(average_score(own))
     return {
         trainee: {attempt: float(np.mean(own[attempt])) for attempt in sorted(own)}
-        for trainee, own in sorted(videos.items(), key=lambda item: _natural(item[0]))
+        for trainee, own in sorted(videos.items(), key=lambda item: natural_key(item[0]))
     }
-
-
-def _natural(name: str) -> str:
-    """Sorts T2 before T10."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(9), name.casefold())
 
 
 def _path(course: Course) -> str:

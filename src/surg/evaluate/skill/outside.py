@@ -1,7 +1,7 @@
 """Reads an outside model's skill predictions; docs/evaluation.md gives the format."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from surg.evaluate.skill.predictions import FoldScores, Predictions, median_scor
 from surg.metrics.intervals import mean_defined
 from surg.study.model import Ratings
 from surg.study.names import VideoNames
-from surg.study.tables import Row, Table, read_table, to_number
+from surg.study.sheets import Sheet, SheetRow, read_sheet, to_number
 from surg.train.runs import Model
 
 OUTSIDE = "outside"  # the head and split of predictions that name neither
@@ -22,68 +22,58 @@ def read_predictions(
     path: Path, ratings: Ratings, videos: VideoNames
 ) -> tuple[list[Predictions], list[Problem]]:
     """Each model in the file, and notices. Every fault in the file is raised at once."""
-    table = read_table(path, ["video"])
-    columns = {name: _column(table, name) for name in ("video", "model", "split", "fold")}
-    scores = [_column(table, dimension) for dimension in ratings.dimensions]
-    if absent := [d for d, at in zip(ratings.dimensions, scores, strict=True) if at is None]:
-        raise SurgError(f"{table.source} needs a column for each dimension. Add: {some(absent)}.")
+    sheet = read_sheet(path, ["video"])
+    columns = {
+        name: sheet.column(name, prefer_exact=True) for name in ("video", "model", "split", "fold")
+    }
+    scores = {name: sheet.column(name, prefer_exact=True) for name in ratings.dimensions}
+    if absent := [name for name, column in scores.items() if column is None]:
+        raise SurgError(f"{sheet.source} needs a column for each dimension. Add: {some(absent)}.")
     models: dict[tuple[str, str], Folds] = defaultdict(lambda: defaultdict(dict))
-    problems, unrated = list(table.problems), []
-    for row in table.rows:
-        cell = {name: "" if at is None else row.cells[at] for name, at in columns.items()}
+    problems, unrated = list(sheet.problems), []
+    for row in sheet.rows:
+        cell = {
+            name: "" if column is None else row.cells[column] for name, column in columns.items()
+        }
         try:
-            video = _video(table, row, cell["video"], videos)
+            with sheet.errors_at(row):
+                video = videos.find(cell["video"])
             if video not in ratings.targets:
                 unrated.append(video)
                 continue
-            own = models[cell["model"] or OUTSIDE, cell["split"] or OUTSIDE]
-            fold = own[_fold(table, row, columns["fold"])]
+            folds = models[cell["model"] or OUTSIDE, cell["split"] or OUTSIDE]
+            fold = folds[_fold(sheet, row, columns["fold"])]
             if video in fold:
                 raise SurgError(
-                    f"{table.place(row)}: '{video}' is predicted twice. Delete one row, or tell "
+                    f"{sheet.place(row)}: '{video}' is predicted twice. Delete one row, or tell "
                     "them apart with a `model` or `fold` column."
                 )
-            fold[video] = list(_scores(table, row, scores, ratings.targets[video]))
+            fold[video] = list(_scores(sheet, row, scores.values(), ratings.targets[video]))
         except SurgError as error:
             problems.append(Problem(str(error)))
     raise_errors(problems)
     if not models:
-        raise SurgError(f"{table.source} predicts no rated video. Add a row for each.")
+        raise SurgError(f"{sheet.source} predicts no rated video. Add a row for each.")
     notices = [Problem(f"Not scored, as they have no rating: {some(unrated)}.", notice=True)]
     return _with_baselines(ratings, models), notices if unrated else []
 
 
-def _column(table: Table, name: str) -> int | None:
-    found = table.columns(name)
-    exact = [at for at in found if table.header[at] == name] or found
-    if len(exact) > 1:
-        raise SurgError(f"{table.source} has more than one column named '{name}'. Keep one.")
-    return exact[0] if exact else None
-
-
-def _video(table: Table, row: Row, name: str, videos: VideoNames) -> str:
-    try:
-        return videos.find(name)
-    except SurgError as error:
-        raise SurgError(f"{table.place(row)}: {error}") from None
-
-
-def _fold(table: Table, row: Row, column: int | None) -> int:
+def _fold(sheet: Sheet, row: SheetRow, column: int | None) -> int:
     number = 1.0 if column is None else to_number(row.cells[column])
     if number is None or not number.is_integer():
-        raise SurgError(f"{table.place(row, column)}: give the fold as a whole number.")
+        raise SurgError(f"{sheet.place(row, column)}: give the fold as a whole number.")
     return int(number)
 
 
 def _scores(
-    table: Table, row: Row, columns: list[int | None], truth: np.ndarray
+    sheet: Sheet, row: SheetRow, columns: Iterable[int | None], truth: np.ndarray
 ) -> Iterator[float]:
     for column, rated in zip(columns, truth, strict=True):
         assert column is not None
         score = to_number(row.cells[column])
         if score is None and not np.isnan(rated):
             raise SurgError(
-                f"{table.place(row, column)}: '{row.cells[column][:40]}' is not a number. "
+                f"{sheet.place(row, column)}: '{row.cells[column][:40]}' is not a number. "
                 "Give a prediction for every rated score."
             )
         yield np.nan if score is None else score
@@ -97,31 +87,26 @@ def _with_baselines(ratings: Ratings, models: dict[tuple[str, str], Folds]) -> l
             tested[split][number] |= scores.keys()
 
     def training(split: str, number: int) -> list[str]:
-        return sorted(ratings.targets.keys() - tested[split][number] or ratings.targets)
+        untested = ratings.targets.keys() - tested[split][number]
+        return sorted(untested or ratings.targets)
 
     def mean_of(split: str, number: int) -> list[float]:
         mean = mean_defined(true_scores(ratings, training(split, number)), axis=0)
         return np.nan_to_num(mean, nan=sum(ratings.scale) / 2).tolist()
 
-    means = {
+    def fold_scores(split: str, number: int, scores: dict[str, list[float]]) -> FoldScores:
+        median = median_score(ratings, training(split, number))
+        return FoldScores(number, tuple(scores), np.array(list(scores.values())), median)
+
+    baselines = {
         ("mean", split): {
-            n: dict.fromkeys(sorted(own), mean_of(split, n)) for n, own in folds.items()
+            number: dict.fromkeys(sorted(videos), mean_of(split, number))
+            for number, videos in folds.items()
         }
         for split, folds in tested.items()
     }
-    return [
-        Predictions(
-            Model("skill", head, split),
-            "test",
-            tuple(
-                FoldScores(
-                    n,
-                    tuple(own),
-                    np.array([*own.values()]),
-                    median_score(ratings, training(split, n)),
-                )
-                for n, own in sorted(folds.items())
-            ),
-        )
-        for (head, split), folds in (means | models).items()
-    ]
+    predictions = []
+    for (head, split), folds in (baselines | models).items():
+        scored = tuple(fold_scores(split, number, folds[number]) for number in sorted(folds))
+        predictions.append(Predictions(Model("skill", head, split), "test", scored))
+    return predictions

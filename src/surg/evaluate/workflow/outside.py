@@ -12,8 +12,8 @@ import numpy as np
 from surg.errors import Problem, SurgError, raise_errors, some
 from surg.evaluate.workflow.scorers import Scorer
 from surg.study.model import Labels
-from surg.study.tables import Table, read_table, to_number
-from surg.study.workflow.vocabulary import Vocabulary, plain
+from surg.study.sheets import Sheet, read_sheet, to_number
+from surg.study.workflow.vocabulary import Vocabulary, label_key
 
 MAX_UNPACKED_BYTES = 2**30
 
@@ -29,15 +29,16 @@ def read_predictions(
     path: Path, labels: Labels, scorers: Sequence[Scorer], wanted: Collection[str]
 ) -> tuple[dict[Scorer, dict[str, np.ndarray]], list[str]]:
     """Each task's scores on the labelled frames of the `wanted` videos, and the other videos."""
-    rows = (_read_arrays if path.suffix.lower() == ".npz" else _read_sheet)(path, scorers)
+    read = _read_arrays if path.suffix.lower() == ".npz" else _read_columns
+    rows = read(path, scorers)
     if not rows.scores:
         examples = "; ".join(
             f"{s.task.name}_0 to {s.task.name}_{len(s.names) - 1}" for s in scorers
         )
         raise SurgError(f"{path} has scores for no task. A sheet needs the columns {examples}.")
-    ids = {plain(video): video for video in labels.videos}
+    ids = {label_key(video): video for video in labels.videos}
     named = {
-        name: name if name in labels.videos else ids.get(plain(name), name)
+        name: name if name in labels.videos else ids.get(label_key(name), name)
         for name in set(rows.videos)
     }
     places: dict[str, dict[float, int]] = defaultdict(dict)
@@ -89,63 +90,57 @@ def _read_arrays(path: Path, scorers: Sequence[Scorer]) -> _Rows:
             f"{path} cannot be read ({error}). Write it with numpy.savez, with the arrays `video` "
             "(of strings, not objects), `frame` and one per task."
         ) from None
-    shapes: dict[str, tuple[tuple[int, ...], tuple[int, ...]]]
-    shapes = {"frame": (frames.shape, (videos.size,)), "video": (videos.shape, (videos.size,))}
-    shapes |= {s.task.name: (own.shape, (videos.size, len(s.names))) for s, own in scores.items()}
-    for name, (shape, expected) in shapes.items():
-        if shape != expected:
-            raise SurgError(f"{path}: `{name}` has the shape {shape}, and should have {expected}.")
+    _require_shape(path, "frame", frames, (videos.size,))
+    _require_shape(path, "video", videos, (videos.size,))
+    for scorer, array in scores.items():
+        _require_shape(path, scorer.task.name, array, (videos.size, len(scorer.names)))
     return _Rows(videos.tolist(), frames.tolist(), scores)
 
 
-def _read_sheet(path: Path, scorers: Sequence[Scorer]) -> _Rows:
-    table = read_table(path, ["video"])
-    raise_errors(table.problems)
-    video, frame = (_one_column(table, name) for name in ("video", "frame"))
-    frames = _numbers(table, [frame])[:, 0]
+def _require_shape(path: Path, name: str, array: np.ndarray, shape: tuple[int, ...]) -> None:
+    if array.shape != shape:
+        raise SurgError(f"{path}: `{name}` has the shape {array.shape}, and should have {shape}.")
+
+
+def _read_columns(path: Path, scorers: Sequence[Scorer]) -> _Rows:
+    sheet = read_sheet(path, ["video"])
+    raise_errors(sheet.problems)
+    video, frame = sheet.required_column("video"), sheet.required_column("frame")
+    frames = _numbers(sheet, [frame])[:, 0]
     if np.isnan(frames).any():
-        raise SurgError(f"{table.place(table.rows[np.isnan(frames).argmax()], frame)} is blank.")
+        raise SurgError(f"{sheet.place(sheet.rows[np.isnan(frames).argmax()], frame)} is blank.")
     scores = {}
     for scorer in scorers:
         task = scorer.task
         spellings = [
-            (f"{task.name} {n}", f"{task.name} {label}") for n, label in enumerate(scorer.names)
+            (f"{task.name}_{n}", f"{task.name}_{label}") for n, label in enumerate(scorer.names)
         ]
-        if table.columns(*(name for names in spellings for name in names)):
-            scores[scorer] = _numbers(table, [_one_column(table, *names) for names in spellings])
-        elif task.kind == "one-of" and table.columns(task.name):
-            scores[scorer] = _choices(table, _one_column(table, task.name), scorer)
-    return _Rows([row.cells[video] for row in table.rows], frames.tolist(), scores)
+        if sheet.columns(*(name for names in spellings for name in names)):
+            scores[scorer] = _numbers(sheet, [sheet.required_column(*names) for names in spellings])
+        elif task.kind == "one-of" and (column := sheet.column(task.name)) is not None:
+            scores[scorer] = _choices(sheet, column, scorer)
+    return _Rows([row.cells[video] for row in sheet.rows], frames.tolist(), scores)
 
 
-def _one_column(table: Table, *names: str) -> int:
-    if len(columns := table.columns(*names)) != 1:
-        raise SurgError(
-            f"{table.source} needs exactly one column named '{names[0].replace(' ', '_')}'."
-        )
-    return columns[0]
-
-
-def _numbers(table: Table, columns: list[int]) -> np.ndarray:
+def _numbers(sheet: Sheet, columns: list[int]) -> np.ndarray:
     """Blank cells are NaN."""
-    values = np.full((len(table.rows), len(columns)), np.nan)
-    for own, row in zip(values, table.rows, strict=True):
+    values = np.full((len(sheet.rows), len(columns)), np.nan)
+    for row_values, row in zip(values, sheet.rows, strict=True):
         for place, column in enumerate(columns):
             if cell := row.cells[column]:
                 if (number := to_number(cell)) is None:
-                    raise SurgError(f"{table.place(row, column)}: '{cell[:40]}' is not a number.")
-                own[place] = number
+                    raise SurgError(f"{sheet.place(row, column)}: '{cell[:40]}' is not a number.")
+                row_values[place] = number
     return values
 
 
-def _choices(table: Table, column: int, scorer: Scorer) -> np.ndarray:
+def _choices(sheet: Sheet, column: int, scorer: Scorer) -> np.ndarray:
     """A column of predicted labels, by name, as scores of 0 and 1."""
     vocabulary = Vocabulary(scorer.task.name, "one-of", scorer.names, ())
-    scores = np.full((len(table.rows), len(scorer.names)), np.nan)
-    for own, row in zip(scores, table.rows, strict=True):
+    scores = np.full((len(sheet.rows), len(scorer.names)), np.nan)
+    for index, row in enumerate(sheet.rows):
         if cell := row.cells[column]:
-            try:
-                own[:] = np.arange(len(own)) == vocabulary.column(cell)
-            except SurgError as error:
-                raise SurgError(f"{table.place(row, column)}: {error}") from None
+            with sheet.errors_at(row, column):
+                scores[index] = 0
+                scores[index, vocabulary.column(cell)] = 1
     return scores

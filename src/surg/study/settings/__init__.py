@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from surg.errors import SurgError
-from surg.study.settings.base import Section
+from surg.study.settings.base import SettingsTable
 from surg.study.settings.baselines import BaselineRecipes
 from surg.study.settings.encoders import EncoderSettings
 from surg.study.settings.pretrain import PretrainRecipe
@@ -20,7 +20,7 @@ from surg.study.settings.workflow_heads import FinetuneRecipe, GcnRecipe, Linear
 FILE_NAME = "surg.toml"
 
 
-class Settings(Section):
+class Settings(SettingsTable):
     data: list[Path] = Field(default_factory=list)  # relative to the study folder, or absolute
     note: str = ""  # shown at the top of the report
     seed: int = Field(default=0, ge=0)

@@ -3,6 +3,6 @@
 from pydantic import BaseModel, ConfigDict
 
 
-class Section(BaseModel):
+class SettingsTable(BaseModel):
     # A misspelt key must not pass for a default.
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)

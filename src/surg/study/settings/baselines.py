@@ -4,28 +4,25 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt
 
-from surg.study.settings.base import Section
+from surg.study.settings.base import SettingsTable
 from surg.study.settings.workflow import Text
 from surg.study.settings.workflow_heads import EndToEnd, GraphRecipe, NonNegative, Positive, Recipe
 
 
-class Towers(Section):
+class Towers(SettingsTable):
     last_blocks: int | None = Field(default=None, ge=0)  # None: train CLIP's towers whole
 
 
 class OneCycle(Recipe, EndToEnd):
     schedule: Literal["one-cycle", "constant", "cosine"] = "one-cycle"  # type: ignore[assignment]
-    cycle_share: float = Field(
-        default=1.0, gt=0, le=1
-    )  # how much of the cycle training gets through
+    cycle_share: float = Field(default=1.0, gt=0, le=1)  # how much of the cycle is trained through
 
 
 class PerTaskRecipe(OneCycle):
     batch_size: PositiveInt | None = 64
     learning_rate: Positive = 2e-5
-    cycle_share: float = Field(
-        default=15 / 80, gt=0, le=1
-    )  # as published, it never leaves the warm-up
+    # As published, it never leaves the warm-up.
+    cycle_share: float = Field(default=15 / 80, gt=0, le=1)
 
 
 class ClipPerTaskRecipe(PerTaskRecipe, Towers):
@@ -61,7 +58,7 @@ class HspnetRecipe(OneCycle, GraphRecipe, Towers):
     groups: dict[str, Text] = Field(default_factory=dict)  # a task's wording, by its name
 
 
-class BaselineRecipes(Section):
+class BaselineRecipes(SettingsTable):
     resnet50_per_task: PerTaskRecipe = Field(
         default_factory=PerTaskRecipe, alias="resnet50-per-task"
     )

@@ -4,12 +4,12 @@ from typing import Literal
 
 from pydantic import Field, FiniteFloat, JsonValue, field_validator, model_validator
 
-from surg.study.settings.base import Section
+from surg.study.settings.base import SettingsTable
 
 Channels = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
 
 
-class Normalisation(Section):
+class Normalisation(SettingsTable):
     """Applied to red, green and blue in [0, 1]."""
 
     mean: Channels
@@ -17,7 +17,8 @@ class Normalisation(Section):
 
     @model_validator(mode="after")
     def _are_fractions(self) -> "Normalisation":
-        if not all(0 <= m <= 1 and 0 < s <= 1 for m, s in zip(self.mean, self.std, strict=True)):
+        means_fit = all(0 <= mean <= 1 for mean in self.mean)
+        if not means_fit or not all(0 < std <= 1 for std in self.std):
             raise ValueError("give mean and std for pixels in [0, 1], as 0.485 and not 123.7")
         return self
 
@@ -32,10 +33,9 @@ NORMALISATIONS = {
 }
 
 
-class EncoderSettings(Section):
-    weights: str | None = Field(
-        default=None, min_length=1
-    )  # a path from the study's folder, or a hub id
+class EncoderSettings(SettingsTable):
+    # A path from the study's folder, or a hub id.
+    weights: str | None = Field(default=None, min_length=1)
     file: str | None = None  # the weights within that folder or hub model
     library: Literal["timm", "transformers", "open_clip"] | None = None
     architecture: str | None = None  # without `library`, a built-in backbone

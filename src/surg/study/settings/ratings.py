@@ -7,10 +7,10 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from surg.study.settings.base import Section
+from surg.study.settings.base import SettingsTable
 
 
-class RatingsSettings(Section):
+class RatingsSettings(SettingsTable):
     file: Path | None = None
     worksheets: list[str] = Field(default_factory=list)
     encoding: str | None = None
@@ -41,7 +41,7 @@ class RatingsSettings(Section):
             raise ValueError("give the name of a text encoding, as 'cp1250'") from None
 
 
-class SplitSettings(Section):
+class SplitSettings(SettingsTable):
     name: Literal["trainee", "video", "louo", "loso", "own"] | None = None
     folds: int = Field(default=5, ge=2)
     test: float = Field(default=0.1, gt=0, le=0.5)

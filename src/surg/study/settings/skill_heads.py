@@ -2,10 +2,10 @@
 
 from pydantic import Field, PositiveInt, model_validator
 
-from surg.study.settings.base import Section
+from surg.study.settings.base import SettingsTable
 
 
-class PaperRecipe(Section):
+class PaperRecipe(SettingsTable):
     epochs: PositiveInt = 200
     batch_size: PositiveInt = 8
     learning_rate: float = Field(default=1e-4, gt=0, le=1)

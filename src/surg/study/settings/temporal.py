@@ -2,11 +2,11 @@
 
 from pydantic import Field, PositiveInt
 
-from surg.study.settings.base import Section
+from surg.study.settings.base import SettingsTable
 from surg.study.settings.workflow_heads import NonNegative, Positive
 
 
-class TemporalRecipe(Section):
+class TemporalRecipe(SettingsTable):
     stages: int = Field(default=2, ge=1, le=8)
     layers: int = Field(default=8, ge=1, le=12)  # a stage sees 2^(layers + 1) - 1 steps
     channels: int = Field(default=32, ge=1, le=512)

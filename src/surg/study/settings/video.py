@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field, PositiveFloat, field_validator
 
-from surg.study.settings.base import Section
+from surg.study.settings.base import SettingsTable
 
 
-class View(Section):
+class View(SettingsTable):
     crop: tuple[float, float, float, float] | None = None
     trim: tuple[float, float] | None = None
 

@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
-from surg.study.settings.base import Section
+from surg.study.settings.base import SettingsTable
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
 
 
-class TaskSettings(Section):
+class TaskSettings(SettingsTable):
     """A user's own task. Named `phase`, `cvs` or `triplet`, it may leave out kind and labels."""
 
     kind: Literal["one-of", "several-of"] | None = None
@@ -20,13 +20,11 @@ class TaskSettings(Section):
     blank: Literal["none", "unlabelled"] | None = None
 
 
-class WorkflowSettings(Section):
+class WorkflowSettings(SettingsTable):
     phases_from_cholect50: bool = False
     prompts: dict[str, dict[str, Text]] = Field(default_factory=dict)  # by task, then label
     tasks: dict[Text, TaskSettings] = Field(default_factory=dict)
     sheet: Path | None = None
     worksheet: str | None = None
     every: int = Field(default=1, ge=1)  # take the frames whose number is a multiple of this
-    rate: float = Field(
-        default=1.0, gt=0, le=1000
-    )  # frames taken per second of a labelled time range
+    rate: float = Field(default=1.0, gt=0, le=1000)  # frames taken per second of a time range

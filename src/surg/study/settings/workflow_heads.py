@@ -4,14 +4,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt, model_validator
 
-from surg.study.settings.base import Section
+from surg.study.settings.base import SettingsTable
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
-class Recipe(Section):
+class Recipe(SettingsTable):
     """The paper's way to train, from which every trained model's recipe departs."""
 
     epochs: PositiveInt | None = 15  # None, here and below: suit the number of frames
@@ -61,7 +61,7 @@ class LinearRecipe(Recipe):
     precision: Precision = "float32"
 
 
-class EndToEnd(Section):
+class EndToEnd(SettingsTable):
     """How a large model is fitted to the machine. None of this makes a run out of date."""
 
     micro_batch: PositiveInt | None = None  # None: suit the device

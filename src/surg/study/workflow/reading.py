@@ -27,7 +27,7 @@ REPLACE = "Replace the file with the released one."
 
 
 @dataclass(frozen=True)
-class Marks:
+class TaskLabels:
     """One task's labels on the frames of one recording."""
 
     positives: np.ndarray  # (frames, the task's labels) bool
@@ -52,13 +52,16 @@ class Recording:
     surgery: str
     part: str | None  # in the default split; None: in no part of it
     numbers: np.ndarray
-    marks: dict[str, Marks]  # by task
+    task_labels: dict[str, TaskLabels]  # by task
     step: int | None = None  # between frame numbers, where the whole video is sampled
     video: Video | None = None
 
     def select(self, rows: slice | np.ndarray) -> Self:
-        marks = {task: Marks(m.positives[rows], m.observed[rows]) for task, m in self.marks.items()}
-        return replace(self, numbers=self.numbers[rows], marks=marks)
+        task_labels = {
+            task: TaskLabels(labels.positives[rows], labels.observed[rows])
+            for task, labels in self.task_labels.items()
+        }
+        return replace(self, numbers=self.numbers[rows], task_labels=task_labels)
 
     @property
     def may_lack_last_picture(self) -> bool:
@@ -67,7 +70,7 @@ class Recording:
 
 
 @dataclass
-class Reading:
+class Collector:
     """Collects recordings and problems, so that one bad file does not hide the next."""
 
     settings: WorkflowSettings
@@ -135,30 +138,30 @@ class Reading:
             return
         numbers = recording.numbers.tolist()
         lacking = [number for number in numbers if number not in pictures]
-        sample = next(iter(pictures.values()))
+        example = next(iter(pictures.values()))
         if (
             recording.may_lack_last_picture
             and lacking == numbers[-1:]
             and lacking[0] > max(pictures)
         ):
-            absent = f"{recording.id} ({stem(lacking[0])}{sample.suffix})"
+            absent = f"{recording.id} ({stem(lacking[0])}{example.suffix})"
             self.notice("The last label has no picture, and is left out", absent)
             recording, numbers = recording.select(slice(-1)), numbers[:-1]
         elif lacking:
-            names = some([stem(number) + sample.suffix for number in lacking], 5)
+            names = some([stem(number) + example.suffix for number in lacking], 5)
             raise SurgError(
-                f"{sample.parent} is missing {len(lacking)} of the {len(numbers)} labelled frames "
+                f"{example.parent} is missing {len(lacking)} of the {len(numbers)} labelled frames "
                 f"of {recording.id}: {names}. Copy the missing files again."
             )
         files = tuple(pictures[number] for number in numbers)
         self.add(replace(recording, video=Video(recording.id, files, fps, tuple(numbers))))
 
-    def numbered(self, folder: Path, pattern: str, known: str = "(?!)") -> dict[int, Path]:
+    def numbered(self, folder: Path, pattern: str, known: str = "") -> dict[int, Path]:
         """The entries of `folder` by the number that `pattern` captures from their names."""
         return {int(key[0]): path for key, path in self.listing(folder, pattern, known).items()}
 
     def listing(self, folder: Path, pattern: str, known: str) -> dict[tuple[int, ...], Path]:
-        """As `numbered`, by several numbers. Names that fit neither pattern are strays."""
+        """As `numbered`, by several numbers. Names that fit neither it nor `known` are strays."""
         wanted = re.compile(pattern, re.IGNORECASE).fullmatch
         found: dict[tuple[int, ...], Path] = {}
         strays = []
@@ -177,7 +180,7 @@ def names_in(folder: Path) -> list[str]:
     return os.listdir(folder) if os.path.isdir(folder) else []  # noqa: PTH112, PTH208 - quickest
 
 
-def holds(folder: Path, pattern: str) -> bool:
+def has_entry(folder: Path, pattern: str) -> bool:
     return any(re.fullmatch(pattern, name, re.IGNORECASE) for name in names_in(folder))
 
 
@@ -207,7 +210,7 @@ def label_json(path: Path) -> Iterator[Any]:
         raise SurgError(f"{path} is not in the released format: {cause}. {REPLACE}") from None
 
 
-def whole(value: Any, low: int = 0, high: int = MAX_FRAME) -> int:
+def whole_number(value: Any, low: int = 0, high: int = MAX_FRAME) -> int:
     """An id or frame number, also when written as a float."""
     number = float(value)
     if not (low <= number <= high and number.is_integer()):
@@ -221,8 +224,9 @@ def in_time_order(
     """Sort labels by frame number. A frame may be listed twice only with the same labels."""
     if not len(numbers):
         raise SurgError(f"{path} holds no labels; it may be cut short. {REPLACE}")
-    unique, first, place = np.unique(numbers, return_index=True, return_inverse=True)
-    differs = (rows != rows[first][place]).reshape(len(numbers), -1).any(axis=1)
+    unique, first, inverse = np.unique(numbers, return_index=True, return_inverse=True)
+    as_first_listed = rows[first][inverse]
+    differs = (rows != as_first_listed).reshape(len(numbers), -1).any(axis=1)
     if differs.any():
         raise SurgError(
             f"{path} lists frame {numbers[differs][0]} twice, with different labels. {REPLACE}"
@@ -230,14 +234,15 @@ def in_time_order(
     return unique, rows[first]
 
 
-def refuse_cut_short(path: Path, numbers: np.ndarray, step: int, last: int, witness: Path) -> None:
-    """Labels without gaps should end within a sample of `last`, the last frame of `witness`."""
+def refuse_cut_short(path: Path, numbers: np.ndarray, step: int, last: int, source: Path) -> None:
+    """Labels without gaps should end within a sample of `last`, the last frame of `source`."""
     if is_dense(numbers, step) and last > numbers[-1] + step:
         raise SurgError(
-            f"{path} is cut short: it ends at frame {numbers[-1]}, but {witness} goes on to "
+            f"{path} is cut short: it ends at frame {numbers[-1]}, but {source} goes on to "
             f"frame {last}. {REPLACE}"
         )
 
 
 def is_dense(numbers: np.ndarray, step: int) -> bool:
+    """Are these all of 0, step, 2 x step and so on?"""
     return bool(numbers[-1] == (len(numbers) - 1) * step)

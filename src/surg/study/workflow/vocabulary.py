@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from importlib.resources import files
 from typing import Literal
 
-from surg.errors import SurgError, unknown
+from surg.errors import SurgError, require_known, unknown
 from surg.study.settings.workflow import TaskSettings, WorkflowSettings
 
 # CholecT50 spells four of Cholec80's phases its own way.
@@ -21,7 +21,7 @@ SYNONYMS = {
 }
 
 
-def plain(name: str) -> str:
+def label_key(name: str) -> str:
     """A name without the case, spacing and joining marks that people type differently."""
     return re.sub(r"[\s_,-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
@@ -37,17 +37,19 @@ class Vocabulary:
 
     @cached_property
     def _columns(self) -> dict[str, int]:
-        own = {plain(label): column for column, label in enumerate(self.labels)}
-        other = {plain(a): own[plain(b)] for a, b in SYNONYMS.items() if plain(b) in own}
-        return other | own
+        columns = {label_key(label): column for column, label in enumerate(self.labels)}
+        for synonym, label in SYNONYMS.items():
+            if label_key(label) in columns:
+                columns.setdefault(label_key(synonym), columns[label_key(label)])
+        return columns
 
     def __contains__(self, label: str) -> bool:
-        return plain(label) in self._columns
+        return label_key(label) in self._columns
 
     def column(self, label: str) -> int:
         if label not in self:
             raise unknown(f"{self.task} label", label[:80], self.labels)
-        return self._columns[plain(label)]
+        return self._columns[label_key(label)]
 
 
 @cache
@@ -66,13 +68,16 @@ def shipped() -> Mapping[str, Vocabulary]:
     }
 
 
-def vocabularies(settings: WorkflowSettings) -> dict[str, Vocabulary]:
+def vocabularies(
+    settings: WorkflowSettings, public: Mapping[str, Vocabulary]
+) -> dict[str, Vocabulary]:
     """Every task that a study with these settings can have, in column order."""
-    tasks = {**shipped(), **{name: _own(name, task) for name, task in settings.tasks.items()}}
+    tasks = dict(public)
+    for name, task in settings.tasks.items():
+        tasks[name] = _own_task(name, task, public.get(name))
     for name, wordings in settings.prompts.items():
         try:
-            if name not in tasks:
-                raise unknown("task", name, tasks)
+            require_known("task", [name], tasks)
             prompts = list(tasks[name].prompts)
             for label, wording in wordings.items():
                 prompts[tasks[name].column(label)] = wording
@@ -82,16 +87,16 @@ def vocabularies(settings: WorkflowSettings) -> dict[str, Vocabulary]:
     return tasks
 
 
-def _own(name: str, task: TaskSettings) -> Vocabulary:
+def _own_task(name: str, task: TaskSettings, known: Vocabulary | None) -> Vocabulary:
+    """A task of surg.toml. What it leaves out comes from the `known` task of its name."""
     place = f"surg.toml, [workflow.tasks.{name}]"
-    known = shipped().get(name)
     kind = task.kind or (known.kind if known else None)
     labels = task.labels or (known.labels if known else ())
     if not kind or not labels:
         raise SurgError(f'{place}: give `labels = [...]` and `kind = "one-of"` or "several-of".')
     if kind == "one-of" and len(labels) < 2:
         raise SurgError(f'{place}: a one-of task needs two labels or more; else use "several-of".')
-    if len({plain(label) for label in labels}) < len(labels):
+    if len({label_key(label) for label in labels}) < len(labels):
         raise SurgError(f"{place}: two labels differ only in case or spacing. Rename one.")
     if known and not task.labels and "prompt" not in task.model_fields_set:
         return replace(known, kind=kind)

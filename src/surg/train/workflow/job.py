@@ -11,7 +11,7 @@ import numpy as np
 from surg.cache import Cache
 from surg.study.model import PARTS, Fold, Labels, Study, Task
 from surg.study.settings import Settings
-from surg.study.settings.base import Section
+from surg.study.settings.base import SettingsTable
 from surg.train.runs import Model
 from surg.train.workflow.exposure import Exposure
 from surg.train.workflow.frames import FrameTable, Source, single_positive
@@ -27,7 +27,7 @@ class Head:
     train: str  # (Job) -> Iterable[Trained], one for each of the job's checkpoints
     # "prompts" means cached features with the embeddings of their prompts.
     needs: Literal["nothing", "features", "prompts", "pixels"]
-    recipe: Callable[[Settings], Section] | None = None  # None: nothing is trained
+    recipe: Callable[[Settings], SettingsTable] | None = None  # None: nothing is trained
     loss: str | None = None  # the default
     own_loss: bool = False  # the loss is part of the method, and --loss leaves it alone
     labels: str = "partial"  # a default, as is the checkpoint

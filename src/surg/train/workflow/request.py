@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from surg.errors import Problem, SurgError, unknown
-from surg.study.settings.base import Section
+from surg.study.settings.base import SettingsTable
 from surg.train.workflow.registry import CHECKPOINTS, LABELS, LOSSES
 
 
@@ -32,7 +32,7 @@ class Request:
         if self.seeds is not None and self.seeds < 1:
             raise SurgError(f"--seeds must be 1 or more, not {self.seeds}.")
 
-    def recipe(self, default: Section) -> Section:
+    def recipe(self, default: SettingsTable) -> SettingsTable:
         own = default.model_dump()
         own |= {key: v for key, v in self.overrides.items() if key in own and v is not None}
         try:

@@ -6,21 +6,22 @@ from pathlib import Path
 import numpy as np
 
 from surg.errors import SurgError
+from surg.study.datasets.dataset import Dataset
 from surg.study.workflow.official import cholec_surgery, paper_part
 from surg.study.workflow.reading import (
     MAX_FRAME,
     PICTURE,
     REPLACE,
     SEPARATORS,
-    Marks,
-    Reading,
+    Collector,
     Recording,
-    holds,
+    TaskLabels,
+    has_entry,
     in_time_order,
     is_dense,
     label_text,
     refuse_cut_short,
-    whole,
+    whole_number,
 )
 from surg.study.workflow.vocabulary import shipped
 from surg.video import Video
@@ -30,46 +31,54 @@ FPS = 25
 PHASE_FILE = r"video(\d+)-phase\.txt"
 
 
-def is_cholec80(root: Path) -> bool:
-    return holds(root / "phase_annotations", PHASE_FILE)
+def _is_cholec80(root: Path) -> bool:
+    return has_entry(root / "phase_annotations", PHASE_FILE)
 
 
-def read_cholec80(root: Path, reading: Reading) -> None:
+def _read_cholec80(root: Path, collector: Collector) -> None:
     """Read the video release or the frame archive. With both, the videos are used."""
-    labels = reading.numbered(root / "phase_annotations", PHASE_FILE)
-    tools = reading.numbered(root / "tool_annotations", r"video(\d+)-tool\.txt")
-    films = reading.numbered(root / "videos", r"video(\d+)\.mp4", r"video\d+-timestamp\.txt")
-    folders = reading.numbered(root / "frames", r"video(\d+)")
-    reading.notice_unlabelled(folders | films, labels)
+    labels = collector.numbered(root / "phase_annotations", PHASE_FILE)
+    tool_files = collector.numbered(root / "tool_annotations", r"video(\d+)-tool\.txt")
+    video_files = collector.numbered(
+        root / "videos", r"video(\d+)\.mp4", r"video\d+-timestamp\.txt"
+    )
+    folders = collector.numbered(root / "frames", r"video(\d+)")
+    collector.notice_unlabelled(folders | video_files, labels)
     for number, path in labels.items():
-        with reading.attempt(path):
+        with collector.attempt(path):
             recording = _read_recording(number, path)
-            if number in tools:
+            if number in tool_files:
                 refuse_cut_short(
-                    path, recording.numbers, FPS, _last_row(tools[number]), tools[number]
+                    path,
+                    recording.numbers,
+                    FPS,
+                    _last_frame(tool_files[number]),
+                    tool_files[number],
                 )
-            if number in films:
-                reading.add(replace(recording, video=_film(recording, films[number], path)))
+            if number in video_files:
+                collector.add(
+                    replace(recording, video=_video(recording, video_files[number], path))
+                )
             elif number in folders:
-                _add_archive(recording, folders[number], path, reading)
+                _add_archive(recording, folders[number], path, collector)
             else:
-                reading.add(recording)
+                collector.add(recording)
 
 
-def _film(recording: Recording, film: Path, labels: Path) -> Video:
+def _video(recording: Recording, file: Path, labels: Path) -> Video:
     numbers = recording.numbers
     # Only decoding tells a video's length, so the decoder looks out for labels that end early.
     limit = (labels, int(numbers[-1]) + FPS + 1) if is_dense(numbers, FPS) else None
-    return Video(recording.id, (film,), numbers=tuple(numbers.tolist()), ends_before=limit)
+    return Video(recording.id, (file,), numbers=tuple(numbers.tolist()), ends_before=limit)
 
 
-def _add_archive(recording: Recording, folder: Path, labels: Path, reading: Reading) -> None:
-    files = reading.numbered(folder, rf"{folder.name}_(\d+){PICTURE}")
+def _add_archive(recording: Recording, folder: Path, labels: Path, collector: Collector) -> None:
+    files = collector.numbered(folder, rf"{folder.name}_(\d+){PICTURE}")
     first = 0 if 0 in files else 1  # the released archive counts seconds from 1
     pictures = {(second - first) * FPS: file for second, file in files.items()}
     if pictures:
         refuse_cut_short(labels, recording.numbers, FPS, max(pictures), folder)
-    reading.add_pictures(
+    collector.add_pictures(
         recording, pictures, float(FPS), lambda frame: f"{folder.name}_{frame // FPS + first:06d}"
     )
 
@@ -79,9 +88,11 @@ def _read_recording(number: int, path: Path) -> Recording:
     sampled = numbers % FPS == 0
     if not sampled.any():
         raise SurgError(f"{path} labels none of the frames 0, 25, 50 and so on. {REPLACE}")
-    marks = {"phase": Marks.one_of(phases[sampled], len(shipped()["phase"].labels))}
+    task_labels = {"phase": TaskLabels.one_of(phases[sampled], len(shipped()["phase"].labels))}
     surgery, part = cholec_surgery(number), paper_part(DATASET, number)
-    return Recording(f"video{number:02d}", DATASET, surgery, part, numbers[sampled], marks, FPS)
+    return Recording(
+        f"video{number:02d}", DATASET, surgery, part, numbers[sampled], task_labels, FPS
+    )
 
 
 def _read_phases(path: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -95,29 +106,36 @@ def _read_phases(path: Path) -> tuple[np.ndarray, np.ndarray]:
         numbers = np.fromiter(map(float, frames), float, len(frames))
     except (SurgError, ValueError):
         return _read_rows(path, text)
-    if len(frames) != len(names) or not np.array_equal(numbers, numbers.round().clip(0, MAX_FRAME)):
+    are_frame_numbers = np.array_equal(numbers, numbers.round().clip(0, MAX_FRAME))
+    if len(frames) != len(names) or not are_frame_numbers:
         return _read_rows(path, text)
-    return numbers.astype(np.int64), np.frombuffer(bytes(map(columns.__getitem__, names)), np.int8)
+    phases = np.fromiter(map(columns.get, names), np.int8, len(names))
+    return numbers.astype(np.int64), phases
 
 
 def _read_rows(path: Path, text: str) -> tuple[np.ndarray, np.ndarray]:
     """Line by line, which can say where a fault is and allows spaces in names."""
     lines = text.rstrip().splitlines()
     numbers, phases = [], []
-    for place, line in enumerate(lines, 1):
+    for line_number, line in enumerate(lines, 1):
         frame, *name = line.split() or [""]
         if frame.lower() in ("", "frame"):
             continue
         try:
-            numbers.append(whole(frame))
+            numbers.append(whole_number(frame))
             phases.append(shipped()["phase"].column(" ".join(name)))
         except (SurgError, ValueError) as error:
-            end = " This is its last line: the file may be cut short." * (place == len(lines))
-            raise SurgError(f"{path}, line {place}: {str(error).rstrip('.')}.{end}") from None
+            message = f"{path}, line {line_number}: {str(error).rstrip('.')}."
+            if line_number == len(lines):
+                message += " This is its last line: the file may be cut short."
+            raise SurgError(message) from None
     return np.array(numbers, np.int64), np.array(phases, np.int8)
 
 
-def _last_row(tools: Path) -> int:
+def _last_frame(tool_file: Path) -> int:
     """The last frame in a tool file, whose only use here is to tell the video's length."""
-    last_line = label_text(tools).strip().rpartition("\n")[2].split()
+    last_line = label_text(tool_file).strip().rpartition("\n")[2].split()
     return int(last_line[0]) if last_line and last_line[0].isdecimal() else 0
+
+
+CHOLEC80 = Dataset("Cholec80", _is_cholec80, read_labels=_read_cholec80)
