@@ -188,7 +188,7 @@ def test_an_ambiguous_column_names_the_settings_that_settle_it(read):
     assert_clean(read(rows, settings='ignore = ["errors"]'))
     assert_clean(read(rows, settings='scores = ["tissue", "time_and_motion"]'))
     assert targets(read(rows, settings="scale = [0, 10]"))["007"] == [3.5, 2.75, 3.5]
-    assert "no column 'Flow'" in messages(read(rows, settings='scores = ["Flow"]'))[0]
+    assert "column named 'Flow'" in messages(read(rows, settings='scores = ["Flow"]'))[0]
 
 
 def test_columns_that_are_left_out_are_named_and_can_be_taken(read):

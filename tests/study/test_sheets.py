@@ -154,5 +154,5 @@ def test_one_column_is_found_or_the_rivals_are_named(tmp_path):
     assert sheet.column("Model", prefer_exact=True) == 3
     with pytest.raises(SurgError, match=r"C \(model\) and D \(Model\) mean the same"):
         sheet.column("model")
-    with pytest.raises(SurgError, match=r"no column 'end'.*are: video, Start Time"):
+    with pytest.raises(SurgError, match=r"column named 'end'.*are: video, Start Time"):
         sheet.required_column("end")

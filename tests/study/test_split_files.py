@@ -2,15 +2,18 @@
 
 import copy
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from surg.errors import SurgError
-from surg.study.model import LabelledFrames, Labels, Rating, Ratings, Study, Task
+from surg.study.model import PARTS, Fold, LabelledFrames, Labels, Rating, Ratings, Study, Task
 from surg.study.settings import Settings
 from surg.study.splits import skill_folds
 from surg.study.workflow.splits import workflow_folds
+from surg.workspace import load_study
 
 CONTENTS = {video: video.upper() for video in "abcd"}
 
@@ -58,3 +61,27 @@ def test_every_fault_is_called_damage_and_the_file_is_kept(tmp_path, name):
         assert path.read_bytes() == content
     path.write_bytes(whole)
     assert folds_of(tmp_path, name) == folds
+
+
+def released(tmp_path, kind):
+    shutil.unpack_archive(Path(__file__).parents[1] / "formats" / "format-1.zip", tmp_path)
+    study, cache = load_study(tmp_path / kind)
+    return study, {video: known["content"] for video, known in cache.identities.items()}
+
+
+def test_released_split_files_open_unchanged(tmp_path):
+    study, contents = released(tmp_path, "skill")
+    paths = list(study.runs_dir.glob("splits/*.json"))
+    assert paths
+    for path in paths:
+        before = path.read_bytes()
+        folds = skill_folds(study, path.stem, contents)[1]
+        listed = [{part: list(getattr(fold, part)) for part in PARTS} for fold in folds]
+        assert listed == json.loads(before)["folds"] and path.read_bytes() == before
+
+
+def test_the_first_workflow_draw_is_the_one_that_released_runs_were_trained_on(tmp_path):
+    study, contents = released(tmp_path, "workflow")
+    run = json.loads(next(study.runs_dir.glob("*/fold-1-*/run.json")).read_text())
+    trained = Fold(1, *(tuple(run["videos"][part]) for part in PARTS))
+    assert workflow_folds(study, None, contents)[1] == [trained]

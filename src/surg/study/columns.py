@@ -109,7 +109,7 @@ def find_columns(sheet: Sheet, roles: dict[str, int], settings: RatingsSettings)
 
 
 def _named_by_setting(sheet: Sheet, heading: str, setting: str) -> int:
-    return sheet.required_column(heading, remedy=f"Mend `{setting}` {SETTINGS}, which names it.")
+    return sheet.required_column(heading, remedy=f"Add it, or mend `{setting}` {SETTINGS}.")
 
 
 def _infer_scores(sheet: Sheet, columns: Columns, settings: RatingsSettings) -> None:

@@ -75,7 +75,8 @@ class Sheet:
         if column is None:
             present = some([heading for heading in self.header if heading], 30)
             raise SurgError(
-                f"{self.source} has no column '{headings[0]}'. {remedy} Its columns are: {present}."
+                f"{self.source} needs one column named '{headings[0]}'. {remedy} "
+                f"Its columns are: {present}."
             )
         return column
 
