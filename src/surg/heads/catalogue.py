@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from surg.errors import SurgError, require_known
+from surg.errors import Problem, SurgError, require_known
 from surg.heads.contract import Head, Loss
 from surg.heads.custom import head_from_module, loss_from_function
 from surg.heads.custom.code import code_digest
@@ -15,7 +15,7 @@ from surg.heads.registry import HEADS, LOSSES
 from surg.runs.run import Method, Model
 from surg.study.model import Kind, Study
 from surg.study.settings import FILE_NAME
-from surg.study.settings.base import Section
+from surg.study.settings.base import SettingsTable
 from surg.study.settings.workflow_heads import EndToEnd
 
 AnyHead = str | Head
@@ -89,7 +89,19 @@ class Catalogue:
             self._losses[name] = loss_from_function(function, name)
         return self._losses[name]
 
-    def recipe(self, head: Head) -> Section | None:
+    def faults(self) -> list[Problem]:
+        """Import all that surg.toml names, and say what cannot be."""
+        loaders: list[Callable[[], object]] = [partial(self.head, n) for n in self._settings.heads]
+        loaders += [partial(self.loss, name) for name in self._settings.losses]
+        problems = []
+        for load in loaders:
+            try:
+                load()
+            except SurgError as error:
+                problems.append(Problem(str(error)))
+        return problems
+
+    def recipe(self, head: Head) -> SettingsTable | None:
         return head.recipe(self._settings) if head.recipe else None
 
     def method(self, model: Model) -> Method | None:
@@ -107,7 +119,7 @@ class Catalogue:
         return method_of(head, loss, self.recipe(head))
 
 
-def method_of(head: Head, loss: Loss | None, recipe: Section | None) -> Method:
+def method_of(head: Head, loss: Loss | None, recipe: SettingsTable | None) -> Method:
     """How a large model is fitted to the machine changes no result, and is left out."""
     settings = recipe.model_dump(mode="json", exclude={*EndToEnd.model_fields}) if recipe else {}
     return Method(settings, {"head": head.version} | ({"loss": loss.version} if loss else {}))

@@ -16,7 +16,7 @@ from surg.runs.fingerprints import TRUTH
 from surg.runs.run import Details, Model, Tensors
 from surg.study.model import HELD_OUT, Fold, Kind
 from surg.study.settings import Settings
-from surg.study.settings.base import Section
+from surg.study.settings.base import SettingsTable
 
 if TYPE_CHECKING:
     from surg.loop.processes import Processes
@@ -140,7 +140,7 @@ class Head:
     # Scores all rows of the inputs, as `fit` scored the held-out ones. None: it has no weights.
     apply: Callable[[Learned, Inputs], np.ndarray] | None = None
     version: str = "1"  # rises whenever the same recipe and seed would give other results
-    recipe: Callable[[Settings], Section] | None = None
+    recipe: Callable[[Settings], SettingsTable] | None = None
     summary: str = ""  # for the report's glossary
 
     baseline: bool = False  # trained beside whatever was asked for, for models to beat

@@ -31,7 +31,7 @@ def contents_of(cache: Cache) -> dict[str, str]:
     return {video: identity["content"] for video, identity in cache.identities.items()}
 
 
-def skill_split(
+def split_of_ratings(
     study: Study, cache: Cache, name: str | None, usable: Collection[str], save: bool
 ) -> Split:
     """Drawn over all rated videos, and then limited to the `usable` ones."""
@@ -44,10 +44,12 @@ def skill_split(
     return Split(name, [_limited(fold, usable) for fold in folds])
 
 
-def workflow_split(
+def split_of_labels(
     study: Study, cache: Cache, name: str | None, earlier: Sequence[Fold], save: bool
 ) -> Split:
-    name, folds, findings = workflow_folds(study, name, contents_of(cache))
+    name, folds, findings = workflow_folds(
+        study, name, contents_of(cache), save=save, earlier=earlier
+    )
     raise_errors(findings)
     return Split(name, folds, findings)
 

@@ -21,7 +21,7 @@ from surg.runs.fingerprints import Fingerprints
 from surg.runs.format1 import Format1
 from surg.runs.model_file import SkillModel, load_model, model_path
 from surg.runs.run import Model, Run, Tensors
-from surg.runs.splits import LEAVE_OUT, Split, skill_split, workflow_split
+from surg.runs.splits import LEAVE_OUT, Split, split_of_labels, split_of_ratings
 from surg.study.model import HELD_OUT, Fold, Kind
 from surg.study.opening import absolute
 from surg.study.workflow.splits import SPLITS
@@ -74,10 +74,10 @@ class RunStore:
         if save or (kind, name) not in self._splits:
             if kind == "skill":
                 usable = self.fingerprints.durations
-                split = skill_split(self.study, self.cache, name, usable, save)
+                split = split_of_ratings(self.study, self.cache, name, usable, save)
             else:
                 earlier = self._folds_of_format_1(name or SPLITS[0])
-                split = workflow_split(self.study, self.cache, name, earlier, save)
+                split = split_of_labels(self.study, self.cache, name, earlier, save)
             self._splits[kind, name] = self._splits[kind, split.name] = split
         return self._splits[kind, name]
 

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from surg.errors import SurgError, require_known
 from surg.heads.contract import CHECKPOINTS, LABEL_SET_UPS, SETTINGS
-from surg.study.settings.base import Section
+from surg.study.settings.base import SettingsTable
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,12 @@ class Request:
             if count is not None and count < 1:
                 raise SurgError(f"{option} must be 1 or more, not {count}.")
 
-    def overrides(self, recipe: Section | None) -> dict[str, int]:
+    def overrides(self, recipe: SettingsTable | None) -> dict[str, int]:
         """The options that were given, and that `recipe` has."""
         keys = type(recipe).model_fields if recipe else {}
         return {k: value for k, value in self.options.items() if k in keys and value is not None}
 
-    def amended(self, recipe: Section | None) -> Section | None:
+    def amended(self, recipe: SettingsTable | None) -> SettingsTable | None:
         if not recipe:
             return None
         try:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue, PositiveInt, StringConstraints
 
-from surg.study.settings.base import Section
+from surg.study.settings.base import SettingsTable
 from surg.study.settings.workflow_heads import Positive, Precision, Recipe
 
 Function = Annotated[str, StringConstraints(pattern=r"^[\w.]+:[\w.]+$")]  # "module:function"
@@ -28,6 +28,6 @@ class HeadSettings(ModuleRecipe):
     build: Function
 
 
-class LossSettings(Section):
+class LossSettings(SettingsTable):
     function: Function
     params: dict[str, JsonValue] = Field(default_factory=dict)

@@ -110,7 +110,7 @@ def _test_videos(study: Study, contents: Mapping[str, str], problems: list[Probl
     """Those that every fold of the default split tests on, and the others of their trainees."""
     trainees: Mapping[str, str] = {}
     if study.labels:
-        name, folds, faults = workflow_folds(study, None, contents)
+        name, folds, faults = workflow_folds(study, None, contents, save=True)
         raise_errors(faults)
     elif study.ratings and study.ratings.targets:
         try:
