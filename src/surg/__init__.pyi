@@ -8,11 +8,11 @@ from .cache.upkeep import list_cache as list_cache
 from .cache.upkeep import verify_cache as verify_cache
 from .commands.check import check_study as check_study
 from .commands.demo import run_demo as run_demo
+from .commands.evaluate import evaluate_runs as evaluate_runs
 from .commands.predict import predict as predict
 from .commands.reproduce import reproduce as reproduce
 from .commands.run import run_study as run_study
 from .errors import SurgError as SurgError
-from .evaluate.results import evaluate_runs as evaluate_runs
 from .extract.attention import attention_maps as attention_maps
 from .extract.encoders import encoder_from_module as encoder_from_module
 from .extract.encoders import list_backbones as list_backbones

@@ -7,7 +7,7 @@ import pytest
 import surg
 from surg.commands import demo
 from surg.commands.demo import skill
-from surg.evaluate.results import Evaluation
+from surg.commands.evaluate import Evaluation
 
 
 @pytest.fixture(scope="module")

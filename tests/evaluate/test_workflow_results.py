@@ -9,7 +9,7 @@ from support import datasets as made
 from support.caches import fill_cache
 
 from surg.errors import SurgError
-from surg.evaluate.results import evaluate_runs
+from surg.commands.evaluate import evaluate_runs
 from surg.evaluate.workflow import tables
 from surg.metrics.workflow import phase_f1, triplet_ap
 from surg.runs.run import Model, Run, fingerprints

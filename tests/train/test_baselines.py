@@ -18,7 +18,7 @@ from torch.nn import functional
 
 from surg.commands.predict import predict
 from surg.errors import SurgError
-from surg.evaluate.results import evaluate_runs
+from surg.commands.evaluate import evaluate_runs
 from surg.heads.workflow import losses
 from surg.heads.workflow.frames import FrameTable
 from surg.study.workflow.vocabulary import shipped

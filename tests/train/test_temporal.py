@@ -10,7 +10,7 @@ from support.caches import fill_cache
 from support.datasets import planted_features, write_cholect50, write_endoscapes, write_study
 from support.workflow_heads import planted_study, runs_of, scores_of
 
-from surg.evaluate.results import evaluate_runs
+from surg.commands.evaluate import evaluate_runs
 from surg.heads.catalogue import Catalogue
 from surg.heads.workflow.temporal import usual_step
 from surg.heads.workflow.temporal_network import LONGEST_GAP, Slots, Stage, TemporalNetwork

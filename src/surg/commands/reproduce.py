@@ -17,7 +17,7 @@ from surg.video import SAMPLERS
 from surg.workspace import load_study
 
 if TYPE_CHECKING:
-    from surg.evaluate.results import Evaluation
+    from surg.commands.evaluate import Evaluation
 
 SSL = "surgical-ssl"
 BACKBONES = ("videomae", "vivit", "xclip", "dinov3", "vjepa2", SSL)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from surg.commands.evaluate import Evaluation, evaluate_runs
 from surg.errors import SurgError
-from surg.evaluate.results import Evaluation, evaluate_runs
 from surg.extract.features import extract_features
 from surg.progress import log
 from surg.train.heads import train_heads

@@ -46,7 +46,8 @@ def constant_errors(truth: np.ndarray, groups: np.ndarray) -> np.ndarray:
     see, that each trainee's scores helped to train the models of the others.
     """
     rated = ~np.isnan(truth)
-    weights = rated / (rated.sum(axis=1) * np.bincount(groups)[groups])[:, None]
+    videos_of_trainee = np.bincount(groups)[groups]
+    weights = rated / (rated.sum(axis=1) * videos_of_trainee)[:, None]  # trainees count equally
     best = np.nansum(truth * weights, axis=0) / weights.sum(axis=0).clip(_TINY)
     return trainee_errors(truth, best, groups)
 
@@ -60,9 +61,11 @@ def p_value(baseline: np.ndarray, model: np.ndarray, compared: int = 1) -> float
     """
     trainees = len(baseline)
     counts = np.vstack([np.ones(trainees), resample(trainees, DRAWS)])
-    seen, *drawn = np.log((counts @ baseline + _TINY) / (counts @ model + _TINY))
-    error = np.std(drawn) * np.sqrt(trainees / (trainees - 1))
-    return min(1.0, compared * float(stdtr(trainees - 1, -seen / (error + _TINY))))
+    log_ratios = np.log((counts @ baseline + _TINY) / (counts @ model + _TINY))
+    observed, resampled = log_ratios[0], log_ratios[1:]
+    standard_error = np.std(resampled) * np.sqrt(trainees / (trainees - 1))
+    t = observed / (standard_error + _TINY)
+    return min(1.0, compared * float(stdtr(trainees - 1, -t)))
 
 
 def gain(baseline: np.ndarray, model: np.ndarray) -> Estimate:

@@ -22,8 +22,11 @@ class Estimate:
     interval: Interval | None = None
 
     def times(self, factor: float) -> "Estimate":
-        ends = self.interval and (self.interval[0] * factor, self.interval[1] * factor)
-        return Estimate(self.value * factor, self.spread * factor, ends)
+        interval = None
+        if self.interval:
+            low, high = self.interval
+            interval = (low * factor, high * factor)
+        return Estimate(self.value * factor, self.spread * factor, interval)
 
 
 def bootstrap(

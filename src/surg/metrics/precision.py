@@ -11,7 +11,8 @@ def label_ap(scores: np.ndarray, positives: np.ndarray) -> float:
     This is scikit-learn's uninterpolated AP, in which tied scores form one threshold, but it sorts
     values rather than indices, which is several times quicker. NaN without a positive.
     """
-    if not len(hits := np.sort(scores[positives])):
+    hits = np.sort(scores[positives])
+    if not len(hits):
         return np.nan
     true_above = len(hits) - hits.searchsorted(hits)
     all_above = len(scores) - np.sort(scores).searchsorted(hits)
@@ -20,7 +21,8 @@ def label_ap(scores: np.ndarray, positives: np.ndarray) -> float:
 
 def average_precision(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Each column's AP."""
-    return np.array([*map(label_ap, np.ascontiguousarray(scores.T), np.ascontiguousarray(truth.T))])
+    labels = zip(np.ascontiguousarray(scores.T), np.ascontiguousarray(truth.T), strict=True)
+    return np.array([label_ap(label_scores, positives) for label_scores, positives in labels])
 
 
 def pooled_map(positive: np.ndarray, logits: np.ndarray, counted: np.ndarray | None) -> float:
@@ -39,4 +41,4 @@ def task_map(
     """The mAP of each task that has a positive, on its own frames. It compares any two models."""
     precisions = average_precision(positive, np.where(observed, logits, -np.inf))
     by_task = {task.name: precisions[task.columns] for task in tasks}
-    return {name: float(np.nanmean(own)) for name, own in by_task.items() if np.isfinite(own).any()}
+    return {name: float(np.nanmean(aps)) for name, aps in by_task.items() if np.isfinite(aps).any()}

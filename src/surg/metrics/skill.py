@@ -41,26 +41,27 @@ def score_dimension(
     """METRICS as (metrics, draws). For AUROC, positives are rated strictly above `median`."""
     rated = ~np.isnan(truth)
     truth, predicted, weights = truth[rated], predicted[rated], weights[rated]
-    error, positive, total = predicted - truth, truth > median, weights.sum(axis=0)
+    error, total = predicted - truth, weights.sum(axis=0)
     ranks = _centred_ranks(predicted, weights)
-    positives = positive @ weights
-    return np.stack(
-        [
-            _ratio(np.abs(error) @ weights, total),
-            _ratio(error**2 @ weights, total),
-            _kappa(truth, predicted, scale, weights),
-            0.5 + _ratio(positive @ (weights * ranks), positives * (total - positives)),
-            _correlation(_centred_ranks(truth, weights), ranks, weights),
-        ]
-    )
+    is_positive = truth > median
+    positives = is_positive @ weights
+    pairs = positives * (total - positives)  # of a positive and a negative
+
+    mae = _ratio(np.abs(error) @ weights, total)
+    mse = _ratio(error**2 @ weights, total)
+    kappa = _kappa(truth, predicted, scale, weights)
+    auroc = 0.5 + _ratio(is_positive @ (weights * ranks), pairs)  # by Mann and Whitney's U
+    spearman = _correlation(_centred_ranks(truth, weights), ranks, weights)
+    return np.stack([mae, mse, kappa, auroc, spearman])
 
 
 def total_spearman(truth: np.ndarray, predicted: np.ndarray) -> float:
     """Spearman's correlation of the sums over dimensions, on videos rated on all of them."""
     rated = ~np.isnan(truth).any(axis=1)
     weights = np.ones((rated.sum(), 1))
-    one, other = (_centred_ranks(own[rated].sum(axis=1), weights) for own in (truth, predicted))
-    return float(_correlation(one, other, weights)[0])
+    true_ranks = _centred_ranks(truth[rated].sum(axis=1), weights)
+    predicted_ranks = _centred_ranks(predicted[rated].sum(axis=1), weights)
+    return float(_correlation(true_ranks, predicted_ranks, weights)[0])
 
 
 def _kappa(
@@ -84,11 +85,9 @@ def _centred_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     order = np.argsort(values)
     below = np.zeros((len(values) + 1, weights.shape[1]))
     np.cumsum(weights[order], axis=0, out=below[1:])
-    first, last = (
-        np.searchsorted(values[order], values),
-        np.searchsorted(values[order], values, "right"),
-    )
-    return (below[first] + below[last] - below[-1]) / 2
+    first_tie = np.searchsorted(values[order], values, "left")
+    past_ties = np.searchsorted(values[order], values, "right")
+    return (below[first_tie] + below[past_ties] - below[-1]) / 2
 
 
 def _correlation(one: np.ndarray, other: np.ndarray, weights: np.ndarray) -> np.ndarray:

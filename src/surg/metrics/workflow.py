@@ -79,7 +79,8 @@ def confusion(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndar
 def macro_f1(table: np.ndarray) -> float:
     """The mean F1 of the classes that truly occur in a confusion table."""
     true, predicted = table.sum(axis=1), table.sum(axis=0)
-    return float(np.mean(2 * table.diagonal()[true > 0] / (true + predicted)[true > 0]))
+    occurs = true > 0
+    return float(np.mean(2 * table.diagonal()[occurs] / (true + predicted)[occurs]))
 
 
 @cache
@@ -129,12 +130,12 @@ def pooled_ap(
     draws, width = counts.shape
     result = np.empty((draws, truth.shape[1]))
     for label, (hit, score) in enumerate(zip(truth.T, scores.T, strict=True)):
+        # Count each video's frames, and its positive ones, at each positive's score.
         thresholds = np.unique(-score[hit])
         cells = thresholds.searchsorted(-score) * width + videos
         size = (len(thresholds) + 1) * width  # the last row: frames below every positive
-        hits, frames = (
-            np.bincount(c, minlength=size).reshape(-1, width)[:-1] for c in (cells[hit], cells)
-        )
+        hits = np.bincount(cells[hit], minlength=size).reshape(-1, width)[:-1]
+        frames = np.bincount(cells, minlength=size).reshape(-1, width)[:-1]
         tables = np.stack([hits, hits.cumsum(axis=0), frames.cumsum(axis=0)]).astype(float)
         total = np.zeros(draws)
         for start in range(0, len(thresholds), _THRESHOLDS_AT_ONCE):

@@ -1,1 +1,1 @@
-"""The report: one HTML file that needs nothing else."""
+"""Results as people read them: tables, sentences, charts, and one HTML file that needs no other."""

@@ -47,8 +47,16 @@ def chart(
 
 
 def label(name: str, most: int) -> str:
-    """For a legend. Long names often differ only at the end, and matplotlib hides a leading _."""
-    return f" {name}" if len(name) <= most else f" {name[: most // 2 - 1]}…{name[-most // 2 :]}"
+    """For a legend, in which matplotlib would hide a name that starts with an underscore."""
+    return f" {shortened(name, most)}"
+
+
+def shortened(name: str, most: int) -> str:
+    """Long names often differ only at the end, so the middle goes."""
+    if len(name) <= most:
+        return name
+    half = most // 2
+    return f"{name[: half - 1]}…{name[-half:]}"
 
 
 def picture(image: Image, caption: str) -> Figure:

@@ -3,12 +3,15 @@
 import math
 import textwrap
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, starmap, zip_longest
 from pathlib import Path
 
+import rich.table
 from rich.cells import cell_len
+from rich.console import Console
+from rich.rule import Rule
+from rich.text import Text
 
 from surg.files import new_file, slug
 from surg.metrics.intervals import Estimate
@@ -16,7 +19,8 @@ from surg.report.tables import Cell, Table
 from surg.study.tables import write_csv
 
 UNDEFINED = "\N{EN DASH}"
-FOLDS = (32, 28, 24, 20, 16)  # the widths of text that a terminal table tries
+GAP = 2  # spaces between a terminal table's columns
+TEXT_WIDTHS = (32, 28, 24, 20, 16)  # to which it folds its text, until it fits
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -29,7 +33,9 @@ _LATEX = str.maketrans(
 def number(cell: Cell) -> float | None:
     """The figure in a cell, if it holds a defined one."""
     value = cell.value if isinstance(cell, Estimate) else cell
-    return None if value is None or isinstance(value, str) or math.isnan(value) else value
+    if value is None or isinstance(value, str) or math.isnan(value):
+        return None
+    return value
 
 
 def shown(cell: Cell, digits: int, *, spread: bool = False) -> str:
@@ -44,7 +50,7 @@ def shown(cell: Cell, digits: int, *, spread: bool = False) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def printable(text: str) -> str:
@@ -54,7 +60,7 @@ def printable(text: str) -> str:
 
 def numeric_columns(table: Table) -> list[bool]:
     columns = range(len(table.columns))
-    return [not any(isinstance(row[at], str) for row in table.rows) for at in columns]
+    return [not any(isinstance(row[column], str) for row in table.rows) for column in columns]
 
 
 def wrapped(text: str, width: int) -> str:
@@ -62,91 +68,128 @@ def wrapped(text: str, width: int) -> str:
 
 
 def for_terminal(table: Table, width: int) -> str:
-    lines = _grid(table, width)
-    return "\n".join([wrapped(table.title, width), *lines, wrapped(table.note, width)]).rstrip()
+    lines = [wrapped(table.title, width), *_grid(table, width), wrapped(table.note, width)]
+    return "\n".join(lines).rstrip()
 
 
 def _grid(table: Table, width: int) -> list[str]:
-    """Where room is short, spreads give way from the right, then text folds, then figures halve."""
+    """No figure is ever cut: if no layout fits, the columns of figures are split in two."""
     numeric = numeric_columns(table)
-    layouts = [(spreads, width) for spreads in range(len(numeric), -1, -1)]
-    for spreads, longest in layouts + [(0, longest) for longest in FOLDS]:
-        rows = [_lines(row, table.digits, spreads, longest) for row in [table.columns, *table.rows]]
-        widths = [max(map(cell_len, column)) for column in zip(*chain(*rows), strict=True)]
-        if fits := sum(widths) + 2 * (len(widths) - 1) <= width:
-            break
-    figures = [at for at, own in enumerate(numeric) if own]
-    if not fits and len(figures) > 1:
-        half = len(figures) // 2
-        first, second = _without(table, figures[half:]), _without(table, figures[:half])
-        return [*_grid(first, width), "", *_grid(second, width)]
-
-    def padded(at: int, text: str) -> str:
-        space = " " * (widths[at] - cell_len(text))
-        return space + text if numeric[at] else text + space
-
-    rows.insert(1, [["-" * own for own in widths]])
-    return ["  ".join(starmap(padded, enumerate(line))).rstrip() for line in chain(*rows)]
+    for texts in _layouts(table):
+        if _width_of(texts) <= width:
+            return _drawn(texts, numeric)
+    figures = [column for column, is_numeric in enumerate(numeric) if is_numeric]
+    if len(figures) < 2:
+        return _drawn(texts, numeric)
+    half = len(figures) // 2
+    first, second = _without(table, figures[half:]), _without(table, figures[:half])
+    return [*_grid(first, width), "", *_grid(second, width)]
 
 
-def _lines(row: Sequence[Cell], digits: int, spreads: int, longest: int) -> list[Sequence[str]]:
-    """A row as lines of cells. Text that is too long goes on below, indented."""
-    fold = textwrap.TextWrapper(
-        max(longest, FOLDS[-1]), subsequent_indent=" ", break_long_words=False,
-        break_on_hyphens=False,
-    ).wrap  # fmt: skip
-    cells = [fold(shown(cell, digits, spread=at < spreads)) or [""] for at, cell in enumerate(row)]
-    return list(zip_longest(*cells, fillvalue=""))
+def _layouts(table: Table) -> Iterator[list[list[str]]]:
+    """The text of every cell, ever narrower: spreads give way from the right, then text folds."""
+    lines = [table.columns, *table.rows]
+    with_spreads = [[shown(cell, table.digits, spread=True) for cell in line] for line in lines]
+    without = [[shown(cell, table.digits) for cell in line] for line in lines]
+    for kept in reversed(range(len(table.columns) + 1)):
+        yield [
+            long[:kept] + short[kept:] for long, short in zip(with_spreads, without, strict=True)
+        ]
+    for longest in TEXT_WIDTHS:
+        yield [[_folded(text, longest) for text in line] for line in without]
+
+
+def _folded(text: str, width: int) -> str:
+    """What goes on below is indented, so that it is not taken for another row."""
+    return textwrap.fill(
+        text, width, subsequent_indent=" ", break_long_words=False, break_on_hyphens=False
+    )
+
+
+def _width_of(texts: list[list[str]]) -> int:
+    widths = [
+        max(cell_len(line) for text in column for line in text.split("\n"))
+        for column in zip(*texts, strict=True)
+    ]
+    return sum(widths) + GAP * (len(widths) - 1)
+
+
+def _drawn(texts: list[list[str]], numeric: Sequence[bool]) -> list[str]:
+    """As `Text`, a cell is never read as markup."""
+    grid = rich.table.Table.grid(padding=(0, GAP))
+    for is_numeric in numeric:
+        grid.add_column(justify="right" if is_numeric else "left")
+    headings, *rows = texts
+    grid.add_row(*map(Text, headings))
+    grid.add_row(*(Rule(characters="-") for _ in headings))
+    for row in rows:
+        grid.add_row(*map(Text, row))
+    console = Console()
+    lines = console.render_lines(grid, console.options.update_width(_width_of(texts)))
+    return ["".join(segment.text for segment in line).rstrip() for line in lines]
 
 
 def _without(table: Table, dropped: list[int]) -> Table:
-    kept = [at for at in range(len(table.columns)) if at not in dropped]
-    rows = [[row[at] for at in kept] for row in table.rows]
-    return replace(table, columns=[table.columns[at] for at in kept], rows=rows)
+    kept = [column for column in range(len(table.columns)) if column not in dropped]
+    rows = [[row[column] for column in kept] for row in table.rows]
+    return replace(table, columns=[table.columns[column] for column in kept], rows=rows)
 
 
 def save_csv(table: Table, path: Path) -> None:
     """Figures in full; an estimate's spread and interval get columns of their own."""
-    columns: list[tuple[str, list[Cell]]] = []
-    for at, heading in enumerate(table.columns):
-        cells = [row[at] for row in table.rows]
-        columns.append((heading, [c.value if isinstance(c, Estimate) else c for c in cells]))
-        if any(isinstance(cell, Estimate) for cell in cells):
-            full = [cell if isinstance(cell, Estimate) else Estimate(math.nan) for cell in cells]
-            columns.append((f"{heading} sd", [cell.spread for cell in full]))
-            for end, name in enumerate(["low", "high"]):
-                columns.append(
-                    (f"{heading} {name}", [c.interval and c.interval[end] for c in full])
-                )
-    header, values = zip(*columns, strict=True)
-    write_csv(path, header, zip(*values, strict=True))
+    header: list[str] = []
+    rows: list[list[Cell]] = [[] for _ in table.rows]
+    for column, heading in enumerate(table.columns):
+        cells = [row[column] for row in table.rows]
+        has_estimates = any(isinstance(cell, Estimate) for cell in cells)
+        header.append(heading)
+        if has_estimates:
+            header += [f"{heading} sd", f"{heading} low", f"{heading} high"]
+        for row, cell in zip(rows, cells, strict=True):
+            row += _in_full(cell) if has_estimates else [cell]
+    write_csv(path, header, rows)
+
+
+def _in_full(cell: Cell) -> list[Cell]:
+    if not isinstance(cell, Estimate):
+        return [cell, None, None, None]
+    low, high = cell.interval or (None, None)
+    return [cell.value, cell.spread, low, high]
 
 
 def latex(table: Table) -> str:
     """A float for the booktabs package."""
 
-    def line(row: tuple[Cell, ...]) -> str:
+    def line(row: Sequence[Cell]) -> str:
         cells = (shown(cell, table.digits, spread=True).translate(_LATEX) for cell in row)
         return " & ".join(cells) + r" \\"
 
     caption = printable(f"{table.title}. {table.note}".strip()).translate(_LATEX)
     alignment = "".join("r" if numeric else "l" for numeric in numeric_columns(table))
     lines = [
-        *(r"\begin{table}", r"\centering", rf"\caption{{{caption}}}"),
-        *(rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", line(tuple(table.columns))),
-        *(r"\midrule", *(line(tuple(row)) for row in table.rows), r"\bottomrule"),
-        *(r"\end{tabular}", r"\end{table}", ""),
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{caption}}}",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+        line(table.columns),
+        r"\midrule",
+        *map(line, table.rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{table}",
     ]
-    return "\n".join(lines)
+    return "\n".join(lines) + "\n"
 
 
-def export(tables: list[Table], folder: Path) -> None:
+def export(tables: Sequence[Table], folder: Path) -> None:
     """Write each table as .csv and .tex, named after its title."""
     uses: Counter[str] = Counter()
     for table in tables:
         stem = slug(table.title).lower()
         uses[stem] += 1
-        stem += f"-{uses[stem]}" * (uses[stem] > 1)
+        if uses[stem] > 1:
+            stem += f"-{uses[stem]}"
         save_csv(table, folder / f"{stem}.csv")
         with new_file(folder / f"{stem}.tex") as draft:
             draft.write_text(latex(table), encoding="utf-8")

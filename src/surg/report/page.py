@@ -10,14 +10,11 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from surg.cache import Cache
-from surg.evaluate.names import Names
-from surg.evaluate.rows import Scored
+from surg.errors import Problem
 from surg.files import new_file
 from surg.report import formats
-from surg.report.background import attention_maps, provenance
+from surg.report.names import Names
 from surg.report.parts import Figure, Section
-from surg.runs.run import Run
 from surg.study.model import Study
 
 FILE_NAME = "report.html"
@@ -25,21 +22,33 @@ FILE_NAME = "report.html"
 
 def write_report(
     study: Study,
-    cache: Cache,
-    runs: Sequence[Run],
-    scored: Scored,
-    notices: Sequence[str],
+    sections: Sequence[Section],
+    problems: Sequence[Problem],
+    runs_left_out: int,
     names: Names,
-    attention: Sequence[str],
 ) -> Path:
-    pictures = [attention_maps(study, cache, attention, names)] if attention else []
-    sections = [*scored.sections(), *pictures, provenance(cache, runs, names)]
-    subject = f"codes {names.edition}" if names.anonymous else study.root.name
-    title = f"Surgical {study.kind}: {subject}"
-    page = _render(title, "" if names.anonymous else study.settings.note, sections, notices)
+    if names.anonymous:
+        subject, note = f"codes {names.edition}", ""
+        notices = _without_names(problems, runs_left_out)
+    else:
+        subject, note = study.root.name, study.settings.note
+        notices = [problem.message for problem in problems]
+    page = _render(f"Surgical {study.kind}: {subject}", note, sections, notices)
     with new_file(study.root / FILE_NAME) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace", newline="\n")
     return study.root / FILE_NAME
+
+
+def _without_names(problems: Sequence[Problem], runs_left_out: int) -> list[str]:
+    """Any problem may name a person, a video or a folder, so none is quoted."""
+    notices = []
+    if runs_left_out:
+        notices.append(
+            f"Left out as damaged or out of date: {formats.counted(runs_left_out, 'run')}."
+        )
+    if problems:
+        notices.append("There are notices that may hold names. `surg evaluate` prints them.")
+    return notices
 
 
 def _render(title: str, note: str, sections: Sequence[Section], notices: Sequence[str]) -> str:
@@ -53,7 +62,8 @@ def _render(title: str, note: str, sections: Sequence[Section], notices: Sequenc
     )
     jinja.filters["kind"] = lambda block: type(block).__name__
     jinja.filters["gathered"] = _gathered
-    script, style = (loader.get_source(jinja, f"report.{end}")[0] for end in ("js", "css"))
+    script, _, _ = loader.get_source(jinja, "report.js")
+    style, _, _ = loader.get_source(jinja, "report.css")
     return jinja.get_template("report.html").render(
         title=title,
         note=note,
@@ -71,5 +81,10 @@ def _render(title: str, note: str, sections: Sequence[Section], notices: Sequenc
 
 def _gathered(blocks: Sequence[object]) -> list[object]:
     """`blocks`, with each run of neighbouring figures in a list."""
-    runs = groupby(blocks, key=lambda block: isinstance(block, Figure))
-    return [item for figures, own in runs for item in ([list(own)] if figures else own)]
+    gathered: list[object] = []
+    for are_figures, neighbours in groupby(blocks, key=lambda block: isinstance(block, Figure)):
+        if are_figures:
+            gathered.append(list(neighbours))
+        else:
+            gathered.extend(neighbours)
+    return gathered

@@ -20,7 +20,7 @@ class Callout:
     """A sentence or two that must not be missed."""
 
     headline: str
-    text: str = ""  # a paragraph to a line
+    paragraphs: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

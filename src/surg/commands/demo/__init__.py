@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from surg.commands.demo.skill import draw_skill_study
+from surg.commands.evaluate import Evaluation
 from surg.commands.run import run_study
 from surg.device import resolve_device
 from surg.errors import Problem, SurgError
-from surg.evaluate.results import Evaluation
 from surg.files import PARTIAL, new_file
 from surg.progress import log
 

@@ -1,1 +1,1 @@
-"""Scoring a skill study, and its part of the report."""
+"""Scoring a skill study: its rows, the verdict, and what the ratings themselves show."""

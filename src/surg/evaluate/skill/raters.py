@@ -2,7 +2,9 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,49 +23,46 @@ _STATED_SCORE = re.compile(
 )
 
 
-def agreement(ratings: Ratings) -> dict[str, dict[str, float]]:
-    """For each dimension on which at least two videos were rated more than once:
+class Agreement(NamedTuple):
+    icc: float  # ICC(1,1), the reliability of one rater; it allows other raters for each video
+    icc_mean: float  # ICC(1,k), the reliability of the raters' mean
+    kappa: float  # quadratic, over all pairs of ratings of one video
+    mae: float  # the mean distance within those pairs
+    floor: float  # the MSE that a perfect model would still have, if raters differ by noise alone
 
-    `icc`       ICC(1,1), the reliability of one rater; it allows other raters for each video
-    `icc_mean`  ICC(1,k), the reliability of the raters' mean
-    `kappa`     quadratic kappa over all pairs of ratings of one video
-    `mae`       the mean distance within those pairs
-    `floor`     the MSE that a perfect model would still have, if raters differ by noise alone
-    """
+
+class Bias(NamedTuple):
+    """One rater's, against the other raters of the same videos."""
+
+    shared_videos: int
+    points: Estimate  # above the others
+
+
+def agreement(ratings: Ratings) -> dict[str, Agreement]:
+    """For each dimension on which at least two videos were rated more than once."""
     videos = [np.array([row.scores for row in rows]) for rows in _by_video(ratings)]
     found = {}
-    for at, dimension in enumerate(ratings.dimensions):
-        rated = [scores[~np.isnan(scores[:, at]), at] for scores in videos]
-        repeated = [scores for scores in rated if len(scores) > 1]
-        if len(repeated) < 2:
-            continue
-        sizes = np.array([len(scores) for scores in repeated])
-        means = np.array([scores.mean() for scores in repeated])
-        total, count = sizes.sum(), len(repeated)
-        between = sizes @ (means - sizes @ means / total) ** 2 / (count - 1)
-        within = sum(scores.var() * len(scores) for scores in repeated) / (total - count)
-        raters = (total - sizes @ sizes / total) / (count - 1)
-        one, other = np.array([pair for scores in repeated for pair in combinations(scores, 2)]).T
-        found[dimension] = {
-            "icc": (between - within) / (between + (raters - 1) * within or np.nan),
-            "icc_mean": (between - within) / (between or np.nan),
-            "kappa": quadratic_kappa(one, other, ratings.scale),
-            "mae": np.abs(one - other).mean(),
-            "floor": within * np.mean([1 / len(scores) for scores in rated if len(scores)]),
-        }
+    for column, dimension in enumerate(ratings.dimensions):
+        scores = [video[~np.isnan(video[:, column]), column] for video in videos]
+        if sum(len(video) > 1 for video in scores) >= 2:
+            found[dimension] = _agreement([video for video in scores if len(video)], ratings.scale)
     return found
 
 
-def biases(ratings: Ratings) -> dict[str, tuple[int, Estimate]]:
-    """For each rater, how many videos they share with others, and how much higher they score."""
+def mean_agreement(dimensions: Iterable[Agreement]) -> Agreement:
+    return Agreement(*mean_defined(np.array(list(dimensions)), axis=0).tolist())
+
+
+def biases(ratings: Ratings) -> dict[str, Bias]:
     gaps = defaultdict(list)
     for rows in _by_video(ratings):
         scores = np.array([row.scores for row in rows])
-        for at, row in enumerate(rows):
-            gap = mean_defined(scores[at] - mean_defined(np.delete(scores, at, axis=0), axis=0))
+        for place, row in enumerate(rows):
+            others = mean_defined(np.delete(scores, place, axis=0), axis=0)
+            gap = mean_defined(scores[place] - others)
             if row.rater and not np.isnan(gap):
                 gaps[row.rater].append(gap)
-    return {rater: (len(own), _mean(np.array(own))) for rater, own in gaps.items()}
+    return {rater: Bias(len(gaps[rater]), _mean(np.array(gaps[rater]))) for rater in gaps}
 
 
 def stated_score(comment: str, scale: tuple[float, float]) -> str | None:
@@ -71,6 +70,30 @@ def stated_score(comment: str, scale: tuple[float, float]) -> str | None:
     tops = {None, f"{scale[1]:g}", "5", "five", "10", "100"}  # not a "3/0" suture
     matches = _STATED_SCORE.finditer(" ".join(comment.lower().split()))
     return next((match[0] for match in matches if match["top"] in tops), None)
+
+
+def _agreement(videos: list[np.ndarray], scale: tuple[float, float]) -> Agreement:
+    """From each video's scores on one dimension, by a one-way analysis of variance."""
+    repeated = [scores for scores in videos if len(scores) > 1]
+    sizes = np.array([len(scores) for scores in repeated])
+    means = np.array([scores.mean() for scores in repeated])
+    total, count = sizes.sum(), len(repeated)
+    grand_mean = sizes @ means / total
+    between = sizes @ (means - grand_mean) ** 2 / (count - 1)
+    within = sum(scores.var() * len(scores) for scores in repeated) / (total - count)
+    raters = (total - sizes @ sizes / total) / (count - 1)  # per video, where that number varies
+    one, other = np.array([pair for scores in repeated for pair in combinations(scores, 2)]).T
+    return Agreement(
+        icc=_ratio(between - within, between + (raters - 1) * within),
+        icc_mean=_ratio(between - within, between),
+        kappa=quadratic_kappa(one, other, scale),
+        mae=float(np.abs(one - other).mean()),
+        floor=float(within * np.mean([1 / len(scores) for scores in videos])),
+    )
+
+
+def _ratio(top: float, bottom: float) -> float:
+    return float(top / bottom) if bottom else np.nan
 
 
 def _by_video(ratings: Ratings) -> list[list[Rating]]:

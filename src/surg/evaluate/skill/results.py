@@ -1,24 +1,18 @@
-"""Scores a skill study: its rows, its tables and the verdict."""
+"""Scores a skill study's runs, or an outside model's predictions."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from surg.errors import Problem, raise_errors, some
-from surg.evaluate.names import Names
-from surg.evaluate.rows import Row, Scored
-from surg.evaluate.skill.boards import score_boards
-from surg.evaluate.skill.findings import Findings
+from surg.evaluate.skill.matched import MatchedRows, score_matched
 from surg.evaluate.skill.outside import read_predictions
-from surg.evaluate.skill.predictions import (
-    Predictions,
-    saved_predictions,
-    true_scores,
-)
-from surg.evaluate.skill.verdict import Verdict, cannot_tell, judge
-from surg.report.parts import Section
+from surg.evaluate.skill.predictions import Predictions, saved_predictions, true_scores
+from surg.evaluate.skill.scoring import SkillRow
+from surg.evaluate.skill.verdict import Obstacle, Verdict, judge
+from surg.evaluate.traits import is_baseline, reads_comments
 from surg.runs.run import Run
 from surg.runs.store import RunStore
 from surg.study.model import Ratings
@@ -26,85 +20,103 @@ from surg.study.names import VideoNames
 from surg.study.splits import UNSEEN
 
 
-def score_skill(store: RunStore, runs: Sequence[Run], names: Names) -> Scored:
+@dataclass(frozen=True)
+class SkillResults:
+    ratings: Ratings
+    predictions: Sequence[Predictions]
+    rows: Sequence[SkillRow]
+    matched: Sequence[MatchedRows]
+    verdict: Verdict
+    problems: Sequence[Problem]
+
+    @property
+    def main(self) -> list[MatchedRows]:
+        """The test rows, and the validation rows of a split that has no test part."""
+        tested = {group.split for group in self.matched if group.part == "test"}
+        return [g for g in self.matched if g.part == "test" or g.split not in tested]
+
+    @property
+    def secondary(self) -> list[MatchedRows]:
+        """The other validation rows."""
+        main = self.main
+        return [group for group in self.matched if group not in main]
+
+    @property
+    def featured(self) -> Predictions:
+        """The predictions that illustrate the report: the verdict's, or else the most accurate."""
+        if self.verdict.best:
+            return self.verdict.best.predictions
+
+        def rank(row: SkillRow) -> tuple[bool, bool, float]:
+            return is_baseline(row.model), reads_comments(row.model), row.metrics["mse"].value
+
+        best = min((row for group in self.main for row in group.rows), key=rank)
+        return next(p for p in self.predictions if (p.model, p.part) == (best.model, best.part))
+
+
+def score_runs(store: RunStore, runs: Sequence[Run]) -> SkillResults:
     ratings = store.study.require_ratings()
     every, problems = [], []
-    for own in saved_predictions(store, runs):
-        if _is_finite(ratings, own):
-            every.append(own)
+    for predictions in saved_predictions(store, runs):
+        if _is_finite(ratings, predictions):
+            every.append(predictions)
         else:
-            cause = "predicted something that is not a number and is left out"
-            remedy = "Lower its learning rate in surg.toml and train again."
-            problems.append(Problem(f"{own.model.title} {cause}. {remedy}"))
+            problems.append(_diverged(predictions))
     if not every:
         raise_errors(problems)
-    if left_out := sorted({video for own in every for video in own.left_out}):
-        message = (
-            f"These rated videos had no features at training, and were left out: {some(left_out)}. "
-            "`surg run` adds those that can be read."
-        )
-        problems.append(Problem(message, notice=True))
-    verdict = judge(ratings, [o for o in every if (o.model.split, o.part) == (UNSEEN, "test")])
-    # The verdict's split is tabled only when no other was trained.
-    rows, boards = score_boards(ratings, [o for o in every if o.model.split != UNSEEN] or every)
-    problems += [_exposed(row) for row in rows if row.part == "test" and row.details["encoder_saw"]]
-    findings = Findings(store, ratings, names, every, boards, verdict)
-    return _scored(findings, [_with_standing(row, verdict) for row in rows], problems)
+    if left_out := {video for predictions in every for video in predictions.left_out}:
+        problems.append(_lacked_features(sorted(left_out)))
+
+    verdict = judge(ratings, [p for p in every if p.model.split == UNSEEN and p.part == "test"])
+    # The verdict's split gets rows only when no other was trained.
+    on_other_splits = [predictions for predictions in every if predictions.model.split != UNSEEN]
+    rows, matched = score_matched(ratings, on_other_splits or every)
+    rows = [_with_standing(row, verdict) for row in rows]
+    problems += [_flattered(row) for row in rows if row.part == "test" and row.encoder_saw]
+    return SkillResults(ratings, every, rows, matched, verdict, problems)
 
 
-def score_outside(store: RunStore, path: Path, names: Names) -> Scored:
+def score_outside(store: RunStore, path: Path) -> SkillResults:
     ratings = store.study.require_ratings()
-    every, notices = read_predictions(
-        path, ratings, VideoNames(store.study.videos, store.cache.index)
+    videos = VideoNames(store.study.videos, store.cache.index)
+    every, notices = read_predictions(path, ratings, videos)
+    rows, matched = score_matched(ratings, every)
+    verdict = Verdict("cannot tell", Obstacle.FROM_A_FILE)
+    return SkillResults(ratings, every, rows, matched, verdict, notices)
+
+
+def _is_finite(ratings: Ratings, predictions: Predictions) -> bool:
+    """Is there a number for every rated score?"""
+    for fold in predictions.folds:
+        is_rated = ~np.isnan(true_scores(ratings, fold.videos))
+        if not np.isfinite(fold.scores[is_rated]).all():
+            return False
+    return True
+
+
+def _with_standing(row: SkillRow, verdict: Verdict) -> SkillRow:
+    return replace(row, unseen=verdict.standing_of(replace(row.model, split=UNSEEN)))
+
+
+def _diverged(predictions: Predictions) -> Problem:
+    return Problem(
+        f"{predictions.model.title} predicted something that is not a number and is left out. "
+        "Lower its learning rate in surg.toml and train again."
     )
-    rows, boards = score_boards(ratings, every)
-    verdict = cannot_tell(
-        "These predictions come from a file: surg cannot check what was trained on."
-    )
-    return _scored(Findings(store, ratings, names, every, boards, verdict), rows, notices)
 
 
-def _scored(findings: Findings, rows: Sequence[Row], problems: Sequence[Problem]) -> Scored:
-    def sections() -> Sequence[Section]:
-        from surg.evaluate.skill.sections import skill_sections  # matplotlib
-
-        return skill_sections(findings)
-
-    main, verdict = findings.main_boards, findings.verdict
-    more = [table for board in main for table in board.details()]
-    more += [board.table() for board in findings.boards if board not in main]
-    more += [findings.unseen_table()] if verdict.standings else []
-    tables = [board.table() for board in main]
-    summary = [verdict.headline, *verdict.reasons.splitlines(), *findings.ranking()]
-    problems = list(dict.fromkeys(problems))
-    return Scored(rows, tables, sections, summary, problems, findings.per_video, more)
-
-
-def _exposed(row: Row) -> Problem:
+def _lacked_features(videos: Sequence[str]) -> Problem:
     message = (
-        f"The encoder {row.model.backbone} saw {row.details['encoder_saw']} of the {row.n} test "
-        f"videos of the {row.model.split} split in pretraining, so its results there may flatter "
-        "it. For a clean test, pretrain on other footage: `surg pretrain --videos DIR`."
+        f"These rated videos had no features at training, and were left out: {some(videos)}. "
+        "`surg run` adds those that can be read."
     )
     return Problem(message, notice=True)
 
 
-def _is_finite(ratings: Ratings, predictions: Predictions) -> bool:
-    return all(
-        (np.isfinite(fold.scores) | np.isnan(true_scores(ratings, fold.videos))).all()
-        for fold in predictions.folds
+def _flattered(row: SkillRow) -> Problem:
+    message = (
+        f"The encoder {row.model.backbone} saw {row.encoder_saw} of the {row.n} test "
+        f"videos of the {row.model.split} split in pretraining, so its results there may flatter "
+        "it. For a clean test, pretrain on other footage: `surg pretrain --videos DIR`."
     )
-
-
-def _with_standing(row: Row, verdict: Verdict) -> Row:
-    """The row, with how the same head and features did on unseen trainees."""
-    for own in verdict.standings:
-        if own.predictions.model == replace(row.model, split=UNSEEN):
-            against = {
-                baseline: {"gain": g.value, "interval": g.interval, "p": own.p_values.get(baseline)}
-                for baseline, g in own.gains.items()
-            }
-            unseen = {"mae": own.mae, "mse": own.mse, "against": against}
-            unseen["encoder_saw"] = own.predictions.encoder_saw
-            return replace(row, details={**row.details, "unseen": unseen})
-    return replace(row, details={**row.details, "unseen": None})
+    return Problem(message, notice=True)

@@ -1,82 +1,136 @@
 """From held-out predictions to a row of metrics with their spreads and intervals."""
 
-from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from surg.evaluate.rows import Row
+from surg.evaluate.rows import FACETS, ResultRow
 from surg.evaluate.skill.predictions import FoldScores, Predictions, true_scores
+from surg.evaluate.skill.verdict import Standing
 from surg.metrics.intervals import Estimate, bootstrap, mean_defined, spread
 from surg.metrics.skill import METRICS, score_dimension, total_spearman
 from surg.study.model import Ratings
 
 
-def score(ratings: Ratings, predictions: Predictions) -> Row:
+class TotalSpearman(NamedTuple):
+    """Spearman on the total score, by both of the ways in which papers combine folds."""
+
+    mean_of_folds: float
+    pooled: float
+
+
+@dataclass(frozen=True)
+class SkillRow(ResultRow):
+    fold_numbers: Sequence[int]
+    resampled: Literal["trainees", "videos"]
+    groups: int  # how many of those
+    encoder_saw: int | None  # of the `n` videos, in pretraining
+    dimensions: Mapping[str, Mapping[str, float]]  # the metrics of each
+    total_spearman: TotalSpearman
+    unseen: Standing | None = None  # of the same head and features, on the verdict's split
+
+    def _facets(self) -> tuple[str, ...]:
+        return (*FACETS, "loss") if self.model.loss else FACETS
+
+    def _further_keys(self) -> dict[str, Any]:
+        keys: dict[str, Any] = {
+            "fold_numbers": self.fold_numbers,
+            "resampled": self.resampled,
+            "groups": self.groups,
+            "encoder_saw": self.encoder_saw,
+            "dimensions": self.dimensions,
+            "total_spearman": self.total_spearman._asdict(),
+        }
+        if self.model.setting:  # predictions from a file have none, and get no verdict
+            keys["unseen"] = self.unseen.to_json() if self.unseen else None
+        return keys
+
+
+def score(ratings: Ratings, predictions: Predictions) -> SkillRow:
     """Each metric is worked out per fold, seed and dimension, and then averaged."""
-    folds, videos = predictions.folds, list(predictions.by_video)
-    groups = dict(zip(videos, ratings.trainee_numbers(videos).tolist(), strict=True))
-    seeds = Counter(fold.fold for fold in folds)
-    group_count = len(set(groups.values()))
+    videos, fold_numbers = list(predictions.by_video), list(predictions.by_fold)
+    group_of = dict(zip(videos, ratings.trainee_numbers(videos).tolist(), strict=True))
+    groups = len(set(group_of.values()))
+    intervals = bootstrap(partial(_resampled_metrics, ratings, predictions, group_of), groups)
 
-    def resampled(counts: np.ndarray) -> dict[str, np.ndarray]:
-        values, shares = [], []
-        for fold in folds:
-            weights = counts.T[[groups[video] for video in fold.videos]]
-            values.append(mean_defined(_fold_metrics(ratings, fold, weights), axis=0))
-            # A fold that holds one trainee counts as often as that trainee was drawn.
-            shares.append(np.isfinite(values[-1]) * weights.mean(axis=0) / seeds[fold.fold])
-        with np.errstate(invalid="ignore"):
-            means = np.nansum(np.multiply(values, shares), axis=0) / np.sum(shares, axis=0)
-        return dict(zip(METRICS, means, strict=True))
-
-    intervals = bootstrap(resampled, group_count)
-    each = np.array([_fold_metrics(ratings, f, np.ones((len(f.videos), 1)))[..., 0] for f in folds])
-    by_fold = _over_seeds(mean_defined(each, axis=1), folds)
-    repeats = by_fold if len(seeds) > 1 else mean_defined(each, axis=1)
-    metrics = {
-        name: Estimate(
-            float(mean_defined(by_fold[:, at])), spread(repeats[:, at]), intervals.get(name)
-        )
-        for at, name in enumerate(METRICS)
-    }
-    by_dimension = mean_defined(_over_seeds(each, folds), axis=0)
-    details = {
-        "fold_numbers": sorted(seeds),
-        "resampled": "trainees" if ratings.trainees else "videos",
-        "groups": group_count,
-        "encoder_saw": predictions.encoder_saw,
-        "dimensions": {
+    measured = np.array([_measured_metrics(ratings, fold) for fold in predictions.folds])
+    by_run = mean_defined(measured, axis=1)
+    by_fold = _mean_over_seeds(by_run, predictions)
+    by_dimension = mean_defined(_mean_over_seeds(measured, predictions), axis=0)
+    repeats = by_fold if len(fold_numbers) > 1 else by_run
+    metrics = {}
+    for column, name in enumerate(METRICS):
+        mean = float(mean_defined(by_fold[:, column]))
+        metrics[name] = Estimate(mean, spread(repeats[:, column]), intervals.get(name))
+    return SkillRow(
+        predictions.model,
+        "skill",
+        predictions.part,
+        n=len(videos),
+        folds=len(fold_numbers),
+        epochs=max((run.epochs for run in predictions.runs if run.epochs), default=None),
+        metrics=metrics,
+        fold_numbers=fold_numbers,
+        resampled="trainees" if ratings.trainees else "videos",
+        groups=groups,
+        encoder_saw=predictions.encoder_saw,
+        dimensions={
             name: dict(zip(METRICS, values.tolist(), strict=True))
             for name, values in zip(ratings.dimensions, by_dimension, strict=True)
         },
-        "total_spearman": spearman_on_total(ratings, predictions),
-    }
-    epochs = max((fold.run.epochs or 0 for fold in folds if fold.run), default=0) or None
-    model, part = predictions.model, predictions.part
-    return Row(model, "skill", part, len(videos), len(seeds), epochs, metrics, details)
+        total_spearman=spearman_on_total(ratings, predictions),
+    )
 
 
-def spearman_on_total(ratings: Ratings, predictions: Predictions) -> dict[str, float]:
-    """Spearman on the total score, by both of the ways in which papers combine folds."""
-    folds, pooled = predictions.folds, predictions.by_video
-    within = [total_spearman(true_scores(ratings, fold.videos), fold.scores) for fold in folds]
-    return {
-        "mean_of_folds": float(mean_defined(_over_seeds(np.array(within), folds))),
-        "pooled": total_spearman(true_scores(ratings, pooled), np.array([*pooled.values()])),
-    }
+def spearman_on_total(ratings: Ratings, predictions: Predictions) -> TotalSpearman:
+    by_run = [
+        total_spearman(true_scores(ratings, fold.videos), fold.scores) for fold in predictions.folds
+    ]
+    by_fold = _mean_over_seeds(np.array(by_run), predictions)
+    by_video = predictions.by_video
+    pooled = total_spearman(true_scores(ratings, by_video), np.array(list(by_video.values())))
+    return TotalSpearman(float(mean_defined(by_fold)), pooled)
 
 
-def _fold_metrics(ratings: Ratings, fold: FoldScores, weights: np.ndarray) -> np.ndarray:
+def _resampled_metrics(
+    ratings: Ratings, predictions: Predictions, group_of: Mapping[str, int], counts: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Each metric's mean over the folds, for each draw of the groups."""
+    total, total_weight = np.zeros((2, len(METRICS), len(counts)))
+    for fold in predictions.folds:
+        video_weights = counts.T[[group_of[video] for video in fold.videos]]
+        metrics = mean_defined(_weighted_metrics(ratings, fold, video_weights), axis=0)
+        # A fold that holds one trainee counts as often as that trainee was drawn.
+        weight = video_weights.mean(axis=0) / len(predictions.by_fold[fold.fold])
+        is_defined = np.isfinite(metrics)
+        total += np.where(is_defined, metrics * weight, 0)
+        total_weight += np.where(is_defined, weight, 0)
+    with np.errstate(invalid="ignore"):
+        return dict(zip(METRICS, total / total_weight, strict=True))
+
+
+def _measured_metrics(ratings: Ratings, fold: FoldScores) -> np.ndarray:
+    """(dimensions, metrics)"""
+    each_video_once = np.ones((len(fold.videos), 1))
+    return _weighted_metrics(ratings, fold, each_video_once)[..., 0]
+
+
+def _weighted_metrics(ratings: Ratings, fold: FoldScores, weights: np.ndarray) -> np.ndarray:
     """(dimensions, metrics, draws)"""
-    columns = zip(true_scores(ratings, fold.videos).T, fold.scores.T, fold.median, strict=True)
+    dimensions = zip(true_scores(ratings, fold.videos).T, fold.scores.T, fold.median, strict=True)
     return np.array(
         [
             score_dimension(truth, predicted, weights, median, ratings.scale)
-            for truth, predicted, median in columns
+            for truth, predicted, median in dimensions
         ]
     )
 
 
-def _over_seeds(values: np.ndarray, folds: tuple[FoldScores, ...]) -> np.ndarray:
-    numbers = np.array([fold.fold for fold in folds])
-    return np.array([mean_defined(values[numbers == n], axis=0) for n in np.unique(numbers)])
+def _mean_over_seeds(by_run: np.ndarray, predictions: Predictions) -> np.ndarray:
+    fold_of_run = np.array([fold.fold for fold in predictions.folds])
+    return np.array(
+        [mean_defined(by_run[fold_of_run == number], axis=0) for number in predictions.by_fold]
+    )

@@ -1,1 +1,1 @@
-"""Scoring workflow models: official metrics, result rows and their part of the report."""
+"""Scoring a workflow study: the official metrics of each model, task and part."""

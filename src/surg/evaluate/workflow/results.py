@@ -1,147 +1,169 @@
 """Scores the runs of a workflow study, or an outside model's predictions."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from surg.errors import Problem, SurgError, raise_errors, some
-from surg.evaluate.names import Names
-from surg.evaluate.rows import Scored
-from surg.evaluate.workflow.combine import Result, Trial
+from surg.errors import Problem, SurgError, some
+from surg.evaluate.traits import is_baseline
 from surg.evaluate.workflow.outside import read_predictions
 from surg.evaluate.workflow.scorers import Scorer, scorer_for
-from surg.evaluate.workflow.tables import FROZEN, per_video_table, result_tables
-from surg.report.parts import Section
-from surg.report.tables import Table
+from surg.evaluate.workflow.task_result import RunScores, TaskResult, WorkflowRow
 from surg.runs.run import Details, Model, Run
 from surg.runs.splits import contents_of
 from surg.runs.store import RunStore
-from surg.study.model import Labels, Study
-from surg.study.workflow.splits import guard, surgeries_of
+from surg.study.model import Labels
+from surg.study.workflow.splits import surgeries_of
 
 SCORED_PARTS = ("test", "val")
+PAPER_CHECKPOINT = "map"
 
 
-def score_workflow(store: RunStore, runs: Sequence[Run], names: Names) -> Scored:
-    """One row for each model, task and part. Each task is scored on its own frames and columns."""
-    study, cache = store.study, store.cache
-    assert study.labels
-    scorers = [scorer_for(study.labels, task) for task in study.labels.tasks]
-    surgeries = surgeries_of(study.labels, contents_of(cache))
-    raise_errors(dict.fromkeys(p for run in runs for p in guard(run.parts, surgeries)))
-    splits = [store.split("workflow", name) for name in {run.model.split: 0 for run in runs}]
-    runs, problems = _comparable(runs)
-    problems = [*(notice for split in splits for notice in split.notices), *problems]
-    trials: dict[tuple[Model, Scorer, str], list[Trial]] = defaultdict(list)
+@dataclass(frozen=True)
+class WorkflowResults:
+    labels: Labels
+    task_results: Sequence[TaskResult]  # by task and part
+    problems: Sequence[Problem]
+    from_file: bool = False
+
+    @property
+    def rows(self) -> list[WorkflowRow]:
+        return [result.row() for result in self.task_results]
+
+    def on(self, part: str) -> list[TaskResult]:
+        return [result for result in self.task_results if result.part == part]
+
+    def featured(self) -> list[TaskResult]:
+        """For each task, the test result of the model that did best on validation.
+
+        The split is the one that tests most frames. Temporal heads have a best of their own.
+        """
+        validation = {(r.model, r.task): r.headline.value for r in self.on("val")}
+
+        def rank(result: TaskResult) -> tuple[int, bool, float]:
+            score = np.nan_to_num(validation.get((result.model, result.task), 0))
+            return result.frames, not is_baseline(result.model), float(score)
+
+        rivals = defaultdict(list)
+        for result in one_checkpoint_each(self.on("test")):
+            rivals[result.task, result.is_temporal].append(result)
+        return [max(results, key=rank) for results in rivals.values()]
+
+
+def one_checkpoint_each(results: Iterable[TaskResult]) -> list[TaskResult]:
+    """Of each model, the paper's checkpoint where it was kept, and otherwise the first."""
+    chosen: dict[tuple[Model, str, str], TaskResult] = {}
+    for result in results:
+        key = (replace(result.model, checkpoint=None), result.task, result.part)
+        if key not in chosen or result.model.checkpoint == PAPER_CHECKPOINT:
+            chosen[key] = result
+    return list(chosen.values())
+
+
+def score_runs(store: RunStore, runs: Sequence[Run]) -> WorkflowResults:
+    """A result for each model, task and part. Each task is scored on its frames and columns."""
+    labels = store.study.labels
+    assert labels
+    splits = dict.fromkeys(run.model.split for run in runs)
+    problems = [notice for split in splits for notice in store.split("workflow", split).notices]
+    runs, spare = _even_seeds(runs)
+    if spare:
+        problems.append(_uneven_seeds(spare))
+
+    scorers = [scorer_for(labels, task) for task in labels.tasks]
+    scores: dict[tuple[Model, Scorer, str], list[RunScores]] = defaultdict(list)
     for run in runs:
-        for scorer, part, trial in _trials(run, store, study.labels, scorers):
-            trials[run.model, scorer, part].append(trial)
-    results = [Result(*key, own, surgeries) for key, own in trials.items()]
-    return _scored(study, results, runs, list(dict.fromkeys(problems)), names)
+        for scorer, part, run_scores in _reduce(store, run, labels, scorers):
+            scores[run.model, scorer, part].append(run_scores)
+    surgery_of = surgeries_of(labels, contents_of(store.cache))
+    results = [TaskResult(*key, of_runs, surgery_of) for key, of_runs in scores.items()]
+    return WorkflowResults(labels, sorted(results, key=_order), problems)
 
 
-def score_outside(store: RunStore, path: Path, names: Names) -> Scored:
+def score_outside(store: RunStore, path: Path) -> WorkflowResults:
     """Score a file of predictions on the test and validation parts of the default split."""
-    study, drawn = store.study, store.split("workflow")
-    split, (fold,), problems = drawn.name, drawn.folds, list(drawn.notices)
-    assert study.labels
-    scorers = [scorer_for(study.labels, task) for task in study.labels.tasks]
-    surgeries = surgeries_of(study.labels, {})
-    model = Model("workflow", "outside", split)
-    held_out = {*fold.test, *fold.val}
-    predictions, unused = read_predictions(path, study.labels, scorers, held_out)
-    results = []
+    labels, split = store.study.labels, store.split("workflow")
+    assert labels
+    (fold,) = split.folds
+    scorers = [scorer_for(labels, task) for task in labels.tasks]
+    predictions, unused = read_predictions(path, labels, scorers, {*fold.test, *fold.val})
+    model, surgery_of = Model("workflow", "outside", split.name), surgeries_of(labels, {})
+    results, notices = [], []
     for scorer, scores in predictions.items():
         for part in SCORED_PARTS:
-            videos = [video for video in getattr(fold, part) if video in scorer.truth]
-            if reduced := [(v, scorer.reduce(v, scores[v])) for v in videos if v in scores]:
-                trial = Trial(reduced, details=Details(variant=path.name))
-                results.append(Result(model, scorer, part, [trial], surgeries))
-                if lacking := [video for video in videos if video not in scores]:
-                    message = (
-                        f"{path} covers only some of the {part} videos of '{scorer.task.name}'"
-                    )
-                    problems.append(Problem(f"{message}; it lacks {some(lacking)}.", notice=True))
+            videos = [video for video in fold.parts()[part] if video in scorer.truth]
+            reduced = [(v, scorer.reduce(v, scores[v])) for v in videos if v in scores]
+            if not reduced:
+                continue
+            run_scores = RunScores(reduced, details=Details(variant=path.name))
+            results.append(TaskResult(model, scorer, part, [run_scores], surgery_of))
+            if lacking := [video for video in videos if video not in scores]:
+                notices.append(
+                    f"{path} covers only some of the {part} videos of '{scorer.task.name}'; "
+                    f"it lacks {some(lacking)}."
+                )
     if not results:
         raise SurgError(f"{path} has no prediction for a test video: {some(fold.test)}.")
     if unused:
-        message = f"Not scored, as they are in no test or validation part: {some(unused)}."
-        problems.append(Problem(message, notice=True))
-    return _scored(study, results, [], problems, names)
+        notices.append(f"Not scored, as they are in no test or validation part: {some(unused)}.")
+    problems = [*split.notices, *(Problem(message, notice=True) for message in notices)]
+    return WorkflowResults(labels, sorted(results, key=_order), problems, from_file=True)
 
 
-def _comparable(runs: Sequence[Run]) -> tuple[list[Run], list[Problem]]:
-    """The runs to score, and notices. A fold with more seeds than the rest would outweigh them."""
-    current, notices = runs, []
+def _even_seeds(runs: Sequence[Run]) -> tuple[list[Run], list[Run]]:
+    """The runs to score, and the spare ones: a fold with more seeds would outweigh the rest."""
     seeds: dict[Model, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
-    for run in current:
+    for run in runs:
         seeds[run.model][run.fold].add(run.seed)
-    shared = {model: set.intersection(*own.values()) for model, own in seeds.items()}
-
-    def is_spare(run: Run) -> bool:
-        return bool(shared[run.model]) and run.seed not in shared[run.model]
-
-    if spare := [*filter(is_spare, current)]:
-        message = f"Seeds that only some folds have are left out, for {_named(spare)}."
-        notices.append(Problem(f"{message} Train every fold with the same --seeds.", notice=True))
-    return [run for run in current if not is_spare(run)], notices
-
-
-def _named(runs: Sequence[Run]) -> str:
-    return some(sorted({run.model.title for run in runs}))
+    in_every_fold = {model: set.intersection(*by_fold.values()) for model, by_fold in seeds.items()}
+    kept, spare = [], []
+    for run in runs:
+        shared = in_every_fold[run.model]
+        if shared and run.seed not in shared:
+            spare.append(run)
+        else:
+            kept.append(run)
+    return kept, spare
 
 
-def _trials(
-    run: Run, store: RunStore, labels: Labels, scorers: Sequence[Scorer]
-) -> Iterator[tuple[Scorer, str, Trial]]:
+def _uneven_seeds(spare: Sequence[Run]) -> Problem:
+    titles = sorted({run.model.title for run in spare})
+    message = (
+        f"Seeds that only some folds have are left out, for {some(titles)}. "
+        "Train every fold with the same --seeds."
+    )
+    return Problem(message, notice=True)
+
+
+def _reduce(
+    store: RunStore, run: Run, labels: Labels, scorers: Sequence[Scorer]
+) -> Iterator[tuple[Scorer, str, RunScores]]:
+    """The run's scores on each part of each task that it learned."""
     predictions = store.predictions(run)
-    tasks = run.details.tasks or [task.name for task in labels.tasks]
+    if run.details.tasks:
+        scorers = [scorer for scorer in scorers if scorer.task.name in run.details.tasks]
     for part in SCORED_PARTS:
-        scores = _by_video(predictions[part], run.videos[part], labels)
-        for scorer in (scorer for scorer in scorers if scorer.task.name in tasks):
+        by_video = _by_video(predictions[part], run.videos[part], labels)
+        for scorer in scorers:
             reduced = []
-            for video in filter(scorer.rows.__contains__, scores):
-                own = scores[video][scorer.rows[video], scorer.columns]
-                if np.isnan(own).any():
+            for video in (video for video in by_video if video in scorer.rows):
+                scores = by_video[video][scorer.rows[video], scorer.columns]
+                if np.isnan(scores).any():
                     raise SurgError(
                         f"{store.path(run)} predicts NaN for {video}. Delete it and train again."
                     )
-                reduced.append((video, scorer.reduce(video, own)))
+                reduced.append((video, scorer.reduce(video, scores)))
             if reduced:
-                yield scorer, part, Trial(reduced, run.fold, run.seed, run.epochs, run.details)
+                yield scorer, part, RunScores(reduced, run.fold, run.seed, run.epochs, run.details)
 
 
 def _by_video(scores: np.ndarray, videos: Sequence[str], labels: Labels) -> dict[str, np.ndarray]:
-    sizes = [len(labels.videos[video].numbers) for video in videos]
-    return dict(zip(videos, np.split(scores, np.cumsum(sizes)[:-1]), strict=False))
+    lengths = [len(labels.videos[video].numbers) for video in videos]
+    return dict(zip(videos, np.split(scores, np.cumsum(lengths)[:-1]), strict=False))
 
 
-def _scored(
-    study: Study, results: list[Result], runs: Sequence[Run], problems: list[Problem], names: Names
-) -> Scored:
-    assert study.labels
-    labels = study.labels
-    results.sort(key=lambda result: (result.scorer.task.columns.start, result.part))
-    tables: dict[str, list[Table]] = {
-        part: result_tables(results, labels, part) for part in SCORED_PARTS
-    }
-
-    def sections() -> list[Section]:
-        from surg.evaluate.workflow.sections import report_sections  # imports matplotlib
-
-        return report_sections(study, results, tables, runs, names)
-
-    summary = [FROZEN] if any(result.frozen for result in results) else []
-    rows = [result.row() for result in results]
-    shown = tables["test"] or tables["val"]
-    return Scored(
-        rows,
-        shown,
-        sections,
-        summary,
-        problems,
-        lambda: per_video_table(results, names),
-        more_tables=tables["val"] if tables["test"] else [],
-    )
+def _order(result: TaskResult) -> tuple[int, str]:
+    return result.scorer.task.columns.start, result.part

@@ -8,22 +8,23 @@ is taken: a row of ones gives the result, and resampled rows give its interval.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from surg.metrics.intervals import mean_defined
-from surg.metrics.workflow import (
-    ClassTruth,
-    confusion,
-    macro_f1,
-    pooled_ap,
-    triplet_classes,
-)
+from surg.metrics.workflow import ClassTruth, confusion, macro_f1, pooled_ap, triplet_classes
 from surg.study.model import Labels, Task
 from surg.study.workflow.vocabulary import shipped
 
 Reduced = Sequence[tuple[str, Any]]  # video id and what `reduce` gave for it
+
+
+class Decisions(NamedTuple):
+    """A video's scores on a one-of task, reduced."""
+
+    predicted: np.ndarray  # each frame's label
+    confusion: np.ndarray  # frames by true label (rows) and predicted label
 
 
 class Scorer(ABC):
@@ -36,14 +37,17 @@ class Scorer(ABC):
         self.names = labels.names[self.columns]
         place = labels.tasks.index(task)
         # By video: which of its frames have this task's labels, and those labels.
-        self.rows = {
-            video: own.observed[:, place]
-            for video, own in labels.videos.items()
-            if own.observed[:, place].any()
-        }
-        self.truth = {
-            v: labels.videos[v].positives[rows, self.columns] for v, rows in self.rows.items()
-        }
+        self.rows: dict[str, np.ndarray] = {}
+        self.truth: dict[str, np.ndarray] = {}
+        for video, frames in labels.videos.items():
+            is_labelled = frames.observed[:, place]
+            if is_labelled.any():
+                self.rows[video] = is_labelled
+                self.truth[video] = frames.positives[is_labelled, self.columns]
+
+    @property
+    def headline(self) -> str:
+        return self.official[-1]
 
     @cached_property
     def positives(self) -> dict[str, np.ndarray]:
@@ -52,7 +56,7 @@ class Scorer(ABC):
 
     def classes(self, videos: Sequence[str]) -> dict[str, int]:
         """How many classes each official metric scores: those with a positive frame."""
-        return {self.official[-1]: int(self._occurring(videos).sum())}
+        return {self.headline: int(self._occurring(videos).sum())}
 
     def _occurring(self, videos: Sequence[str]) -> np.ndarray:
         return np.any([self.positives[video] for video in videos], axis=0)
@@ -71,14 +75,13 @@ class VideoF1(Scorer):
     )
     official = ("f1",)
 
-    def reduce(self, video: str, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The predicted labels and the confusion table."""
+    def reduce(self, video: str, scores: np.ndarray) -> Decisions:
         predicted = scores.argmax(axis=1)
         table = confusion(self.truth[video].argmax(axis=1), predicted, len(self.names))
-        return predicted.astype(np.int16), table
+        return Decisions(predicted.astype(np.int16), table)
 
     def measure(self, reduced: Reduced, counts: np.ndarray) -> dict[str, np.ndarray]:
-        tables = [table for _, (_, table) in reduced]
+        tables = [decisions.confusion for _, decisions in reduced]
         values = np.array([(macro_f1(table), table.trace() / table.sum()) for table in tables])
         f1, accuracy = _over_videos(values, counts).T
         return {"f1": f1, "accuracy": accuracy}
@@ -104,9 +107,10 @@ class PooledAp(ApScorer):
 
     def by_label(self, reduced: Reduced, counts: np.ndarray) -> np.ndarray:
         truth = np.concatenate([self.truth[video] for video, _ in reduced])
-        scores = [own for _, own in reduced]
-        videos = np.repeat(np.arange(len(scores)), list(map(len, scores)))
-        return pooled_ap(truth, np.concatenate(scores), videos, counts)
+        scores = np.concatenate([scores for _, scores in reduced])
+        lengths = [len(scores) for _, scores in reduced]
+        video_of_frame = np.repeat(np.arange(len(reduced)), lengths)
+        return pooled_ap(truth, scores, video_of_frame, counts)
 
     def measure(self, reduced: Reduced, counts: np.ndarray) -> dict[str, np.ndarray]:
         values = self.by_label(reduced, counts)
@@ -140,7 +144,7 @@ class VideoAp(ApScorer):
         return self._truths[video].average_precision(scores)
 
     def by_label(self, reduced: Reduced, counts: np.ndarray) -> np.ndarray:
-        return self._by_class(self.official[-1], reduced, counts)
+        return self._by_class(self.headline, reduced, counts)
 
     def measure(self, reduced: Reduced, counts: np.ndarray) -> dict[str, np.ndarray]:
         return {
@@ -148,7 +152,7 @@ class VideoAp(ApScorer):
         }
 
     def _by_class(self, name: str, reduced: Reduced, counts: np.ndarray) -> np.ndarray:
-        return _over_videos(np.array([own[name] for _, own in reduced]), counts)
+        return _over_videos(np.array([aps[name] for _, aps in reduced]), counts)
 
 
 def scorer_for(labels: Labels, task: Task) -> Scorer:

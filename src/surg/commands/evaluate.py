@@ -1,0 +1,217 @@
+"""`surg evaluate`: scores the runs that are up to date, and writes what was asked for.
+
+Only a report needs matplotlib, so what draws is imported late.
+"""
+
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from surg.errors import Damaged, Problem, SurgError, raise_errors
+from surg.evaluate.rows import ResultRow
+from surg.evaluate.skill import results as skill_scoring
+from surg.evaluate.workflow import results as workflow_scoring
+from surg.evaluate.workflow.labels import label_graph
+from surg.heads.catalogue import Catalogue
+from surg.report.formats import export, for_terminal, save_csv, wrapped
+from surg.report.names import Names, coded_names
+from surg.report.parts import Section
+from surg.report.skill import tables as skill_tables
+from surg.report.skill import verdict as skill_wording
+from surg.report.tables import Table
+from surg.report.workflow import tables as workflow_tables
+from surg.runs.run import Run
+from surg.runs.store import RunStore
+from surg.runs.survey import Survey, survey
+from surg.study.names import VideoNames
+from surg.workspace import study_problems
+
+LONGEST_LINE = 100  # of prose in the terminal
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    rows: Sequence[ResultRow]
+    tables: Sequence[Table]
+    summary: Sequence[str]  # for a skill study, the verdict
+    problems: Sequence[Problem]
+    written: Sequence[Path]
+    next_step: str = ""
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [row.to_json() for row in self.rows]
+
+    def __str__(self) -> str:
+        width = shutil.get_terminal_size().columns
+        paragraphs = [for_terminal(table, width) for table in self.tables]
+        paragraphs += [wrapped(sentences, min(width, LONGEST_LINE)) for sentences in self.summary]
+        ending = [f"Wrote {path}" for path in self.written]
+        if self.next_step:
+            ending.append(f"Next: {self.next_step}")
+        if ending:
+            paragraphs.append("\n".join(ending))
+        return "\n\n".join(paragraphs)
+
+
+@dataclass(frozen=True)
+class _Findings:
+    """What one question about a study, skill or workflow, adds to each output."""
+
+    rows: Sequence[ResultRow]
+    problems: Sequence[Problem]
+    tables: Sequence[Table]
+    summary: Sequence[str]
+    sections: Sequence[Section]  # of the report, if one was asked for
+    further_tables: Callable[[], Sequence[Table]]  # for CSV and LaTeX alone
+    per_video: Callable[[], Table]
+
+
+def evaluate_runs(
+    folder: str | Path = ".",
+    *,
+    report: bool = False,
+    predictions: str | Path | None = None,
+    anonymise: bool = False,
+    per_video: str | Path | None = None,
+    tables: str | Path | None = None,
+    attention: Sequence[str] = (),
+) -> Evaluation:
+    """Score a study's saved runs, or an outside model's `predictions` file.
+
+    `report` writes report.html, with attention maps of the videos named in `attention`.
+    `per_video` is a CSV file to write, and `tables` a folder for every table as CSV and LaTeX.
+    `anonymise` replaces names with codes, and writes their key to runs/.
+    """
+    report = report or bool(attention)
+    store = RunStore(folder)
+    study = store.study
+    raise_errors(study.problems if predictions else study_problems(study, store.cache))
+    names = coded_names(study, store.cache.keys) if anonymise else Names()
+    outside = Path(predictions) if predictions else None
+    current = Survey([], []) if outside else _current_runs(store)
+    ask = _skill if study.kind == "skill" else _workflow
+    findings = ask(store, current.runs, outside, names, report)
+    problems = list(dict.fromkeys([*current.problems, *findings.problems]))
+
+    written = []
+    if per_video:
+        written.append(_write_per_video(findings.per_video(), Path(per_video)))
+    if tables:
+        export([*findings.tables, *findings.further_tables()], Path(tables))
+        written.append(Path(tables))
+    if report:
+        from surg.report.background import provenance
+        from surg.report.page import write_report
+
+        sections = list(findings.sections)
+        if attention:
+            sections.append(_attention(store, attention, names))
+        sections.append(provenance(store.cache, current.runs, names))
+        left_out = 0 if outside else len(store.runs) + len(store.unreadable) - len(current.runs)
+        written.append(write_report(study, sections, problems, left_out, names))
+    if anonymise and written:
+        written.append(study.runs_dir / f"codes-{names.edition}.csv")
+        save_csv(names.key(), written[-1])
+
+    next_step = "surg predict VIDEO" if report else "surg evaluate --report"
+    if outside:
+        next_step = ""
+    return Evaluation(
+        findings.rows, findings.tables, findings.summary, problems, written, next_step
+    )
+
+
+def _current_runs(store: RunStore) -> Survey:
+    current = survey(store, Catalogue(store.study).method)
+    if not current.runs:
+        untrained = f"There are no trained models in {store.folder}. Run `surg train-heads`."
+        raise SurgError("\n".join(map(str, current.problems)) or untrained)
+    return current
+
+
+def _skill(
+    store: RunStore, runs: Sequence[Run], outside: Path | None, names: Names, report: bool
+) -> _Findings:
+    if outside:
+        results = skill_scoring.score_outside(store, outside)
+    else:
+        results = skill_scoring.score_runs(store, runs)
+    return _Findings(
+        results.rows,
+        results.problems,
+        skill_tables.main_tables(results),
+        skill_wording.summary(results),
+        _skill_sections(store, results, names) if report else [],
+        partial(skill_tables.further_tables, results),
+        partial(skill_tables.per_video_table, results, names),
+    )
+
+
+def _skill_sections(
+    store: RunStore, results: skill_scoring.SkillResults, names: Names
+) -> list[Section]:
+    from threadpoolctl import threadpool_limits
+
+    from surg.report.skill.sections import skill_sections
+    from surg.train.refits import can_refit, refit
+
+    refits = None
+    if quick := [standing for standing in results.verdict.standings if can_refit(standing.model)]:
+        best = min(quick, key=lambda standing: standing.mse)
+        # The matrices are small, and NumPy's and SciPy's threads would only wait for each other.
+        with threadpool_limits(1, user_api="blas"):
+            refits = refit(store, best.predictions.runs)
+    return skill_sections(results, refits, store.cache, names)
+
+
+def _workflow(
+    store: RunStore, runs: Sequence[Run], outside: Path | None, names: Names, report: bool
+) -> _Findings:
+    if outside:
+        results = workflow_scoring.score_outside(store, outside)
+    else:
+        results = workflow_scoring.score_runs(store, runs)
+    problems, sections = list(results.problems), []
+    if report:
+        from surg.report.workflow.sections import workflow_sections
+
+        graph = None
+        try:
+            graph = label_graph(store, runs)
+        except Damaged as fault:
+            problems.append(Problem(str(fault)))
+        sections = workflow_sections(results, graph, names)
+    return _Findings(
+        results.rows,
+        problems,
+        workflow_tables.main_tables(results),
+        workflow_tables.summary(results),
+        sections,
+        partial(workflow_tables.further_tables, results),
+        partial(workflow_tables.per_video_table, results, names),
+    )
+
+
+def _attention(store: RunStore, wanted: Sequence[str], names: Names) -> Section:
+    from surg.extract.attention import attention_of
+    from surg.report.background import attention_section
+
+    known = VideoNames(store.study.videos, store.cache.index)
+    videos = [known.find(name) for name in wanted]
+    pictures = {video: attention_of(store.study, store.cache, video).picture() for video in videos}
+    return attention_section(pictures, names)
+
+
+def _write_per_video(table: Table, path: Path) -> Path:
+    if path.suffix.lower() != ".csv":
+        raise SurgError(
+            f"--per-video writes CSV. Give it a name that ends in .csv, not {path.name}."
+        )
+    first_headings = ",".join(table.columns[:5]).encode("utf-8-sig")
+    if path.exists() and not path.read_bytes().startswith(first_headings):
+        raise SurgError(f"{path} exists, and --per-video did not write it. Choose another name.")
+    save_csv(table, path)
+    return path

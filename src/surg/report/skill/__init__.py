@@ -1,0 +1,1 @@
+"""The tables, the wording and the report of a skill study."""

@@ -1,0 +1,167 @@
+"""The verdict in plain words."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from surg.evaluate.skill.results import SkillResults
+from surg.evaluate.skill.scoring import spearman_on_total
+from surg.evaluate.skill.verdict import Margin, Obstacle, Standing, Verdict
+from surg.evaluate.traits import built_in_head, built_in_heads, is_baseline
+from surg.metrics.intervals import Estimate
+from surg.report.formats import shown
+from surg.runs.run import Model
+
+_CANNOT_TELL = "We cannot tell whether a model can score a new trainee"
+_WITHOUT_A_TEST = {
+    Obstacle.NO_TRAINEES: "The sheet names no trainees. Add a `trainee` column and train again.",
+    Obstacle.FEW_TRAINEES: "It takes rated videos of at least five trainees, and this study has "
+    "{trainees}.",
+    Obstacle.INCOMPLETE: "No model has up-to-date predictions for every trainee. "
+    "Run `surg train-heads` without --fold.",
+    Obstacle.FROM_A_FILE: "These predictions come from a file: surg cannot check what was trained "
+    "on.",
+}
+_DESPITE_A_WIN = {
+    Obstacle.WINNER_WAS_PRETRAINED: "its encoder was pretrained on videos that it was tested on",
+    Obstacle.WINNER_READS_COMMENTS: "it needs the raters' comments",
+}
+
+
+def summary(results: SkillResults) -> list[str]:
+    """The paragraphs that follow the tables in the terminal."""
+    return [headline(results.verdict), *reasons(results.verdict), *ranking(results)]
+
+
+def headline(verdict: Verdict) -> str:
+    best = verdict.best
+    if not best:
+        return f"{_CANNOT_TELL}."
+    if verdict.obstacle:
+        return (
+            f"{_CANNOT_TELL}: one beats the average score, but {_DESPITE_A_WIN[verdict.obstacle]}."
+        )
+    if verdict.answer == "yes":
+        return "Yes: a model beats the baselines on trainees that it has never seen."
+    if verdict.answer == "partly":
+        return (
+            "Partly: on unseen trainees a model beats the average score, "
+            f"but is not shown to beat {guess_of(best.unbeaten[0])}."
+        )
+    if best.over_constant.gain.value > 0:
+        return "Not proven: no model is shown to beat the average on unseen trainees."
+    return "No: on unseen trainees, the best model does not beat the average score."
+
+
+def reasons(verdict: Verdict) -> list[str]:
+    """A paragraph each."""
+    best = verdict.best
+    if not best:
+        assert verdict.obstacle
+        return [_WITHOUT_A_TEST[verdict.obstacle].format(trainees=verdict.trainees)]
+    paragraphs = list(_evidence(verdict, best))
+    if notes := pretraining_notes(verdict.standings):
+        if not best.predictions.encoder_saw:
+            notes.append("Models on such an encoder do not count towards this answer.")
+        paragraphs.append(" ".join(notes))
+    if verdict.answer in ("yes", "partly") and not verdict.default_head_wins:
+        heads = [f"`{head.name}`" for head in built_in_heads("skill") if head.predicts_by_default]
+        paragraphs.append(
+            f"But `surg predict` uses {' or '.join(heads)}, which is not shown to beat the average."
+        )
+    return paragraphs
+
+
+def ranking(results: SkillResults) -> list[str]:
+    """A sentence on how the verdict's model ranks videos, in the terms of JIGSAWS papers."""
+    verdict = results.verdict
+    if not verdict.best:
+        return []
+    best = spearman_on_total(results.ratings, verdict.best.predictions)
+    constant = spearman_on_total(results.ratings, verdict.constant.predictions)
+    if math.isnan(best.pooled):
+        return []
+    text = "On the total score, the best model's Spearman is "
+    if not math.isnan(best.mean_of_folds):
+        text += f"{shown(best.mean_of_folds, 2)} averaged over folds, and "
+    text += f"{shown(best.pooled, 2)} with the folds pooled"
+    if not math.isnan(constant.pooled):
+        baseline = verdict.constant.model.title
+        text += f" (where the {baseline} baseline gets {shown(constant.pooled, 2)})"
+    return [f"{text}."]
+
+
+def guess_of(baseline: Model) -> str:
+    """As in "a guess from the comments alone"."""
+    head = built_in_head(baseline)
+    return head.guess if head and head.guess else f"the {baseline.title} baseline"
+
+
+def pretraining_notes(standings: Iterable[Standing]) -> list[str]:
+    """A sentence for each encoder to which these trainees were not new."""
+    notes = []
+    for standing in standings:
+        if seen := standing.predictions.encoder_saw:
+            scored = len(standing.predictions.by_video)
+            notes.append(pretraining_note(standing.model.backbone, seen, scored))
+    return list(dict.fromkeys(notes))
+
+
+def pretraining_note(backbone: str | None, seen: int, scored: int) -> str:
+    return f"The encoder {backbone} saw {seen} of these {scored} videos in pretraining."
+
+
+def in_words(share: Estimate, reference: str) -> str:
+    """A share of error removed, as in "31% below `reference` (95% interval: ...)"."""
+    change = _change(share.value) if round(share.value, 2) else "level with"
+    if not share.interval:
+        return f"{change} {reference}"
+    low, high = share.interval
+    if low * high > 0:  # both on one side, which is said once
+        least, most = sorted(share.interval, key=abs)
+        interval = f"{abs(least):.0%} to {_change(most)}"
+    else:
+        interval = f"{_change(low)} to {_change(high)}"
+    return f"{change} {reference} (95% interval: {interval})"
+
+
+def _evidence(verdict: Verdict, best: Standing) -> Iterator[str]:
+    unseen = "their ratings" if best.predictions.encoder_saw else "them"
+    yield (
+        f"Each of {verdict.trainees} trainees was scored by a model that never saw {unseen}. The "
+        f"best, {best.model.title}, is off by {best.mae:.2f} points on average."
+    )
+    mae = {standing.model: standing.mae for standing in verdict.standings}
+    for margin in best.margins:
+        yield _against(margin, mae[margin.baseline])
+    tried = sum(not is_baseline(standing.model) for standing in verdict.standings)
+    stricter = "The test of chance is stricter than the intervals"
+    if best.over_constant.gain.value <= 0:
+        yield "Do not rely on its scores for a new trainee."
+    elif tried > 1:
+        yield f"{stricter}, and allows for the {tried} models tried."
+    else:
+        yield f"{stricter}."
+
+
+def _against(margin: Margin, baseline_mae: float) -> str:
+    guess = guess_of(margin.baseline)
+    text = (
+        f"{guess[0].upper()}{guess[1:]} is off by {baseline_mae:.2f}. The model's "
+        f"squared error is {in_words(margin.gain, 'that of this guess')}."
+    )
+    if margin.p is None or margin.gain.value <= 0:
+        return text
+    chance = "is unlikely to be chance" if margin.is_significant else "could be chance"
+    return f"{text} That lead {chance} ({_p_value(margin.p)})."
+
+
+def _p_value(p: float) -> str:
+    if p < 0.001:
+        return "p < 0.001"
+    return f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
+
+
+def _change(share: float) -> str:
+    if not round(share, 2):
+        return "0%"
+    return f"{abs(share):.0%} {'below' if share > 0 else 'above'}"
