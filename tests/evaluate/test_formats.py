@@ -47,3 +47,25 @@ def test_long_names_fold_before_the_figures_are_split():
         "dualcoop, on ViT patches  1.00  2.00",
         " (single)",
     ]
+
+
+def test_markup_and_emoji_codes_stay_text_in_the_terminal(monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    text = "[bold]a[/] [/b] :smile: \\[x]"
+    assert for_terminal(Table(text, [text], [[text]]), 80).splitlines() == [
+        text,
+        text,
+        "-" * len(text),
+        text,
+    ]
+
+
+def test_a_wide_table_fits_80_columns_and_keeps_every_figure(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")  # the width that is passed counts
+    figures = [Estimate(1000.0 + number, 0.5) for number in range(14)]
+    name = "resnet50-multitask, on other folds (mean-cross-entropy, single)"
+    table = Table("T", ["Model", *(f"AP {number}" for number in range(14))], [[name, *figures]])
+    lines = for_terminal(table, 80).splitlines()
+    assert max(map(len, lines)) <= 80
+    words = " ".join(lines).split()
+    assert {*name.split(), *(f"{figure.value:.2f}" for figure in figures)} <= set(words)

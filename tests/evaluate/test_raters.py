@@ -20,16 +20,16 @@ def rated(table, scale=(1, 10)):
 
 def test_icc_equals_the_published_example():
     found = agreement(rated(JUDGED))["skill"]
-    assert (round(found["icc"], 2), round(found["icc_mean"], 2)) == (0.17, 0.44)
-    assert found["floor"] == pytest.approx(6.26 / 4, abs=0.01)  # their within-target mean square
+    assert (round(found.icc, 2), round(found.icc_mean, 2)) == (0.17, 0.44)
+    assert found.floor == pytest.approx(6.26 / 4, abs=0.01)  # their within-target mean square
 
 
 def test_two_raters_kappa_is_cohens():
     one, other = np.array(JUDGED)[:, [0, 3]].T
     found = agreement(rated(zip(one, other, strict=True)))["skill"]
     expected = cohen_kappa_score(one, other, labels=range(1, 11), weights="quadratic")
-    assert found["kappa"] == pytest.approx(expected)
-    assert found["mae"] == pytest.approx(8 / 6)
+    assert found.kappa == pytest.approx(expected)
+    assert found.mae == pytest.approx(8 / 6)
 
 
 def test_bias_is_against_the_same_videos_and_skips_blanks():
@@ -42,7 +42,7 @@ def test_bias_is_against_the_same_videos_and_skips_blanks():
 
 def test_one_rater_has_no_agreement_and_one_grade_is_undefined():
     assert agreement(rated([[3], [4]])) == {}
-    assert np.isnan(agreement(rated([[3, 3], [3, 3]]))["skill"]["icc"])
+    assert np.isnan(agreement(rated([[3, 3], [3, 3]]))["skill"].icc)
 
 
 @pytest.mark.parametrize(

@@ -12,18 +12,24 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 from support.checkpoints import checkpoint
-from support.scored import planted_features, planted_ratings, save_run, write_study
+from support.scored import (
+    planted_features,
+    planted_ratings,
+    save_run,
+    write_study,
+    write_video_split,
+)
 from support.studies import write_videos
 
 import surg
-from surg.evaluate.names import Names
-from surg.evaluate.skill.predictions import saved_predictions
-from surg.evaluate.skill.results import score_skill
+from surg.evaluate.skill.results import score_runs
 from surg.report.charts import label
 from surg.report.formats import UNDEFINED
-from surg.runs.run import Model, load_runs
+from surg.report.names import Names
+from surg.report.skill.sections import skill_sections
+from surg.runs.run import Model
+from surg.runs.store import RunStore
 from surg.train.refits import refit
-from surg.workspace import load_study
 
 TRAINEE = "<b>$\\frac$ Zoë"
 RATER = "</td><script>alert('Quill')</script>"
@@ -109,9 +115,8 @@ def test_refits_show_a_model_that_only_recognises_people(tmp_path):
     faces = rng.normal(size=(10, 200)).repeat(4, axis=0)
     write_study(tmp_path, replace(ratings, rows=rows), {("net", "ca"): faces})
     surg.train_heads(tmp_path, heads=["auto"], split="unseen")
-    study, cache = load_study(tmp_path)
-    runs = [run for run in load_runs(study.runs_dir) if run.model.head == "auto"]
-    found = refit(study, cache, saved_predictions(study.ratings, cache, runs, study.runs_dir)[0])
+    store = RunStore(tmp_path)
+    found = refit(store, [run for run in store.runs if run.model.head == "auto"])
     assert found.sizes == [8, 16, 28, 36]  # 2, 4, 7 and 9 of the other nine trainees
     assert min(np.mean(found.errors, axis=1)) > 0.9  # scores of 2 and 4 have variance 1
     assert found.seen.mean() < 0.5
@@ -121,16 +126,38 @@ def test_seen_and_unseen_trainees_are_compared_on_the_same_videos(tmp_path):
     ratings, _ = planted_ratings(np.random.default_rng(0), 5, 2, dimensions=1)
     write_study(tmp_path, ratings, {("net", "ca"): np.eye(10)})
     ids, truth = list(ratings.targets), np.array([*ratings.targets.values()])
-    for model in (Model("skill", "mean", "unseen"), Model("skill", "paper", "unseen", "net", "ca")):
-        for fold, at in enumerate(range(0, 10, 2), 1):  # the first trainee is missed by 1
-            test = ids[at : at + 2]
-            train = [video for video in ids if video not in test]
-            save_run(tmp_path, model, fold, train, test, truth[at : at + 2] + fold)
-    save_run(tmp_path, replace(model, split="video"), 1, ids[1:], ids[:1], truth[:1] + 0.5)
-    study, cache = load_study(tmp_path)
-    sections = score_skill(study, cache, load_runs(study.runs_dir), Names()).sections()
-    [gap] = [own.blocks[-1] for own in sections if own.title == "Seen and unseen trainees"]
+    mean = Model("skill", "mean", "unseen", setting="video")
+    paper = Model("skill", "paper", "unseen", "net", "ca", "video")
+    for model in (mean, paper):
+        for fold, of_trainee in enumerate(np.split(truth, 5), 1):  # the first is missed by 1
+            save_run(tmp_path, model, fold, of_trainee + fold)
+    write_video_split(tmp_path, (ids[2:], ids[1:2], ids[:1]))
+    save_run(tmp_path, replace(paper, split="video"), 1, truth[:1] + 0.5)
+    store = RunStore(tmp_path)
+    sections = skill_sections(score_runs(store, store.runs), None, store.cache, Names())
+    gap = {section.title: section for section in sections}["Seen and unseen trainees"].blocks[-1]
     assert gap.rows == [["paper (net, ca)", "video", 1, 0.25, 1, 0.75]]
+
+
+def test_a_users_models_are_named_in_the_verdict_the_glossary_and_the_curves(tmp_path):
+    ratings, _ = planted_ratings(np.random.default_rng(0), 5, 2, dimensions=1)
+    write_study(tmp_path, ratings, {("net", "uniform"): np.eye(10)})
+    truth = np.array([*ratings.targets.values()])
+    mean = Model("skill", "mean", "unseen", setting="video")
+    mine = replace(mean, head="mine", backbone="net", sampler="uniform", loss="huber")
+    facts = {"curves": {"train_loss": [2, 1], "val_mae": [2, 1]}}
+    facts["recipe"] = {"params": {"notes": "/home/zoe"}}
+    for fold, of_trainee in enumerate(np.split(truth, 5), 1):
+        save_run(tmp_path, mean, fold, np.full((2, 1), 3))
+        save_run(tmp_path, mine, fold, of_trainee + 0.2, **facts)
+        save_run(tmp_path, replace(mean, head="on-motion"), fold, of_trainee + 0.1, **facts)
+    surg.evaluate_runs(tmp_path, report=True, anonymise=True)
+    words = words_of(tmp_path / "report.html")
+    assert "The best, on-motion, is off by 0.10" in words and "for the 2 models tried" in words
+    assert "<td>mine</td><td>A model of your own.</td>" in words and "<td>paper</td>" not in words
+    assert "<td>mine</td><td>net</td><td>uniform</td><td>huber</td><td>video</td>" in words
+    assert words.count("mine (net, uniform, huber)") == 3  # the chart of gains, and two of curves
+    assert "None" not in words and "on-motion baseline" not in words and "zoe" not in words
 
 
 def test_anonymised_results_hold_no_name_and_the_key_does(study):
@@ -222,7 +249,7 @@ def test_sorting_and_filters(page):
 
 
 def test_nothing_runs_off_a_phone_a_desktop_or_a_printed_page(page):
-    page.evaluate("document.querySelectorAll('details').forEach(own => own.open = true)")
+    page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
     for width, media in [(360, "screen"), (1400, "screen"), (700, "print")]:
         page.set_viewport_size({"width": width, "height": 800})
         page.emulate_media(media=media)

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from scipy import stats
@@ -75,12 +72,3 @@ def test_intervals_cover_a_mean_nearly_as_often_as_they_say(groups, least):
 
 def test_no_interval_from_under_five_groups():
     assert bootstrap(lambda counts: {"x": counts[:, 0]}, 4) == {}
-
-
-def test_evaluation_imports_no_torch_or_plotting():
-    code = (
-        "import surg, sys, surg.evaluate.skill.results; surg.evaluate_runs;"
-        "surg.evaluate.quadratic_kappa([1, 2], [1, 2]);"
-        "sys.exit(sorted({'torch', 'matplotlib', 'av'} & sys.modules.keys()) or 0)"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)

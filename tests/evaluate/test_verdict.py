@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from support.scored import cross_fitted, held_out, planted_features, planted_ratings, shuffled
 
-from surg.evaluate.skill.verdict import in_words, judge
+from surg.evaluate.skill.verdict import judge
+from surg.heads.registry import HEADS
 from surg.metrics.comparison import beats_mean, gain, p_value
 from surg.metrics.intervals import Estimate
+from surg.report.skill.verdict import headline, in_words, reasons
 from surg.runs.run import Run
 
 
@@ -22,6 +24,10 @@ def simulate(rng, trainees=20, models=1, signal=0.8, shuffle=None, width=4, pena
         cross_fitted(ratings, "duration", None, rng.normal(size=(len(skill), 1))),
         *(cross_fitted(ratings, "ridge", str(at), f, penalty) for at, f in enumerate(features)),
     ]
+
+
+def explained(verdict):
+    return " ".join(reasons(verdict))
 
 
 @pytest.mark.parametrize(("trainees", "models", "shuffle"), [(20, 1, 1), (20, 8, 4), (6, 3, 4)])
@@ -76,7 +82,7 @@ def test_beating_the_mean_but_not_the_duration_is_half_an_answer():
     duration = replace(model, model=replace(mean.model, head="duration"))
     verdict = judge(ratings, [mean, duration, model])
     assert verdict.answer == "partly"
-    assert "the video's length" in verdict.headline
+    assert "the video's length" in headline(verdict)
 
 
 def test_a_model_that_reads_the_comments_does_not_answer_for_new_videos():
@@ -91,15 +97,15 @@ def test_a_model_that_reads_the_comments_does_not_answer_for_new_videos():
 def test_a_yes_says_if_it_is_not_for_the_head_that_predicts():
     ratings, (*baselines, model) = simulate(np.random.default_rng(1), signal=0.95)
     auto = replace(model, model=replace(model.model, head="auto"))
-    assert "`surg predict` uses `auto`" in judge(ratings, [*baselines, model]).reasons
-    assert "surg predict" not in judge(ratings, [*baselines, model, auto]).reasons
+    assert "`surg predict` uses `auto`" in explained(judge(ratings, [*baselines, model]))
+    assert "surg predict" not in explained(judge(ratings, [*baselines, model, auto]))
 
 
 def test_it_cannot_tell_without_enough_trainees_folds_or_separation():
     rng = np.random.default_rng(0)
     ratings, (*baselines, model) = simulate(rng)
     first, *rest = model.folds
-    leaky = Run(model.model, 1, 0, {"train": [], "val": [first.videos[0]]}, {})
+    leaky = Run(model.model, 1, 0, {"train": [], "val": [first.videos[0]]}, {}, {})
     cases = [
         ("this study has 4", *simulate(rng, trainees=4)),
         ("names no trainees", replace(ratings, trainees={}), []),
@@ -113,7 +119,7 @@ def test_it_cannot_tell_without_enough_trainees_folds_or_separation():
     for reason, *study in cases:
         verdict = judge(*study)
         assert verdict.answer == "cannot tell"
-        assert reason in verdict.reasons
+        assert reason in explained(verdict)
 
 
 def test_an_encoder_that_saw_the_videos_earns_no_yes():
@@ -121,6 +127,27 @@ def test_an_encoder_that_saw_the_videos_earns_no_yes():
     assert judge(ratings, [*baselines, good]).answer == "yes"
     exposed = replace(good, pretrained_on=frozenset(["clip0000", "clip0001", "elsewhere"]))
     alone, beside = (judge(ratings, [*baselines, exposed, *more]) for more in ([], [noise]))
-    assert alone.answer == "cannot tell" and "pretrained" in alone.headline
+    assert alone.answer == "cannot tell" and "pretrained" in headline(alone)
     assert beside.best.predictions is noise
-    assert all("saw 2 of these 80 videos" in own.reasons for own in (alone, beside))
+    assert all("saw 2 of these 80 videos" in explained(verdict) for verdict in (alone, beside))
+
+
+def test_baselines_and_the_head_that_predicts_are_known_by_what_they_declare(monkeypatch):
+    """Under other names, the answer is the same."""
+    ratings, (mean, _, model) = simulate(np.random.default_rng(0), signal=0.95)
+    as_good = replace(model, model=replace(mean.model, head="duration"))
+    before = judge(ratings, [mean, as_good, model])
+    renamed = {"mean": "constant", "duration": "history", "auto": "default"}
+    for name, other in renamed.items():
+        monkeypatch.setitem(HEADS, other, replace(HEADS[name], name=other))
+        monkeypatch.delitem(HEADS, name)
+    monkeypatch.setitem(HEADS, "history", replace(HEADS["history"], guess="their last OSATS"))
+    baselines = [
+        replace(baseline, model=replace(baseline.model, head=renamed[baseline.model.head]))
+        for baseline in (mean, as_good)
+    ]
+    after = judge(ratings, [*baselines, model])
+    assert [margin.p for margin in after.best.margins] == [m.p for m in before.best.margins]
+    assert headline(after).endswith("is not shown to beat their last OSATS.")
+    assert "Their last OSATS is off by" in explained(after)
+    assert "`surg predict` uses `default`" in explained(after)

@@ -1,6 +1,7 @@
 """From saved runs, or an outside model's file, to result rows, tables and the report."""
 
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -8,16 +9,16 @@ from sklearn.metrics import average_precision_score
 from support import datasets as made
 from support.caches import fill_cache
 
-from surg.errors import SurgError
 from surg.commands.evaluate import evaluate_runs
-from surg.evaluate.workflow import tables
+from surg.errors import SurgError
 from surg.metrics.workflow import phase_f1, triplet_ap
-from surg.runs.run import Model, Run, fingerprints
+from surg.runs.run import Details, Model, Run
+from surg.runs.store import RunStore
 from surg.study import open_study
 from surg.study.model import Fold
 from surg.study.tables import write_csv
+from surg.study.workflow.official import TEST_SETS
 from surg.study.workflow.splits import workflow_folds
-from surg.workspace import load_study
 
 
 @pytest.fixture(scope="module")
@@ -52,27 +53,28 @@ def save_run(
     split="paper",
     head="gcn",
     labels="partial",
+    loss="hill",
     weights=None,
     **details,
 ):
-    model = Model("workflow", head, split, "clip", "labelled", None, "hill", labels, "map")
-    videos = {"train": list(fold.train), "val": list(fold.val), "test": list(fold.test)}
-    inputs = fingerprints(study, load_study(study.root)[1], model)
+    model = Model("workflow", head, split, "clip", "labelled", None, loss, labels, "map")
+    store, videos = RunStore(study.root), fold.parts()
+    inputs = store.fingerprints.of(model, ["labels"])
     predictions = {
         f"{p}/scores": np.concatenate([scores[v] for v in videos[p]]) for p in ("val", "test")
     }
-    run = Run(model, fold.number, seed, videos, inputs, epochs=3, details=details)
-    run.save(study.runs_dir, predictions, weights)
+    run = Run(model, fold.number, seed, videos, inputs, {}, epochs=3, details=Details(**details))
+    return store.path(store.publish(run, predictions, weights or {}))
 
 
 def official(study, videos, scores):
     """Each task's headline figure, from the public functions on its own frames and columns."""
 
     def arrays(prefix, columns):
-        own = [video for video in videos if video.startswith(prefix)]
-        truth = np.concatenate([study.labels.videos[v].positives[:, columns] for v in own])
-        ids = np.concatenate([[v] * len(scores[v]) for v in own])
-        return truth, np.concatenate([scores[v][:, columns] for v in own]), ids
+        chosen = [video for video in videos if video.startswith(prefix)]
+        truth = np.concatenate([study.labels.videos[v].positives[:, columns] for v in chosen])
+        ids = np.concatenate([[v] * len(scores[v]) for v in chosen])
+        return truth, np.concatenate([scores[v][:, columns] for v in chosen]), ids
 
     truth, logits, ids = arrays("video", slice(7))
     return {
@@ -148,12 +150,12 @@ def test_runs_of_an_earlier_draw_of_the_split_are_left_out(study):
     (fold,) = workflow_folds(study)[1]
     earlier = Fold(1, (*fold.train, fold.test[0]), fold.val, fold.test[1:])
     save_run(study, earlier, noisy_scores(study, 0), head="no-gcn")
-    with pytest.raises(SurgError, match=r"split has changed.*no-gcn on clip"):
+    with pytest.raises(SurgError, match=r"no-gcn \(clip, hill\).*the split changed"):
         evaluate_runs(study.root)
     save_run(study, fold, noisy_scores(study, 0))
     result = evaluate_runs(study.root)
     assert {row["head"] for row in result.to_json()} == {"gcn"}
-    assert any("split has changed" in str(p) and p.notice for p in result.problems)
+    assert any("the split changed" in str(p) and p.notice for p in result.problems)
 
 
 def test_a_task_specific_model_scores_only_its_task(study):
@@ -163,8 +165,52 @@ def test_a_task_specific_model_scores_only_its_task(study):
 
 def test_a_run_that_trained_on_a_test_surgery_is_refused(study):
     save_run(study, Fold(1, ("VID06",), ("VID08",), ("VID06",)), noisy_scores(study, 0))
-    with pytest.raises(SurgError, match="cholec06 is on both sides"):
+    with pytest.raises(SurgError, match="1 of 1 runs are out of date"):
         evaluate_runs(study.root)
+
+
+def test_runs_are_refused_once_their_split_turns_out_to_leak(tmp_path):
+    made.write_cholect50(tmp_path / "t50")
+    study = open_study(made.write_study(tmp_path, "t50"))
+    save_run(study, workflow_folds(study)[1][0], noisy_scores(study, 0))
+    assert scored(study)
+    shutil.copytree(
+        tmp_path / "t50/videos/VID06", tmp_path / "t50/videos/VID01", dirs_exist_ok=True
+    )
+    with pytest.raises(SurgError, match=r"is on both sides.*VID06 in the test part"):
+        evaluate_runs(study.root)
+
+
+def test_a_users_sequence_head_stands_with_the_temporal_heads_on_every_task(study):
+    (fold,), scores = workflow_folds(study)[1], noisy_scores(study, 0)
+    save_run(study, fold, scores, head="temporal-by-name-alone")
+    for loss in ("hill", "my_loss"):
+        save_run(study, fold, scores, head="gru", loss=loss, temporal=True)
+    save_run(study, fold, scores, head="temporal-causal", tasks=["phase"], temporal=True)
+    tables = {
+        t.title.split(",")[0]: [r[0] for r in t.rows] for t in evaluate_runs(study.root).tables
+    }
+    mine = ["gru (hill, partial)", "gru (my_loss, partial)"]
+    assert tables == {
+        "Phases": ["temporal-by-name-alone (hill, partial)"],
+        "Critical View of Safety": ["temporal-by-name-alone (hill, partial)"],
+        "Action triplets": ["temporal-by-name-alone (hill, partial)"],
+        "Phases with a temporal head": [*mine, "temporal-causal (partial)"],
+        "Critical View of Safety with a temporal head": mine,
+        "Action triplets with a temporal head": mine,
+        "Losses and label set-ups with a temporal head": mine,
+    }
+
+
+def test_a_damaged_label_graph_is_an_error_and_is_not_drawn(study):
+    weights = {"adjacency": np.ones((110, 110))}
+    run = save_run(study, workflow_folds(study)[1][0], noisy_scores(study, 0), weights=weights)
+    damaged = run / "weights.safetensors"
+    damaged.write_bytes(damaged.read_bytes()[:-8] + bytes(8))
+    result = evaluate_runs(study.root, report=True)
+    (error,) = [problem for problem in result.problems if not problem.notice]
+    assert f"{damaged} is damaged" in error.message and result.rows
+    assert "Label graph" not in (study.root / "report.html").read_text(encoding="utf-8")
 
 
 def test_the_report_has_its_tables_and_pictures(study):
@@ -173,7 +219,7 @@ def test_the_report_has_its_tables_and_pictures(study):
     save_run(
         study, fold, scores, labels="single", weights={"adjacency": graph}, dropped_positives=0.234
     )
-    save_run(study, fold, scores, head="temporal", tasks=["phase"])
+    save_run(study, fold, scores, head="temporal-causal", tasks=["phase"], temporal=True)
     result = evaluate_runs(study.root, report=True, anonymise=True)
     assert [table.title.split(",")[0] for table in result.tables] == [
         "Phases", "Phases with a temporal head", "Critical View of Safety", "Action triplets",
@@ -182,14 +228,14 @@ def test_the_report_has_its_tables_and_pictures(study):
     page = (study.root / "report.html").read_text(encoding="utf-8")
     for text in ["clip, frozen", "23.4", "Truth (top)", "AP against frequency", "Label graph"]:
         assert text in page
-    counts = [int(row.sum()) for own in study.labels.videos.values() for row in own.positives]
+    counts = [int(row.sum()) for rows in study.labels.videos.values() for row in rows.positives]
     assert f"would drop {sum(n - 1 for n in counts if n) / sum(counts):.1%}" in page
     assert not re.search("VID06|video53|Rendezvous", page)
 
 
 def test_cited_rows_stand_beside_the_full_official_test_set_only(study, monkeypatch):
     save_run(study, workflow_folds(study)[1][0], noisy_scores(study, 0))
-    monkeypatch.setitem(tables.TEST_SETS, "triplet", ("CholecT50", 5, 40))
+    monkeypatch.setitem(TEST_SETS, "triplet", ("CholecT50", 5, 40))
     result = evaluate_runs(study.root)
     cited = [{row[0]: row[-1].value for row in t.rows if row[1] == "cited"} for t in result.tables]
     assert cited[:2] == [{}, {}]
@@ -203,8 +249,8 @@ def outside_rows(study, scores):
     header = ["video", "frame", "phase", *(f"cvs_{name}" for name in names[7:10])]
     rows = [
         [video, number, names[row[:7].argmax()] if video.startswith("video") else None, *row[7:]]
-        for video, own in study.labels.videos.items()
-        for number, row in zip(own.numbers, scores[video], strict=True)
+        for video, rows in study.labels.videos.items()
+        for number, row in zip(rows.numbers, scores[video], strict=True)
     ]
     return header + [f"triplet_{n}" for n in range(100)], rows[::-1]
 
@@ -217,8 +263,8 @@ def test_outside_predictions_get_the_same_metrics(study):
     videos = study.labels.videos
     np.savez(
         study.root / "p.npz",
-        video=np.concatenate([[video] * len(own.numbers) for video, own in videos.items()]),
-        frame=np.concatenate([own.numbers for own in videos.values()]),
+        video=np.concatenate([[video] * len(rows.numbers) for video, rows in videos.items()]),
+        frame=np.concatenate([rows.numbers for rows in videos.values()]),
         triplet=np.concatenate([scores[video][:, 10:] for video in videos]),
     )
     rows = scored(study, predictions=study.root / "p.npz")

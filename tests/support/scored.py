@@ -6,11 +6,12 @@ import numpy as np
 from support.caches import fill_cache
 
 from surg.evaluate.skill.predictions import FoldScores, Predictions
-from surg.runs.run import Model, Run, fingerprints
-from surg.study.model import NO_COMMENT, Rating, Ratings
+from surg.files import write_json
+from surg.runs.run import Model, Run
+from surg.runs.store import RunStore
+from surg.study.model import NO_COMMENT, PARTS, Rating, Ratings
 from surg.study.splits import UNSEEN
 from surg.study.tables import write_csv
-from surg.workspace import load_study
 
 
 def planted_ratings(rng, trainees, attempts, dimensions=3):
@@ -24,9 +25,9 @@ def planted_ratings(rng, trainees, attempts, dimensions=3):
         tuple(f"Skill {at + 1}" for at in range(dimensions)),
         (1, 5),
         tuple(
-            Rating(video, rater, tuple(own))
+            Rating(video, rater, tuple(given))
             for video, both in zip(ids, scores, strict=True)
-            for rater, own in zip(("Dr Ash", "Dr Birch"), both, strict=True)
+            for rater, given in zip(("Dr Ash", "Dr Birch"), both, strict=True)
         ),
         {video: f"Person {person:03}" for video, person in zip(ids, people, strict=True)},
         {video: at % attempts + 1 for at, video in enumerate(ids)},
@@ -59,8 +60,8 @@ def held_out(ratings, head, backbone, scores):
     """`scores` has an array of all videos' scores for each of `trainee_folds`."""
     ids = np.array(list(ratings.targets))
     folds = [
-        FoldScores(number, tuple(ids[test].tolist()), own[test], np.full(own.shape[1], 3))
-        for number, (test, own) in enumerate(zip(trainee_folds(ratings), scores, strict=True), 1)
+        FoldScores(number, tuple(ids[test].tolist()), every[test], np.full(every.shape[1], 3))
+        for number, (test, every) in enumerate(zip(trainee_folds(ratings), scores, strict=True), 1)
     ]
     return Predictions(Model("skill", head, UNSEEN, backbone, None, "video"), "test", tuple(folds))
 
@@ -104,9 +105,28 @@ def write_study(folder, ratings, features):
     return folder
 
 
-def save_run(folder, model, fold, train, test, scores, seed=0, **facts):
-    """A run whose test predictions are given."""
-    study, cache = load_study(folder)
-    videos = {"train": train, "val": [], "test": test}
-    run = Run(model, fold, seed, videos, fingerprints(study, cache, model), **facts)
-    run.save(study.runs_dir, {"test/scores": np.array(scores, float)})
+def write_video_split(folder, *folds):
+    """Save the `video` split with these folds. Each is its training, validation and test videos."""
+    store = RunStore(folder)
+    trainees = store.study.ratings.trainees
+    videos = {
+        video: {"content": identity["content"], "trainee": trainees.get(video)}
+        for video, identity in store.cache.identities.items()
+    }
+    settings = {"seed": 0, **store.study.settings.split.model_dump(exclude={"name"})}
+    parts = [dict(zip(PARTS, map(list, fold), strict=True)) for fold in folds]
+    split = {"format": 1, "settings": settings, "videos": videos, "folds": parts}
+    write_json(folder / "runs/splits/video.json", split)
+
+
+def save_run(folder, model, fold, scores, seed=0, **facts):
+    """A run on that fold of the model's split, whose test predictions are given."""
+    store = RunStore(folder)
+    videos = store.split("skill", model.split, save=True).folds[fold - 1].parts()
+    inputs = store.fingerprints.of(
+        model, ["ratings", "features"] if model.backbone else ["ratings"]
+    )
+    run = Run(model, fold, seed, videos, inputs, **{"recipe": {}, **facts})
+    test = np.array(scores, float)
+    validation = np.full((len(videos["val"]), test.shape[1]), 3.0)
+    return store.publish(run, {"test/scores": test, "val/scores": validation}, {})

@@ -8,6 +8,7 @@ import numpy as np
 
 from surg.errors import Problem, SurgError, raise_errors, some
 from surg.evaluate.skill.predictions import FoldScores, Predictions, median_score, true_scores
+from surg.heads.skill.baselines import MEAN
 from surg.metrics.intervals import mean_defined
 from surg.runs.run import Model
 from surg.study.model import Ratings
@@ -99,7 +100,7 @@ def _with_baselines(ratings: Ratings, models: dict[tuple[str, str], Folds]) -> l
         return FoldScores(number, tuple(scores), np.array(list(scores.values())), median)
 
     baselines = {
-        ("mean", split): {
+        (MEAN.name, split): {
             number: dict.fromkeys(sorted(videos), mean_of(split, number))
             for number, videos in folds.items()
         }

@@ -16,7 +16,7 @@ from surg.runs.run import Details, Model, Run
 from surg.runs.splits import contents_of
 from surg.runs.store import RunStore
 from surg.study.model import Labels
-from surg.study.workflow.splits import surgeries_of
+from surg.study.workflow.surgeries import surgeries_of
 
 SCORED_PARTS = ("test", "val")
 PAPER_CHECKPOINT = "map"

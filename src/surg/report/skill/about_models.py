@@ -115,7 +115,7 @@ def _glossary(results: SkillResults) -> Table:
         heads[model.head] = head.summary if head else "A model of your own."
     terms = [*_METRIC_TERMS.items(), *heads.items(), *_SET_UP_TERMS.items()]
     if any(predictions.model.loss for predictions in results.predictions):
-        terms.append(("Loss", "What training made small, where you gave your own."))
+        terms.append(("Loss", "The error that training minimised. Blank: the head's usual one."))
     return Table("Terms", ["Term", "Meaning"], terms)
 
 
