@@ -5,7 +5,7 @@ from sklearn import metrics
 
 import surg
 from surg.metrics.intervals import bootstrap
-from surg.metrics.skill import score_dimension, total_spearman
+from surg.metrics.skill import FEW_VIDEOS, score_dimension, total_spearman
 
 
 def by_libraries(truth, predicted, median):
@@ -20,12 +20,13 @@ def by_libraries(truth, predicted, median):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_metrics_equal_the_libraries_on_videos_repeated_by_weight(seed):
+@pytest.mark.parametrize("videos", [30, 2 * FEW_VIDEOS])
+def test_metrics_equal_the_libraries_on_videos_repeated_by_weight(videos, seed):
     rng = np.random.default_rng(seed)
-    truth = rng.integers(2, 11, 30) / 2
-    predicted = (truth + rng.normal(size=30)).round(1)  # ties, halves and scores off the scale
-    truth[rng.integers(30)] = np.nan
-    weights = np.column_stack([np.ones(30, int), rng.integers(0, 4, 30)])
+    truth = rng.integers(2, 11, videos) / 2
+    predicted = (truth + rng.normal(size=videos)).round(1)  # ties, halves and scores off the scale
+    truth[rng.integers(videos)] = np.nan
+    weights = np.column_stack([np.ones(videos, int), rng.integers(0, 4, videos)])
     found = score_dimension(truth, predicted, weights.astype(float), 3, (1, 5))
     for draw, counts in enumerate(weights.T * ~np.isnan(truth)):
         expected = by_libraries(truth.repeat(counts), predicted.repeat(counts), 3)

@@ -16,9 +16,9 @@ from support.datasets import write_cholec80, write_endoscapes, write_study
 from support.workflow_heads import held_out_map, runs_of, scores_of, small_frames
 from torch.nn import functional
 
+from surg.commands.evaluate import evaluate_runs
 from surg.commands.predict import predict
 from surg.errors import SurgError
-from surg.commands.evaluate import evaluate_runs
 from surg.heads.workflow import losses
 from surg.heads.workflow.frames import FrameTable
 from surg.study.workflow.vocabulary import shipped

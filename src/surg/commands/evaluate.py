@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from surg.errors import Damaged, Problem, SurgError, raise_errors
 from surg.evaluate.rows import ResultRow
 from surg.evaluate.skill import results as skill_scoring
@@ -93,7 +95,10 @@ def evaluate_runs(
     outside = Path(predictions) if predictions else None
     current = Survey([], []) if outside else _current_runs(store)
     ask = _skill if study.kind == "skill" else _workflow
-    findings = ask(store, current.runs, outside, names, report)
+    # The matrices are many and small. Threads would spend their time waiting for each other,
+    # above all where NumPy's meet SciPy's, or where another program keeps a core busy.
+    with threadpool_limits(1, user_api="blas"):
+        findings = ask(store, current.runs, outside, names, report)
     problems = list(dict.fromkeys([*current.problems, *findings.problems]))
 
     written = []
@@ -153,17 +158,13 @@ def _skill(
 def _skill_sections(
     store: RunStore, results: skill_scoring.SkillResults, names: Names
 ) -> list[Section]:
-    from threadpoolctl import threadpool_limits
-
     from surg.report.skill.sections import skill_sections
     from surg.train.refits import can_refit, refit
 
     refits = None
     if quick := [standing for standing in results.verdict.standings if can_refit(standing.model)]:
         best = min(quick, key=lambda standing: standing.mse)
-        # The matrices are small, and NumPy's and SciPy's threads would only wait for each other.
-        with threadpool_limits(1, user_api="blas"):
-            refits = refit(store, best.predictions.runs)
+        refits = refit(store, best.predictions.runs)
     return skill_sections(results, refits, store.cache, names)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from surg.errors import SurgError
 
 METRICS = ("mae", "mse", "kappa", "auroc", "spearman")
+FEW_VIDEOS = 256  # up to which comparing every pair is quicker than sorting
 
 
 def quadratic_kappa(
@@ -82,6 +83,8 @@ def _grade(scores: np.ndarray) -> np.ndarray:
 def _centred_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Each value's rank less the mean rank; ties share theirs."""
     values = values.round(9)  # sums of thirds differ in the last bit, and are ties all the same
+    if len(values) <= FEW_VIDEOS:  # half the weight below it, less half the weight above it
+        return np.sign(values[:, None] - values) / 2 @ weights
     order = np.argsort(values)
     below = np.zeros((len(values) + 1, weights.shape[1]))
     np.cumsum(weights[order], axis=0, out=below[1:])

@@ -106,19 +106,22 @@ def _folded(text: str, width: int) -> str:
     )
 
 
-def _width_of(texts: list[list[str]]) -> int:
-    widths = [
-        max(cell_len(line) for text in column for line in text.split("\n"))
-        for column in zip(*texts, strict=True)
+def _column_widths(texts: list[list[str]]) -> list[int]:
+    return [
+        max(map(cell_len, "\n".join(column).split("\n"))) for column in zip(*texts, strict=True)
     ]
+
+
+def _width_of(texts: list[list[str]]) -> int:
+    widths = _column_widths(texts)
     return sum(widths) + GAP * (len(widths) - 1)
 
 
 def _drawn(texts: list[list[str]], numeric: Sequence[bool]) -> list[str]:
     """As `Text`, a cell is never read as markup."""
     grid = rich.table.Table.grid(padding=(0, GAP))
-    for is_numeric in numeric:
-        grid.add_column(justify="right" if is_numeric else "left")
+    for is_numeric, width in zip(numeric, _column_widths(texts), strict=True):
+        grid.add_column(justify="right" if is_numeric else "left", width=width, no_wrap=True)
     headings, *rows = texts
     grid.add_row(*map(Text, headings))
     grid.add_row(*(Rule(characters="-") for _ in headings))

@@ -30,7 +30,17 @@ class WorkflowRow(ResultRow):
         return (*FACETS, "loss", "labels", "checkpoint")
 
     def _further_keys(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in WorkflowRow.__annotations__}
+        return {
+            "other_metrics": self.other_metrics,
+            "variant": self.variant,
+            "model_variant": self.model_variant,
+            "classes": self.classes,
+            "videos": self.videos,
+            "surgeries": self.surgeries,
+            "seeds": self.seeds,
+            "frozen": self.frozen,
+            "dropped_positives": self.dropped_positives,
+        }
 
 
 @dataclass(frozen=True)
