@@ -7,16 +7,15 @@ import argparse
 import sys
 import tempfile
 from dataclasses import replace
-from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 from common import SURG, cpu_model, measure
-from support.runs import saved_runs, tensors
 
 import surg
-from surg.runs.run import fingerprints, load_runs
-from surg.workspace import load_study
+from surg.heads.registry import HEADS
+from surg.runs.run import Run
+from surg.runs.store import RunStore
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.scored import planted_features, planted_ratings, write_study
@@ -42,14 +41,18 @@ def make_study(folder: Path, videos: int, backbones: int) -> None:
         for sampler in ("uniform", "ca")
     }
     surg.train_heads(write_study(folder, ratings, features), heads=["auto"])
-    inputs = cache(partial(fingerprints, *load_study(folder)))
-    for run in saved_runs(folder):
+    store = RunStore(folder)
+    for run in store.runs:
         if run.model.head == "auto":
             falling = np.exp(-np.arange(EPOCHS) / 30) + rng.uniform(0.2, 0.3, (2, EPOCHS))
             curves = dict(zip(("train_loss", "val_mae"), falling.tolist(), strict=True))
             model = replace(run.model, head="paper")
-            copy = replace(run, model=model, inputs=inputs(model), epochs=EPOCHS, curves=curves)
-            copy.save(folder / "runs", tensors(folder, run, "predictions"))
+            inputs = store.fingerprints.of(model, HEADS["paper"].reads_in(model.setting))
+            copy = Run(
+                model, run.fold, run.seed, run.videos, inputs, {}, epochs=EPOCHS, curves=curves
+            )
+            scores = {f"{part}/scores": rows for part, rows in store.predictions(run).items()}
+            store.publish(copy, scores, {})
 
 
 def main() -> None:
@@ -62,7 +65,7 @@ def main() -> None:
         folder = options.study or Path(scratch)
         if not options.study:
             make_study(folder, options.videos, options.backbones)
-        print(f"{cpu_model()}\n{len(load_runs(folder / 'runs'))} runs")
+        print(f"{cpu_model()}\n{len(RunStore(folder).runs)} runs")
         for flags in ([], ["--report"]):
             seconds, megabytes = measure(*SURG, "evaluate", "--study", folder, *flags)
             print(f"surg evaluate {' '.join(flags):9} {seconds:5.1f} s {megabytes:5.0f} MB")

@@ -19,14 +19,13 @@ from scipy.stats import ttest_rel
 
 from surg.evaluate.skill.predictions import true_scores
 from surg.evaluate.skill.verdict import judge
-from surg.heads.contract import Job, Lesson
 from surg.heads.registry import HEADS
-from surg.heads.skill.rated import load_examples, trainee_groups
+from surg.heads.skill.rated import RatedVideos
 from surg.metrics.comparison import trainee_errors
-from surg.workspace import load_study
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import scored
+from support.runs import material_of, skill_job
 
 ATTEMPTS = 4
 
@@ -45,12 +44,15 @@ def ridges(rng, trainees, models, signal=0.0, block=None, width=4, penalty=0.05)
     return ratings, fits
 
 
-def auto(rng, examples):
-    ratings = scored.shuffled(examples.ratings, rng, ATTEMPTS)
-    rows = np.arange(len(examples.ids))
-    jobs = [Job(1, 0, rows[~test], rows[:0]) for test in scored.trainee_folds(ratings)]
-    fits = HEADS["auto"].fit(Lesson(replace(examples, ratings=ratings), "video", {}), jobs)
-    return ratings, [scored.held_out(ratings, "auto", "synthetic", [fit.scores for fit in fits])]
+def auto(rng, ratings, material):
+    ratings, head = scored.shuffled(ratings, rng, ATTEMPTS), HEADS["auto"]
+    material = replace(material, truth=RatedVideos.of(ratings, material.inputs.videos))
+    jobs = [
+        skill_job(head, material, np.flatnonzero(~tested))
+        for tested in scored.trainee_folds(ratings)
+    ]
+    scores = [fitted.scores["test"] for fitted in head.fit(jobs)]
+    return ratings, [scored.held_out(ratings, "auto", "synthetic", scores)]
 
 
 def says_yes(rng, make, answers):
@@ -58,11 +60,13 @@ def says_yes(rng, make, answers):
     videos = list(ratings.targets)
     mean = scored.cross_fitted(ratings, "mean", None, np.zeros((len(videos), 0)))
     duration = scored.cross_fitted(ratings, "duration", None, rng.normal(size=(len(videos), 1)))
-    truth, groups = true_scores(ratings, videos), trainee_groups(ratings, videos)
-    theirs, *ours = (
-        trainee_errors(truth, np.array([*own.by_video.values()]), groups) for own in [mean, *models]
-    )
-    plain = ttest_rel(theirs, min(ours, key=np.mean), alternative="greater").pvalue <= 0.05
+    truth, groups = true_scores(ratings, videos), ratings.trainee_numbers(videos)
+
+    def errors(predictions):
+        return trainee_errors(truth, np.array(list(predictions.by_video.values())), groups)
+
+    best = min(map(errors, models), key=np.mean)
+    plain = ttest_rel(errors(mean), best, alternative="greater").pvalue <= 0.05
     return judge(ratings, [mean, duration, *models]).answer in answers, plain
 
 
@@ -84,10 +88,12 @@ def main() -> None:
             report(case, partial(make, block=block))
     with tempfile.TemporaryDirectory() as scratch:
         ratings, skill = scored.planted_ratings(rng, 20, ATTEMPTS)
-        features = {("synthetic", "ca"): scored.planted_features(rng, ratings, skill, 0.8, 16)}
-        study = load_study(scored.write_study(Path(scratch), ratings, features))
-        examples = load_examples(*study, "synthetic", "ca")
-        report("Shuffled by trainee, 20 trainees, auto", partial(auto, examples=examples))
+        features = {("dinov2", "uniform"): scored.planted_features(rng, ratings, skill, 0.8, 16)}
+        material = material_of(scored.write_study(Path(scratch), ratings, features))
+        report(
+            "Shuffled by trainee, 20 trainees, auto",
+            partial(auto, ratings=ratings, material=material),
+        )
     for signal, models in [(0.5, 1), (0.7, 1), (0.7, 12), (0.8, 1), (0.8, 12)]:
         case = f"A feature is {signal:.0%} skill, 20 trainees, {models} ridge models"
         report(case, partial(ridges, trainees=20, models=models, signal=signal), ("yes",))

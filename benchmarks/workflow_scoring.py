@@ -19,12 +19,11 @@ from common import SURG, cpu_model, measure
 from sklearn.metrics import average_precision_score
 
 from surg.evaluate import phase_f1, triplet_ap
-from surg.runs.run import Model, Run, fingerprints
+from surg.runs.run import Model, Run
+from surg.runs.store import RunStore
 from surg.study import open_study
 from surg.study.workflow.official import CHOLECT50_FOLDS, PAPER_SPLIT
-from surg.study.workflow.splits import workflow_folds
 from surg.study.workflow.vocabulary import shipped
-from surg.workspace import load_study
 
 rng = np.random.default_rng(0)
 
@@ -69,23 +68,23 @@ def write_datasets(root, scale):
 
 
 def save_runs(root, count):
-    study, cache = load_study(root)
-    cache.create()
-    for video, identity in cache.identities.items():
-        cache.index.put(video, identity)
-    (fold,) = workflow_folds(study)[1]
-    videos = {"train": list(fold.train), "val": list(fold.val), "test": list(fold.test)}
+    """Three seeds a head, all with the same scores. The first head shows its label graph."""
+    store = RunStore(root)
+    store.cache.create()
+    for video, identity in store.cache.identities.items():
+        store.cache.index.put(video, identity)
+    (fold,) = store.split("workflow", save=True).folds
     predictions = {}
     for part in ("val", "test"):
-        truth = np.concatenate([study.labels.videos[video].positives for video in videos[part]])
-        predictions[f"{part}/scores"] = 2 * truth.astype("f4") + rng.standard_normal(
-            truth.shape, "f4"
-        )
-    inputs = fingerprints(study, cache, Model("workflow", "gcn", "paper"))
+        videos = fold.parts()[part]
+        truth = np.concatenate([store.study.labels.videos[video].positives for video in videos])
+        noise = rng.standard_normal(truth.shape, "f4")
+        predictions[f"{part}/scores"] = 2 * truth.astype("f4") + noise
     for number in range(count):
-        model = Model("workflow", f"head-{number // 3}", "paper", "clip", "labelled")
-        run = Run(model, 1, number % 3, videos, inputs)
-        run.save(study.runs_dir, predictions, {"adjacency": rng.random((110, 110))})
+        head, seed = divmod(number, 3)
+        model = Model("workflow", f"head-{head}" if head else "gcn", "paper", "clip", "labelled")
+        run = Run(model, 1, seed, fold.parts(), store.fingerprints.of(model, ["labels"]), {})
+        store.publish(run, predictions, {"adjacency": rng.random((110, 110))})
 
 
 def by_ivtmetrics(labels, scores, videos):
@@ -132,7 +131,7 @@ def main():
         root = Path(scratch)
         write_datasets(root, options.scale)
         study, reading = timed(open_study, root)
-        frames = sum(len(own.numbers) for own in study.labels.videos.values())
+        frames = sum(len(rows.numbers) for rows in study.labels.videos.values())
         tested = [f"VID{number:02d}" for number in PAPER_SPLIT["CholecT50"]["test"]]
         labels = np.concatenate([study.labels.videos[video].positives[:, 10:] for video in tested])
         arrays = (
