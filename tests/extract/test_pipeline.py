@@ -221,12 +221,11 @@ def test_given_encoders_or_none_fill_a_scratch_cache(study, tmp_path):
     expected = quarters_by_hand(unencoded.frames()["good"])
 
     encoders = {"once": quarters(), "twice": quarters(gain=2.0)}
-    for keep in (False, True):
-        made, [_] = extract_with(encoders, videos, tmp_path / str(keep), keep_frames=keep, **how)
-        assert bool(made.listed("frames")) == keep
-        for label, gain in {"once": 1, "twice": 2}.items():
-            found = made.features(label, "labelled")["good"]
-            np.testing.assert_allclose(found, gain * expected, atol=1e-3)
+    made, [_] = extract_with(encoders, videos, tmp_path / "features", **how)
+    assert not made.listed("frames")
+    for label, gain in {"once": 1, "twice": 2}.items():
+        found = made.features(label, "labelled")["good"]
+        np.testing.assert_allclose(found, gain * expected, atol=1e-3)
 
 
 def test_one_scan_serves_both_samplers_and_outlives_the_frames(tmp_path, monkeypatch):

@@ -123,6 +123,13 @@ def test_an_edited_record_of_format_1_is_called_damaged(released, old, new):
     assert f"{path} is damaged" in " ".join(map(str, problems))
 
 
+def test_zeroed_scores_of_format_1_are_called_damaged(released):
+    (path,) = released.glob("skill/runs/mean-*/*/predictions.safetensors")
+    path.write_bytes(path.read_bytes()[:-8] + bytes(8))
+    problems = surg.evaluate_runs(released / "skill").problems
+    assert f"{path} is damaged" in " ".join(map(str, problems))
+
+
 def test_runs_of_format_1_keep_their_test_surgery_when_videos_are_added(released):
     """That format did not save workflow splits."""
     study = released / "workflow"

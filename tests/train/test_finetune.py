@@ -175,6 +175,14 @@ def test_frames_of_another_decoder_or_crop_leave_the_run_out_of_date(short, tmp_
             surg.evaluate_runs(folder)
 
 
+def test_a_damaged_encoder_draws_no_timeline(short, tmp_path):
+    folder = shutil.copytree(short, tmp_path / "study")
+    (path,) = folder.glob("runs/encoders/*/*.safetensors")
+    path.write_bytes(path.read_bytes()[:-96] + bytes(96))
+    with pytest.raises(SurgError, match="is damaged"):
+        predict(folder / "t50/videos/VID06", folder, device="cpu")
+
+
 def test_trimmed_prompts_equal_open_clips_own(weights):
     clip = load_clip(find_encoder("clip", str(weights)))
     tokens = clip.tokenize(["a hook", "a photo of a grasper that retracts the liver."])

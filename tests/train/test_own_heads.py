@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import torch
 from support import workflow_heads
 from support.auto import exercise, write_ratings
 from support.planted import plant_study
@@ -24,15 +25,18 @@ from surg.heads.contract import Fitted, Head, Learned
 from surg.heads.custom.code import code_digest
 
 MODULE = """
+import logging
 from torch import nn
 
 GAIN = 1.0
+log = logging.getLogger(__name__)
 
 class Net(nn.Linear):
     def forward(self, features):
         return GAIN * super().forward(features)
 
 def build(width, outputs, bias=False):
+    log.info("Building")
     return Net(width, outputs, bias)
 
 def squared(logits, targets, power=2):
@@ -124,6 +128,21 @@ def test_a_skill_head_learns_and_counts_in_the_verdict(tmp_path):
     assert saved_runs(tmp_path, head="pooled")[0].model.loss == "absolute"
 
 
+def test_a_module_that_is_built_once_carries_nothing_from_fold_to_fold(tmp_path):
+    plant_study(tmp_path, trainees=4, comments=False)
+    module = Pooling(12, 2)
+    start = module.weight.detach().clone()
+    head = surg.head_from_module("once", lambda width, outputs: module, input="clip", epochs=2)
+
+    def second_fold(folds):
+        shutil.rmtree(tmp_path / "runs", ignore_errors=True)
+        surg.train_heads(tmp_path, heads=head, losses=["mse"], folds=folds, device="cpu")
+        return tensors(tmp_path, saved_runs(tmp_path, head="once", loss=None)[-1])
+
+    np.testing.assert_equal(second_fold([1, 2]), second_fold([2]))
+    assert torch.equal(module.weight, start)
+
+
 def test_surg_toml_gives_the_cli_a_head_whose_code_is_part_of_the_key(folder):
     def cli(*arguments):
         result = CliRunner().invoke(app, [*arguments, "--study", str(folder)])
@@ -141,6 +160,10 @@ def test_surg_toml_gives_the_cli_a_head_whose_code_is_part_of_the_key(folder):
         assert "mine was trained by an older version" in cli("evaluate")
         assert "mine (clip, squared): 1 trained" in train()
 
+    moved = shutil.copytree(folder, folder.parent / "moved")
+    assert not trained(surg.train_heads(moved, heads="mine", losses="squared"))
+    code.write_text("raise SystemExit(2)")
+    assert "mine (squared, partial)" in cli("evaluate")
     code.unlink()
     assert "mine (squared, partial)" in cli("evaluate")
     with pytest.raises(SurgError, match=r"\[heads.mine\]: importing my_code:build failed"):
@@ -156,17 +179,20 @@ def digest_of(source):
 
 
 SCRIPT = """
-import functools, numpy, torch
+import argparse, functools, torch
 SIZES, TABLE, calls = {"hidden": 4}, torch.ones(2), 0
 def helper(x): return x + 1
+ARGS, LOG = argparse.Namespace(fold=1, heads=2), []
 class Base(torch.nn.Module):
     @property
     def scale(self): return 2
+    @functools.cached_property
+    def depth(self): return 11
 class Net(Base):
     def forward(self, x): return helper(x) * self.scale if x in {"a", "b", "c"} else x.relu()
 def maker(gain):
     @torch.no_grad()
-    def build(width, outputs, depth=3): return Net(), SIZES, TABLE, gain
+    def build(width, outputs, depth=3): return Net(), SIZES, TABLE, gain, ARGS.heads, LOG.append(1)
     return build
 build = maker(5)
 """
@@ -177,25 +203,27 @@ build = maker(5)
     [
         *[("x + 1", "x + 2"), ("return 2", "return 3"), ('"hidden": 4', '"hidden": 8')],
         *[("ones(2)", "zeros(2)"), ("maker(5)", "maker(6)"), ("depth=3", "depth=4")],
-        ("x.relu()", "x.tanh()"),
+        *[("x.relu()", "x.tanh()"), ("heads=2", "heads=4"), ("return 11", "return 12")],
     ],
 )
 def test_an_edit_of_anything_that_the_code_reaches_changes_its_digest(old, new):
     assert digest_of(SCRIPT) == digest_of(f"# A remark\n{SCRIPT}\ncalls = 7\ndef other(): ...")
+    assert digest_of(SCRIPT) == digest_of(SCRIPT.replace("fold=1", "fold=2") + "LOG.append(0)")
     assert digest_of(SCRIPT.replace(old, new)) != digest_of(SCRIPT)
 
 
 def test_a_digest_follows_imports_and_is_the_same_in_another_process(tmp_path):
     (tmp_path / "script.py").write_text(
         "import first\nfrom surg.heads.custom.code import code_digest\n"
-        "def build():\n    from second import LAYERS\n"
-        "    return first.net(), LAYERS, 'a' in {'a', 'b', 'c', 'd'}\n"
+        "def build():\n    from folder import second\n"
+        "    return getattr(first, 'n' + 'et')(), second, 'a' in {'a', 'b', 'c', 'd'}\n"
         "print(code_digest(build))"
     )
 
     def digest(first, second):
         (tmp_path / "first.py").write_text(f"def net(): return {first}")
-        (tmp_path / "second.py").write_text(f"LAYERS = {second}")
+        (tmp_path / "folder").mkdir(exist_ok=True)
+        (tmp_path / "folder/second.py").write_text(f"LAYERS = {second}")
         return subprocess.check_output([sys.executable, "-B", tmp_path / "script.py"])
 
     digests = [digest(*sizes) for sizes in [(1, 1), (1, 1), (2, 1), (1, 2)]]
@@ -204,6 +232,10 @@ def test_a_digest_follows_imports_and_is_the_same_in_another_process(tmp_path):
 
 def failing(width, outputs):
     return nn.Linear(width, outputs, colour="red")
+
+
+def in_place(width, outputs):
+    return nn.Sequential(nn.Linear(width, outputs), nn.Sigmoid(), nn.Dropout(inplace=True))
 
 
 def unreduced(logits, targets):
@@ -219,6 +251,9 @@ def hill(logits, targets): ...
         (failing, {}, r"'mine' failed at .*test_own_heads.py, line \d+: TypeError"),
         (lambda width, outputs: nn.Linear(width, 2), {}, r"it gave \(2, 2\), and not \(2, 103\)"),
         (lambda width, outputs: 3, {}, "torch.nn.Module"),
+        (nn.Linear(2, 2), {}, "a new module for each fold"),
+        (in_place, {}, "Training the head 'mine' failed: RuntimeError"),
+        (nn.Linear, {"losses": nn.PReLU()}, "weights to learn"),
         (nn.Linear, {"losses": [unreduced]}, "must return one number"),
         (nn.Linear, {"losses": [lambda logits, targets: 0]}, "Define it with `def`"),
         (nn.Linear, {"losses": [hill]}, "name of a built-in"),
@@ -282,6 +317,13 @@ def test_a_scripts_head_draws_the_timeline_that_was_scored(tmp_path, build, kind
     np.testing.assert_allclose(timeline.logits, tensors(folder, run)["test/scores"][:4], atol=1e-4)
     with pytest.raises(SurgError, match="No such model"):
         surg.predict(video, folder, weights=quarters())
+    surg.train_heads(folder, heads="linear", epochs=1, device="cpu")
+    workflow_heads.change_settings(folder, "[workflow]\nrate = 0.5")
+    assert "'mine' was not considered" in str(
+        surg.predict(video, folder, weights=quarters()).problems
+    )
+    (timeline,) = surg.predict(video, folder, head=head, weights=quarters()).timelines
+    assert timeline.step == (1 if kind == "sequence" else 2)  # as it learned, or as it is told
 
 
 def test_a_head_that_reads_a_time_series_needs_only_its_line_in_the_registry(

@@ -71,6 +71,7 @@ def predict(
     sampler: Sampler = None,
     head: HeadName = None,
     split: Split = None,
+    loss: Annotated[str | None, Option(metavar="NAME", help="As for --backbone.")] = None,
     weights: Weights = None,
     device: Device = "auto",
     study: Study = HERE,
@@ -79,7 +80,8 @@ def predict(
     """Score new videos with the study's model."""
     result = surg.predict(
         videos, study, comments=comments or (), model=model, table=table, out=out,
-        backbone=backbone, sampler=sampler, head=head, split=split, weights=weights, device=device,
+        backbone=backbone, sampler=sampler, head=head, split=split, loss=loss,
+        weights=weights, device=device,
     )  # fmt: skip
     show(result, as_json)
 

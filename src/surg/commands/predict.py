@@ -29,13 +29,15 @@ def predict(
     table: str | Path | None = None,
     head: AnyHead | None = None,
     split: str | None = None,
+    loss: str | None = None,
     out: str | Path | None = None,
     device: str = "auto",
 ) -> Any:
     """Score video files, or folders of them. One that cannot be read is named in `problems`.
 
-    `head`, `backbone`, `sampler` and `split` narrow the choice of the model; `head` may come from
-    `head_from_module`. `weights` says where the encoder's local weights are now, or is the
+    `head`, `backbone`, `sampler`, `split` and `loss` narrow the choice of the model. `head` may
+    come from `head_from_module`.
+    `weights` says where the encoder's local weights are now, or is the
     `encoder_from_module` that training used.
 
     A skill study gives a `Prediction`. `comments` are those on a single video, or map video ids to
@@ -46,7 +48,9 @@ def predict(
     paths = [Path(path) for path in ([videos] if isinstance(videos, str | Path) else videos)]
     store = RunStore(folder)
     catalogue = Catalogue(store.study)
-    wanted = Wanted(catalogue.add_heads([head])[0] if head else None, backbone, sampler, split)
+    wanted = Wanted(
+        catalogue.add_heads([head])[0] if head else None, backbone, sampler, split, loss
+    )
 
     if store.study.kind == "workflow" and not model:
         from surg.report.timelines import Timelines, save_timeline  # matplotlib
@@ -64,7 +68,7 @@ def predict(
     if table:
         check_table_path(Path(table))
     if model:
-        refuse_options("--model", backbone=backbone, sampler=sampler, split=split)
+        refuse_options("--model", backbone=backbone, sampler=sampler, split=split, loss=loss)
         choice = Choice(load_model(Path(model), store.format1))
         if wanted.head not in (None, choice.model.head):
             raise SurgError(f"{model} holds the head '{choice.model.head}'. Leave out --head.")

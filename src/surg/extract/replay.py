@@ -60,15 +60,13 @@ def extract_with(
     *,
     decoder: str,
     device: str,
-    keep_frames: bool = False,
 ) -> tuple[Cache, list[Problem]]:
     """Fill a scratch cache with each encoder's features of the labelled frames, under its label.
 
     It serves encoders that no recipe describes, such as a fine-tuned one. With no encoder, only
     the frames are stored.
     """
-    keep_frames = keep_frames or not encoders
-    options = ExtractionOptions([LABELLED], decoder, device=device, keep_frames=keep_frames)
+    options = ExtractionOptions([LABELLED], decoder, device=device, keep_frames=not encoders)
     with Extractor(Cache(cache_dir, videos), videos, options) as extractor:
         for label, encoder in encoders.items():
             extractor.encode(encoder, label)

@@ -1,6 +1,6 @@
 """The heads and losses that a command can use: built in, named in surg.toml, or passed in."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -18,6 +18,8 @@ from surg.study.settings import FILE_NAME
 from surg.study.settings.base import SettingsTable
 from surg.study.settings.workflow_heads import EndToEnd
 
+SKILL_LOSS = "mse"  # what the default of the skill heads is called
+
 AnyHead = str | Head
 AnyLoss = str | Callable[..., Any]
 
@@ -32,8 +34,9 @@ class Catalogue:
         _require_free(f"{place}the head", [*self._settings.heads], HEADS)
         _require_free(f"{place}the loss", [*self._settings.losses], LOSSES)
 
-    def add_heads(self, heads: Sequence[AnyHead]) -> list[str]:
+    def add_heads(self, heads: AnyHead | Sequence[AnyHead]) -> list[str]:
         """Take in those that are objects, and give the names of all."""
+        heads = _listed(heads)
         for head in heads:
             if not isinstance(head, str | Head):
                 raise SurgError(
@@ -44,8 +47,9 @@ class Catalogue:
         self._heads |= {head.name: _versioned(head) for head in passed}
         return [head if isinstance(head, str) else head.name for head in heads]
 
-    def add_losses(self, losses: Sequence[AnyLoss]) -> list[str]:
-        """Take in those that are functions, and give the names of all."""
+    def add_losses(self, losses: AnyLoss | Sequence[AnyLoss]) -> list[str | None]:
+        """Take in those that are functions, and give the names of all. None is a head's default."""
+        losses = _listed(losses)
         for loss in losses:
             if not isinstance(loss, str) and not callable(loss):
                 raise SurgError(f"A loss is a name or a function; {loss!r} is neither.")
@@ -54,8 +58,9 @@ class Catalogue:
         _require_free("The loss", [loss.name for loss in passed], LOSSES)
         self._losses |= {loss.name: loss for loss in passed}
         names = [loss if isinstance(loss, str) else loss.name for loss in given]
-        require_known("loss", names, [*self._losses, *self._settings.losses])
-        return names
+        known = [*self._losses, *self._settings.losses]
+        require_known("loss", names, [*known, SKILL_LOSS] if self._study.ratings else known)
+        return [name if name in known else None for name in names]
 
     def names(self, kind: Kind) -> list[str]:
         kinds = {name: head.kind for name, head in self._heads.items()}
@@ -66,8 +71,9 @@ class Catalogue:
     def chosen(self, kind: Kind, names: Sequence[str]) -> list[Head]:
         """The heads of those names, or else the ones that are trained by default."""
         known = self.names(kind)
-        for name in set(names).intersection([*self._heads, *self._settings.heads]) - {*known}:
-            raise SurgError(f"The head '{name}' is not for {kind}, which this study is about.")
+        every = {*self._heads, *self._settings.heads}
+        if others := [name for name in names if name in every and name not in known]:
+            raise SurgError(f"The head '{others[0]}' is not for {kind}, which this study is about.")
         require_known(f"{kind} head", names, known)
         heads = [self.head(name) for name in known if name in names or not names]
         return [head for head in heads if names or head.trains_by_default]
@@ -123,6 +129,10 @@ def method_of(head: Head, loss: Loss | None, recipe: SettingsTable | None) -> Me
     """How a large model is fitted to the machine changes no result, and is left out."""
     settings = recipe.model_dump(mode="json", exclude={*EndToEnd.model_fields}) if recipe else {}
     return Method(settings, {"head": head.version} | ({"loss": loss.version} if loss else {}))
+
+
+def _listed(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
 
 
 def _versioned(head: Head) -> Head:

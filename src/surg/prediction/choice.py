@@ -21,6 +21,7 @@ class Wanted:
     backbone: str | None = None
     sampler: str | None = None
     split: str | None = None
+    loss: str | None = None
 
 
 def head_to_apply(catalogue: Catalogue, kind: Kind, name: str, version: str) -> Head:
@@ -48,7 +49,14 @@ def current_models(
             f"'{wanted.head}' is a baseline for `surg evaluate`, and has no weights to predict "
             "with. Name another head, or none."
         )
-    runs = [run for run in runs if run.model.head == wanted.head or _is_offered(run, catalogue)]
+    passed_over: list[Problem] = []
+    if wanted.head:
+        trained = sorted({run.model.head for run in runs if store.has_weights(run)})
+        if trained:
+            require_known("trained head", [wanted.head], trained)
+        runs = [run for run in runs if run.model.head == wanted.head]
+    else:
+        runs, passed_over = _offered(runs, catalogue)
     found = survey(store, catalogue.method, runs)
     faults = [problem for problem in found.problems if not problem.notice]
     if not found.runs:
@@ -60,13 +68,13 @@ def current_models(
     runs = found.runs
     for facet, name in vars(wanted).items():
         if name:
-            trained = {getattr(run.model, facet) for run in runs}
-            require_known(f"trained {facet}", [name], sorted(filter(None, trained)))
+            values = {getattr(run.model, facet) for run in runs}
+            require_known(f"trained {facet}", [name], sorted(filter(None, values)))
             runs = [run for run in runs if getattr(run.model, facet) == name]
     models = defaultdict(list)
     for run in runs:
         models[run.model].append(run)
-    return models, faults
+    return models, [*faults, *passed_over]
 
 
 def learned_by(store: RunStore, runs: list[Run]) -> list[Learned]:
@@ -87,9 +95,16 @@ def older_method(model: Model, method: Method, catalogue: Catalogue) -> list[str
     return [f"{'; '.join(differences)}. Train again to use that."] if differences else []
 
 
-def _is_offered(run: Run, catalogue: Catalogue) -> bool:
-    try:
-        head = head_to_apply(catalogue, run.model.kind, run.model.head, run.code["head"])
-    except SurgError:
-        return False
-    return head.predicts_by_default
+def _offered(runs: list[Run], catalogue: Catalogue) -> tuple[list[Run], list[Problem]]:
+    """Those to choose from when no head is named, and why any head had to be passed over."""
+    offered, notices = [], {}
+    for run in runs:
+        try:
+            head = head_to_apply(catalogue, run.model.kind, run.model.head, run.code["head"])
+        except SurgError as error:
+            message = f"'{run.model.head}' was not considered. {error}"
+            notices[run.model.head] = Problem(message, notice=True)
+        else:
+            if head.predicts_by_default:
+                offered.append(run)
+    return offered, list(notices.values())

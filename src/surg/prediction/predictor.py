@@ -16,6 +16,7 @@ from surg.extract.replay import extract_like, extract_with
 from surg.files import digest_files
 from surg.heads.contract import Head, Learned
 from surg.heads.inputs import Inputs, encoder_label
+from surg.runs.files import check_encoder
 from surg.runs.run import Model
 from surg.study.model import Study
 from surg.video import LABELLED, Video
@@ -98,12 +99,13 @@ def _entries(cache: Cache, backbone: str | None) -> dict[str, Entry]:
 
 def _trained_encoders(predictor: Predictor, learned: Learned, study: Study) -> dict[str, Encoder]:
     encoders = {}
-    for folder in learned.details.encoders:
+    for folder, checksum in learned.details.encoders.items():
         if not (path := study.runs_dir / folder).is_dir():
             raise SurgError(
                 f"The encoder of '{predictor.head.name}' is gone from {path}. "
                 "Restore it, or choose another model with --head."
             )
+        check_encoder(path, checksum)
         encoder = find_encoder(str(predictor.head.encoder), str(path))
         if not encoder.has_text:  # a saved CLIP describes itself; others need surg.toml's table
             encoder = find_encoder(str(predictor.head.encoder), str(path), study)

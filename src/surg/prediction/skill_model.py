@@ -34,7 +34,7 @@ def choose_skill_model(store: RunStore, catalogue: Catalogue, wanted: Wanted) ->
     """Of the current models that are wanted, the one with the least held-out error."""
     known = wanted.head in catalogue.names("skill")
     is_final = not wanted.head or (known and catalogue.head(wanted.head).predicts_by_default)
-    if is_final and not wanted.split:
+    if is_final and not wanted.split and not wanted.loss:
         choices = _final_models(store, catalogue, wanted)
     else:
         choices = _models_of_folds(store, catalogue, wanted)
@@ -136,7 +136,8 @@ def _model_of_folds(
         members = [learned.weights for learned in learned_by(store, runs[setting])]
         held_out = _test_scores(store, tested, inputs.videos)
         ensembles[setting] = Ensemble(members, held_out, runs[setting][0].inputs)
-    return skill_model(store, first.model.head, _method(first), inputs, by_trainee, ensembles)
+    model = skill_model(store, first.model.head, _method(first), inputs, by_trainee, ensembles)
+    return replace(model, loss=first.model.loss)
 
 
 def _method(run: Run) -> Method:

@@ -55,7 +55,7 @@ def draw_timelines(
 ) -> tuple[list[Timeline], list[Problem]]:
     study, predictor = store.study, model.predictor
     assert study.labels
-    rate = study.settings.workflow.rate
+    rate = model.runs[0].details.rate or study.settings.workflow.rate
     found, problems = find_videos(paths, study.settings.video.fps)
     framing, entries = _framing(store, model)
     found = framed(found, framing, study, store.cache, entries)

@@ -63,16 +63,20 @@ def choose_timeline_model(store: RunStore, catalogue: Catalogue, wanted: Wanted)
     predictor = Predictor(head, model, {None: learned_by(store, runs)}, features)
 
     trained = table.rows({video for run in runs for video in run.videos["train"]})
-    met = table.positive[trained].any(0)
-    tasks = [task for task in _tasks_scored(runs[0], table) if met[task.columns].any()]
+    learned_labels = table.positive[trained].any(0)
+    tasks = [task for task in _tasks_scored(runs[0], table) if learned_labels[task.columns].any()]
     if not tasks:
         raise SurgError(
             "No training frame has a positive label, so there is nothing to predict. "
             "`surg check` shows how the labels were read."
         )
-    cuts = np.mean([_thresholds(store, run, table, tasks, met) for run in runs], axis=0)
+    thresholds = np.mean(
+        [_thresholds(store, run, table, tasks, learned_labels) for run in runs], axis=0
+    )
     warnings = older_method(model, runs[0].method, catalogue)
-    return TimelineModel(predictor, runs, tasks, np.where(met, cuts, np.inf), warnings, faults)
+    return TimelineModel(
+        predictor, runs, tasks, np.where(learned_labels, thresholds, np.inf), warnings, faults
+    )
 
 
 def _tasks_scored(run: Run, table: FrameTable) -> list[Task]:
@@ -81,15 +85,19 @@ def _tasks_scored(run: Run, table: FrameTable) -> list[Task]:
 
 
 def _thresholds(
-    store: RunStore, run: Run, table: FrameTable, tasks: Sequence[Task], met: np.ndarray
+    store: RunStore, run: Run, table: FrameTable, tasks: Sequence[Task], learned_labels: np.ndarray
 ) -> np.ndarray:
     """One cut for each task, chosen on the run's validation frames, at each of its labels."""
     rows, logits = table.rows(run.videos["val"]), store.predictions(run)["val"]
-    cuts = np.zeros(len(met))
+    thresholds = np.zeros(len(learned_labels))
     for task in tasks:
-        counted = table.observed[rows] & met & np.isin(range(len(met)), task.columns)
-        cuts[task.columns] = best_threshold(table.positive[rows][counted], logits[counted])
-    return cuts
+        counted = (
+            table.observed[rows]
+            & learned_labels
+            & np.isin(range(len(learned_labels)), task.columns)
+        )
+        thresholds[task.columns] = best_threshold(table.positive[rows][counted], logits[counted])
+    return thresholds
 
 
 def best_threshold(truth: np.ndarray, logits: np.ndarray) -> float:

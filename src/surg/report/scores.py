@@ -33,6 +33,8 @@ class Prediction:
 
     def to_json(self) -> list[dict[str, Any]]:
         model = {"head": self.model.head, "backbone": self.backbone, "sampler": self.sampler}
+        if self.model.loss:
+            model["loss"] = self.model.loss
         return [
             {**vars(video), "scores": {k: s._asdict() for k, s in video.scores.items()}, **model}
             for video in self.videos

@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from surg.errors import Damaged, SurgError
-from surg.files import digest, new_file
+from surg.files import digest, digest_files, new_file
 from surg.runs.run import Run, Tensors
 from surg.study.model import PARTS
 
@@ -47,6 +47,18 @@ def read_tensors(path: Path, expected: str | None) -> Tensors:
     except (FileNotFoundError, SafetensorError):
         pass
     raise damaged(path)
+
+
+def encoder_checksum(folder: Path) -> str:
+    return digest_files(sorted(folder.glob("[!.]*.safetensors")))
+
+
+def check_encoder(folder: Path, expected: str | None) -> None:
+    if expected not in (None, encoder_checksum(folder)):
+        raise Damaged(
+            f"The encoder in {folder} is damaged. Restore it, or delete its run's folder and "
+            "fine-tune again."
+        )
 
 
 def write_run(folder: Path, run: Run, files: dict[str, bytes]) -> Run:

@@ -54,6 +54,7 @@ class SkillModel:
     groups: np.ndarray  # (videos,) what was held out together
     by_trainee: bool  # False if no whole trainee was held out
     ensembles: dict[str, Ensemble]  # by setting
+    loss: str | None = None  # a user's own
     compared: int = 1  # how many models it was picked from
 
     @property
@@ -65,7 +66,9 @@ class SkillModel:
         return self.features["sampler"]
 
     def model(self, setting: str | None) -> Model:
-        return Model("skill", self.head, ALL_VIDEOS, self.backbone, self.sampler, setting)
+        return Model(
+            "skill", self.head, ALL_VIDEOS, self.backbone, self.sampler, setting, self.loss
+        )
 
     def save(self, path: Path) -> None:
         tensors = {"truth": self.truth, "groups": self.groups}
@@ -76,7 +79,7 @@ class SkillModel:
             for number, weights in enumerate(ensemble.members):
                 tensors |= _within(f"{setting}/{number}", weights)
         tensors = {name: np.asarray(array, order="C") for name, array in tensors.items()}
-        plain = ("head", "dimensions", "scale", "features", "by_trainee", "compared")
+        plain = ("head", "loss", "dimensions", "scale", "features", "by_trainee", "compared")
         record = {name: getattr(self, name) for name in plain} | {
             "method": asdict(self.method),
             "view": asdict(self.framing),
@@ -119,6 +122,7 @@ def load_model(path: Path, format1: Format1 | None = None) -> SkillModel:
         groups=tensors["groups"],
         by_trainee=record["by_trainee"],
         ensembles=ensembles,
+        loss=record.get("loss"),
         compared=record["compared"],
     )
 

@@ -71,8 +71,10 @@ class Details:
     dropped_positives: float | None = None  # the share that single-positive labels lose
     temporal: bool | None = None  # does a frame's score depend on other frames?
     time_step: float | None = None  # seconds between the frames that it learned from
+    rate: float | None = None  # frames a second that it must be given, as it reads no times
     frozen: bool | None = None  # False if the encoder or its prompts were trained too
     encoder: str | None = None  # the folder of the trained encoder, within runs/
+    encoder_checksum: str | None = None
     view: dict[str, Any] | None = None  # the crop of the pixels, which may leave the cache
     encoder_state: str | None = None  # in words, where "fine-tuned" would mislead
     variant: str | None = None  # in words, where it departs from the published method
@@ -83,15 +85,15 @@ class Details:
         return self.frozen is False
 
     @property
-    def encoders(self) -> list[str]:
-        """The folders of all the encoders that it trained."""
+    def encoders(self) -> dict[str, str | None]:
+        """The folder and checksum of each encoder that it trained."""
         networks = [self, *(self.models or {}).values()]
-        return [details.encoder for details in networks if details.encoder]
+        return {net.encoder: net.encoder_checksum for net in networks if net.encoder}
 
 
 @dataclass(frozen=True)
 class Run:
-    """The record in run.json. docs/cache.md gives the files beside it."""
+    """The record in run.json. docs/runs.md gives the files beside it."""
 
     model: Model
     fold: int

@@ -118,7 +118,7 @@ class RunStore:
                 found = np.broadcast_to(constant, shape)
             elif found is None and (shared := self._shared_scores(run)):
                 found = np.concatenate([shared[video] for video in run.videos[part]])
-            if found is None or found.shape != shape:
+            if found is None or found.shape != shape or self._looks_zeroed(run, found):
                 raise files.damaged(self.path(run) / PREDICTIONS)
             scores[part] = found
         return scores
@@ -246,6 +246,12 @@ class RunStore:
         labels = self.study.labels
         assert labels
         return sum(len(labels.videos[video].numbers) for video in videos), len(labels.names)
+
+    def _looks_zeroed(self, run: Run, scores: np.ndarray) -> bool:
+        """All that can be told of a run without checksums: no model gives 0 on a scale from 1."""
+        if run.checksums or run.model.kind != "skill":
+            return False
+        return self.study.require_ratings().scale[0] > 0 and not scores.all()
 
     def _vacate(self, run: Run) -> None:
         """Empty the run's place. Another command may have filled it since it was listed."""

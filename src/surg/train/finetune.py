@@ -18,6 +18,8 @@ from surg.heads.contract import Hardware, Head
 from surg.heads.inputs import Inputs
 from surg.heads.registry import HEADS
 from surg.loop.processes import Processes, join_processes
+from surg.runs.files import check_encoder
+from surg.runs.run import Details
 from surg.runs.store import RunStore
 from surg.study.model import Study
 from surg.train.grid import Grid, Material
@@ -87,7 +89,7 @@ def finetune(
             runs = grid.train(head, Material(inputs, table, identity, seen), drawn, clean)
             if runs and head.trains_by_default and processes.leads:
                 first = min(runs, key=lambda run: (run.fold, run.seed))
-                grid.result.encoder = _publish(study, str(first.details.encoder))
+                grid.result.encoder = _publish(study, first.details)
     return grid.result if processes.leads else TrainingResult(store.folder)
 
 
@@ -110,13 +112,14 @@ def _cache_pixels(study: Study, processes: Processes) -> Cache:
     return Cache(study.cache_dir, study.videos.values())
 
 
-def _publish(study: Study, encoder: str) -> Path | None:
+def _publish(study: Study, details: Details) -> Path | None:
     """A copy, so that the next fine-tuning takes over the name and destroys no encoder."""
-    source, backbone = study.runs_dir / encoder, study.runs_dir / "finetuned"
+    source, backbone = study.runs_dir / str(details.encoder), study.runs_dir / "finetuned"
     if not source.is_dir():  # deleted to free the disk
         return None
     _, differing, absent = filecmp.cmpfiles(source, backbone, [p.name for p in source.iterdir()])
     if differing or absent:
+        check_encoder(source, details.encoder_checksum)
         with new_folder(backbone, replace=True) as draft:
             shutil.copytree(source, draft, dirs_exist_ok=True)
     return backbone

@@ -66,9 +66,8 @@ class Grid:
         """Groups of models that differ only in their checkpoint, and so share one training."""
         request = self.request
         base = Model(head.kind, head.name, split.name, inputs.backbone, inputs.sampler)
-        losses = dict.fromkeys(
-            request.losses if head.takes_loss and request.losses else [head.loss]
-        )
+        asked = request.losses if head.takes_loss else ()
+        losses = dict.fromkeys(loss or head.loss for loss in asked or [None])
         if head.untrained:
             yield [base]
         elif head.kind == "skill":

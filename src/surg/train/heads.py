@@ -61,6 +61,6 @@ def train_heads(
     else:
         train_skill(grid)
     used = {model.loss for model in grid.result.tallies}
-    if unused := [loss for loss in request.losses if loss not in used]:
+    if unused := [loss for loss in request.losses if loss and loss not in used]:
         grid.result.add(Problem(f"No head was trained with the loss '{unused[0]}'.", notice=True))
     return grid.result

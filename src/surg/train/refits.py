@@ -44,17 +44,17 @@ def refit(store: RunStore, unseen: Sequence[Run]) -> Refits:
     tested = sorted({(saved.fold, saved.videos["test"]) for saved in unseen})
     tests = [rows[np.isin(ids, videos)] for _, videos in tested]
     # Each smaller training set is part of the larger ones, and holds whole trainees.
-    queues = [rng.permutation(np.setdiff1d(trainees, trainees[test])) for test in tests]
-    rounds = [
-        [rows[np.isin(trainees, queue[: max(1, round(share * len(queue)))])] for queue in queues]
+    orders = [rng.permutation(np.setdiff1d(trainees, trainees[test])) for test in tests]
+    by_share = [
+        [rows[np.isin(trainees, order[: max(1, round(share * len(order)))])] for order in orders]
         for share in SHARES
     ]
-    sizes = [float(np.mean([len(train) for train in trains])) for trains in rounds]
+    sizes = [float(np.mean([len(train) for train in trains])) for trains in by_share]
     # As many folds again, but dealt so that each trainee's videos are spread over them.
-    deck = rng.permutation(np.concatenate(tests))
-    deck = deck[np.argsort(trainees[deck], kind="stable")]
-    mixed = [deck[at :: len(tests)] for at in range(len(tests))]
-    groups = np.unique(trainees[deck], return_inverse=True)[1]
+    tested_rows = rng.permutation(np.concatenate(tests))
+    tested_rows = tested_rows[np.argsort(trainees[tested_rows], kind="stable")]
+    mixed = [tested_rows[at :: len(tests)] for at in range(len(tests))]
+    groups = np.unique(trainees[tested_rows], return_inverse=True)[1]
 
     inputs = material.inputs.declaring(head.reads_in("video"))
     recipe = head.recipe(store.study.settings) if head.recipe else None
@@ -68,9 +68,9 @@ def refit(store: RunStore, unseen: Sequence[Run]) -> Refits:
         scores = np.empty_like(targets)
         for test, fitted in zip(tests, head.fit(jobs), strict=True):
             scores[test] = fitted.scores["test"]
-        return trainee_errors(targets[deck], scores[deck], groups)
+        return trainee_errors(targets[tested_rows], scores[tested_rows], groups)
 
-    curve = [errors(trains, tests) for trains in rounds]
+    curve = [errors(trains, tests) for trains in by_share]
     if np.bincount(groups).max() == 1:
         return Refits(run.model, sizes, curve, None)
     seen = errors([np.setdiff1d(rows, test) for test in mixed], mixed)

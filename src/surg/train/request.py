@@ -21,7 +21,7 @@ class Request:
     backbones: Sequence[str] = ()
     samplers: Sequence[str] = ()
     settings: Sequence[str] = ()
-    losses: Sequence[str] = ()
+    losses: Sequence[str | None] = ()  # None is the head's default
     labels: Sequence[str] = ()
     checkpoints: Sequence[str] = ()
     options: Mapping[str, int | None] = field(default_factory=dict)  # by key of a recipe

@@ -91,7 +91,8 @@ def _feature_sets(
 ) -> list[tuple[str, str | None]]:
     require_known("sampler", samplers, SAMPLERS)
     cached = cached_backbones(cache.listed(), backbones)
-    for sampler in set(samplers) - {sampler for _, sampler in cached}:
+    if lacking := set(samplers) - {sampler for _, sampler in cached}:
+        sampler = min(lacking)
         raise SurgError(
             f"{', '.join(dict(cached))}: nothing is cached for the {sampler} sampler. "
             f"Run `surg extract` with `--sampler {sampler}` first."

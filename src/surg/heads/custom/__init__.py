@@ -1,14 +1,14 @@
 """A user's own head or loss, from their script or from their surg.toml. docs/own-heads.md."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
 
 from surg.errors import SurgError
-from surg.heads.contract import Head, Loss, late, one_by_one
+from surg.heads.contract import Fitted, Head, Job, Loss, late, one_by_one
 from surg.heads.custom.code import code_digest, stable_repr
 from surg.heads.custom.faults import CodeFault, blaming
 from surg.study.settings.own_code import ModuleRecipe
@@ -34,8 +34,12 @@ def head_from_module(
     """
     if not isinstance(name, str) or not name.strip() or not callable(build):
         raise SurgError("Give `head_from_module` a name, and then a function that builds a module.")
+    if hasattr(build, "state_dict") and not isinstance(build, type):
+        raise SurgError(
+            f"The head '{name}' needs a function or a class, to build a new module for each fold."
+        )
     params = dict(params or {})
-    as_json = json.loads(json.dumps(params, default=stable_repr))
+    as_json = json.loads(json.dumps(params, default=stable_repr, skipkeys=True))
     try:
         settings = ModuleRecipe.model_validate({**recipe, "input": input, "params": as_json})
     except ValidationError as error:
@@ -43,11 +47,16 @@ def head_from_module(
         raise SurgError(f"The head '{name}', {fault['loc'][0]}: {fault['msg']}.") from None
     make = partial(build, **params)
     for_skill = input == "clip"
+
+    def fit(job: Job[Any]) -> Iterator[Fitted]:
+        with blaming(f"Training the head '{name}'"):
+            yield from late(f"custom.{input}:fit")(name, make, job)
+
     return Head(
         name,
         "skill" if for_skill else "workflow",
         reads=("features",),
-        fit=one_by_one(partial(late(f"custom.{input}:fit"), name, make)),
+        fit=one_by_one(fit),
         apply=partial(late(f"custom.{input}:apply"), name, make),
         recipe=lambda _: settings,
         summary="A model of your own.",
@@ -64,6 +73,9 @@ def loss_from_function(function: Callable[..., Any], name: str | None = None) ->
     name = name or getattr(named, "__name__", type(named).__name__)
     if name == "<lambda>":
         raise SurgError("A loss is known by its function's name. Define it with `def`.")
+
+    if any(weight.requires_grad for weight in getattr(function, "parameters", tuple)()):
+        raise SurgError(f"The loss '{name}' has weights to learn. Put those in a head.")
 
     def checked(predicted: Any, truth: Any) -> Any:
         with blaming(f"The loss '{name}'"):

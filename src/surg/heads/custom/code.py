@@ -1,164 +1,142 @@
-"""A digest of a user's function, and of all their code and constants that it reaches.
+"""A digest of a user's function, and of their code and constants that it reaches.
 
 It is taken from the compiled code. That is what really runs, even in a notebook or after the file
 was edited, and it leaves out comments, layout and the rest of the script.
 """
 
-import dis
-import importlib.util
+import argparse
+import logging
 import re
-import site
 import sys
-import sysconfig
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from functools import partial
-from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from collections.abc import Mapping
+from functools import cached_property, partial
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from surg.files import digest
+from surg.heads.custom import bytecode
+from surg.heads.custom.origin import LOCAL_MODULE, is_users_file, is_users_module
 
-_LIBRARIES = (
-    *(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")),
-    *map(Path, [*site.getsitepackages(), site.getusersitepackages()]),
-    Path(__file__).parents[2],  # surg itself
-)
 _BOOKKEEPING = {"__module__", "__dict__", "__weakref__", "__doc__", "__firstlineno__", "_abc_impl"}
+_READS_EVERYTHING = {"vars", "__dict__", "asdict"}
 
 
 def code_digest(function: Any) -> str:
     named = function.func if isinstance(function, partial) else function
-    package = str(getattr(named, "__module__", "")).partition(".")[0]
-    return digest(_Walk(package).describe(function))
+    description = _Description(str(getattr(named, "__module__", "")).partition(".")[0])
+    return digest([description.of(function), description.options_read()])
 
 
 def stable_repr(value: Any) -> str:
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+    """Without memory addresses, or the study's place on disk."""
+    return re.sub(rf" at 0x[0-9a-fA-F]+|{LOCAL_MODULE}\w+", "", repr(value))
 
 
-def is_users_file(name: str) -> bool:
-    return not name.startswith("<frozen") and not any(map(Path(name).is_relative_to, _LIBRARIES))
-
-
-class _Walk:
+class _Description:
     """Describes values as JSON. A library's code is only named, unless it is in `package`."""
 
     def __init__(self, package: str) -> None:
         self._package = None if package in ("torch", "surg") else package
         self._seen: dict[int, Any] = {}  # holds the values, so that no id is used twice
+        self._words: set[str] = set()  # every name and string in the code so far
+        self._options: list[dict[str, Any]] = []  # such as parsed arguments
 
-    def describe(self, value: Any) -> Any:
+    def of(self, value: Any) -> Any:
+        if isinstance(value, str):
+            self._words.add(value)
         if isinstance(value, str | bytes | int | float | None):
-            return repr(value)
+            return stable_repr(value)
         if isinstance(value, tuple):
-            return [self.describe(item) for item in value]
+            return [self.of(item) for item in value]
         if id(value) in self._seen:
             return "again"
         self._seen[id(value)] = value
         match value:
             case list():
-                return [self.describe(item) for item in value]
+                return [self.of(item) for item in value]
             case set() | frozenset():
                 return sorted(map(stable_repr, value))
             case Mapping():
-                return [[stable_repr(key), self.describe(item)] for key, item in value.items()]
+                return [[stable_repr(key), self.of(item)] for key, item in value.items()]
             case partial():
-                keywords = sorted(value.keywords.items())
-                return self.describe((value.func, value.args, *keywords))
+                return self.of((value.func, value.args, *sorted(value.keywords.items())))
             case MethodType():
-                return self.describe((value.__func__, value.__self__))
+                return self.of((value.__func__, value.__self__))
             case staticmethod() | classmethod():
-                return self.describe(value.__func__)
+                return self.of(value.__func__)
             case property():
-                return self.describe(value.fget)
+                return self.of(value.fget)
+            case cached_property():
+                return self.of(value.func)
             case FunctionType():
                 return self._function(value)
             case type():
                 return self._class(value)
             case ModuleType():
-                return value.__name__
+                return self._module(value)
+            case logging.Logger():
+                return "logger"
         return self._instance(value)
 
+    def options_read(self) -> list[Any]:
+        """Of a script's options, only those that the code names: `--fold` is not part of a head."""
+        described: dict[tuple[int, str], Any] = {}
+        while unread := [
+            (number, name)
+            for number, options in enumerate(self._options)
+            for name in options
+            if (number, name) not in described and self._words & {name, *_READS_EVERYTHING}
+        ]:
+            for number, name in unread:  # an option may be a class, which names further options
+                described[number, name] = self.of(self._options[number][name])
+        return sorted(described.items())
+
     def _is_users(self, module_name: str) -> bool:
-        module = sys.modules.get(module_name)
-        if not module or module_name == "__main__" or self._is_package(module_name):
-            return True
-        file = getattr(module, "__file__", None)
-        return bool(file) and is_users_file(str(file))
+        return self._is_package(module_name) or is_users_module(module_name)
 
     def _is_package(self, module_name: str) -> bool:
         return module_name.partition(".")[0] == self._package
 
     def _function(self, function: FunctionType) -> Any:
         code = function.__code__
-        wrapped = getattr(function, "__wrapped__", None)
         if not is_users_file(code.co_filename) and not self._is_package(function.__module__ or ""):
-            return [function.__qualname__, self.describe(wrapped)]
-        names = sorted({name for inner in _nested(code) for name in inner.co_names})
-        reached = [*_enclosed(function), *_globals(function), *self._imported(code)]
-        for value in reached:  # grows, as in `models.nets.Net`
-            if isinstance(value, ModuleType) and self._is_users(value.__name__):
-                members = (vars(value)[name] for name in names if name in vars(value))
-                reached += [new for new in members if not any(new is old for old in reached)]
+            return [function.__qualname__, self.of(getattr(function, "__wrapped__", None))]
+        self._words |= bytecode.words(code)
+        reached = [*bytecode.variables(function), *bytecode.imported(function, self._is_users)]
+        if "globals" in bytecode.words(code):
+            reached += [
+                v for v in function.__globals__.values() if isinstance(v, type | FunctionType)
+            ]
         defaults = function.__defaults__, function.__kwdefaults__
-        return [[*map(_instructions, _nested(code))], self.describe((*defaults, *reached))]
+        return [bytecode.instructions(code), self.of((*defaults, *reached))]
 
-    def _imported(self, code: CodeType) -> Iterator[ModuleType]:
-        """The user's modules that the function imports when it is called."""
-        for step in (step for inner in _nested(code) for step in dis.get_instructions(inner)):
-            if step.opname == "IMPORT_NAME":
-                with suppress(ImportError, ValueError):  # calling the function will say so
-                    spec = importlib.util.find_spec(step.argval)
-                    if spec and spec.has_location and is_users_file(str(spec.origin)):
-                        yield importlib.import_module(step.argval)
+    def _module(self, module: ModuleType) -> Any:
+        """All of a user's module counts, as the code may pick from it by name."""
+        if not self._is_users(module.__name__):
+            return module.__name__
+        members = sorted(item for item in vars(module).items() if not item[0].startswith("__"))
+        return self.of(tuple(members))
 
     def _class(self, kind: type) -> Any:
         if not self._is_users(kind.__module__):
             return f"{kind.__module__}.{kind.__qualname__}"
         members = {name: item for name, item in vars(kind).items() if name not in _BOOKKEEPING}
-        return self.describe((kind.__bases__, members))
+        return self.of((kind.__bases__, members))
 
     def _instance(self, value: Any) -> Any:
         torch = sys.modules.get("torch")
-        if torch and isinstance(value, torch.Tensor):
+        if torch and isinstance(value, torch.jit.ScriptFunction | torch.jit.ScriptModule):
+            return value.code
+        if torch and isinstance(value, torch.Tensor) and not torch.nn.parameter.is_lazy(value):
             value = value.detach().cpu().double().numpy()
         if isinstance(value, np.ndarray):
-            return digest(value.tolist() if value.dtype.kind in "biuf" else str(value.tolist()))
-        is_network = torch and isinstance(value, torch.nn.Module)
-        has_state = is_network or hasattr(value, "__wrapped__")
-        if has_state or self._is_users(type(value).__module__):
-            return self.describe((type(value), getattr(value, "__dict__", stable_repr(value))))
+            return digest(str(value.tolist()))
+        if (torch and isinstance(value, torch.nn.Module)) or hasattr(value, "__wrapped__"):
+            return self.of((type(value), getattr(value, "__dict__", None)))
+        is_record = isinstance(value, argparse.Namespace | SimpleNamespace)
+        if hasattr(value, "__dict__") and (is_record or self._is_users(type(value).__module__)):
+            self._options.append(dict(vars(value)))
+            return self.of(type(value))
         return stable_repr(value)
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
-
-
-def _instructions(code: CodeType) -> list[str]:
-    def shown(argument: Any) -> str:
-        if isinstance(argument, frozenset):  # its order changes from one process to the next
-            return repr(sorted(map(repr, argument)))
-        return "code" if isinstance(argument, CodeType) else repr(argument)
-
-    steps = [f"{step.opname} {shown(step.argval)}" for step in dis.get_instructions(code)]
-    return [*code.co_varnames, *steps]
-
-
-def _enclosed(function: FunctionType) -> Iterator[Any]:
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # not yet assigned
-            yield cell.cell_contents
-
-
-def _globals(function: FunctionType) -> list[Any]:
-    steps = (step for code in _nested(function.__code__) for step in dis.get_instructions(code))
-    names = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    known = sorted(names & function.__globals__.keys() - {"__name__"})
-    return [function.__globals__[name] for name in known]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from surg.errors import SurgError
-from surg.heads.custom.code import is_users_file
+from surg.heads.custom.origin import is_users_file
 
 
 class CodeFault(SurgError):
@@ -16,9 +16,9 @@ class CodeFault(SurgError):
 def blaming(what: str) -> Iterator[None]:
     try:
         yield
-    except SurgError:
+    except (SurgError, BrokenPipeError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f" at {f.filename}, line {f.lineno}" for f in frames if is_users_file(f.filename)]
         place = lines[-1] if lines else ""

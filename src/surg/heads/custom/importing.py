@@ -12,6 +12,7 @@ from typing import Any
 
 from surg.files import digest
 from surg.heads.custom.faults import CodeFault, blaming
+from surg.heads.custom.origin import LOCAL_MODULE
 from surg.study.settings import FILE_NAME
 
 
@@ -19,8 +20,9 @@ def import_function(reference: str, root: Path, table: str) -> Callable[..., Any
     """ "module:function", from the study's folder or else from wherever Python finds it."""
     module_name, _, name = reference.partition(":")
     place = f"{root / FILE_NAME}, [{table}]"
-    if str(root) not in sys.path:
-        sys.path.append(str(root))  # for what that module imports in turn
+    # For what that module imports in turn. Another study's modules must not be found.
+    sys.path[:] = [entry for entry in sys.path if not isinstance(entry, _StudyFolder)]
+    sys.path.append(_StudyFolder(root))
     importlib.invalidate_caches()
     path = root.joinpath(*module_name.split(".")).with_suffix(".py")
     with blaming(f"{place}: importing {reference}"):
@@ -33,12 +35,16 @@ def import_function(reference: str, root: Path, table: str) -> Callable[..., Any
 
 def _from_file(path: Path) -> ModuleType:
     """Afresh and under a name of its own, as two studies may each have a `model.py`."""
-    name = f"{path.stem}_{digest(str(path))}"
+    name = f"{path.stem}{LOCAL_MODULE}{digest(str(path))}"
     spec = spec_from_file_location(name, path, loader=_Uncached(name, str(path)))
     assert spec and spec.loader
     module = sys.modules[name] = module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+class _StudyFolder(str):
+    """An entry of `sys.path` that surg put there."""
 
 
 class _Uncached(SourceFileLoader):

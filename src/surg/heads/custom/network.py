@@ -1,10 +1,12 @@
 """A user's module as surg trains and saves it."""
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from surg.heads.custom.faults import CodeFault, blaming
 from surg.runs.run import Tensors
@@ -31,10 +33,12 @@ class UsersNetwork(nn.Module):
         for key in ("mean", "spread", "offset", "unit"):
             self.register_buffer(key, torch.tensor(scaling[key], dtype=torch.float32))
         with blaming(self.title):
-            self.module = build(len(self.mean), len(self.offset))
-        if not isinstance(self.module, nn.Module):
-            found = type(self.module).__name__
-            raise CodeFault(f"{self.title} must be built as a torch.nn.Module, not a {found}.")
+            module, another = (build(len(self.mean), len(self.offset)) for _ in range(2))
+            if not isinstance(module, nn.Module):
+                found = type(module).__name__
+                raise CodeFault(f"{self.title} must be built as a torch.nn.Module, not a {found}.")
+            # Weights that outlive a fold would carry its videos into the test of the next.
+            self.module = copy.deepcopy(module) if _storage(module) & _storage(another) else module
 
     @classmethod
     def new(
@@ -72,4 +76,12 @@ class UsersNetwork(nn.Module):
         return self.eval()(torch.from_numpy(features).to(self.mean.device)).cpu().numpy()
 
     def export(self) -> dict[str, Tensor]:
-        return self.state_dict()
+        """NumPy has no bfloat16."""
+        weights = self.state_dict().items()
+        return {key: w.float() if w.dtype == torch.bfloat16 else w for key, w in weights}
+
+
+def _storage(module: nn.Module) -> set[int]:
+    """Where the module keeps what training can change."""
+    tensors = [*module.parameters(), *module.buffers()]
+    return {id(tensor) if is_lazy(tensor) else tensor.data_ptr() for tensor in tensors}

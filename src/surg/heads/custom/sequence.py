@@ -13,7 +13,7 @@ from surg.heads.custom.network import Build, UsersNetwork
 from surg.heads.inputs import Inputs
 from surg.heads.workflow.frames import WorkflowJob, by_video
 from surg.heads.workflow.learn import Batches, FrameTrainer, learn
-from surg.heads.workflow.temporal import epochs_for
+from surg.heads.workflow.temporal import epochs_for, usual_step
 from surg.loop import shuffled
 
 
@@ -23,8 +23,9 @@ def fit(name: str, build: Build, job: WorkflowJob) -> Iterator[Fitted]:
     def network() -> nn.Module:
         return _OneVideo(UsersNetwork.new(name, build, "sequence", scaling_of(job), sample))
 
+    step = usual_step([job.inputs.times[video] for video in job.fold.train])
     for fitted in learn(job, network, trainer_class=_SequenceTrainer):
-        yield replace(fitted, details=replace(fitted.details, temporal=True))
+        yield replace(fitted, details=replace(fitted.details, temporal=True, rate=1 / step))
 
 
 def apply(name: str, build: Build, learned: Learned, inputs: Inputs) -> np.ndarray:

@@ -21,6 +21,7 @@ from surg.heads.workflow.frames import (
 )
 from surg.heads.workflow.graph import Classifier, Gcn, Readout, cosine_vectors
 from surg.heads.workflow.learn import learn
+from surg.runs.files import encoder_checksum
 from surg.study.settings.workflow_heads import GraphRecipe
 
 
@@ -138,6 +139,7 @@ def save_encoder(job: WorkflowJob, save: Callable[[Path], None], fitted: Fitted)
         with new_folder(job.storage.runs_dir / folder, replace=True) as draft:
             save(draft)
             write_json(draft / TRAINING_RECORD, job.storage.seen)
+            details = replace(details, encoder_checksum=encoder_checksum(draft))
     # That is another model than the paper's, so its rows say so.
     if (last := getattr(job.recipe, "last_blocks", None)) is not None:
         blocks = "1 block" if last == 1 else f"{last} blocks"

@@ -106,8 +106,9 @@ class FrameTrainer:
         readers = READERS if job.storage else 0
         processes = job.hardware.processes
         self.engine = Engine(processes, job.recipe.precision, self.micro_batch(), readers)
-        # Frames arrive with their channels last, and so do the gradients of convolutions.
-        network.to(processes.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(processes.device)
+        if job.storage:  # pixels arrive with their channels last, and so do convolutions' gradients
+            network.to(memory_format=torch.channels_last)
         self._source = job.inputs.frames  # here, and not on a reader's thread
 
     def micro_batch(self) -> int:

@@ -8,8 +8,11 @@ Group = tuple[str, ...]  # videos that stay together
 
 def group_videos(contents: Mapping[str, str], people: Mapping[str, str]) -> list[Group]:
     """The videos that must stay together: those linked by a person or by identical content."""
-    if not people and len(set(contents.values())) == len(contents):
-        return [(video,) for video in sorted(contents)]
+    if len(set(contents.values())) == len(contents):  # no copies, so nothing links two people
+        by_person = defaultdict(list)
+        for video in sorted(contents):
+            by_person[people.get(video) or (video,)].append(video)
+        return [tuple(group) for group in by_person.values()]
     from scipy.cluster.hierarchy import DisjointSet  # takes a third of a second
 
     linked = DisjointSet(contents)
