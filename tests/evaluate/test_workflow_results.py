@@ -107,6 +107,8 @@ def test_rows_average_the_official_metrics_over_seeds(study):
     assert rows["cvs"]["spread"]["map"] == pytest.approx(
         abs(each[0]["cvs"] - each[1]["cvs"]) / 2**0.5
     )
+    assert list(rows["phase"]["metrics"]) == ["accuracy", "edit", "f1_10", "f1_25", "f1_50", "f1"]
+    assert rows["phase"]["other_metrics"] == {"accuracy": rows["phase"]["metrics"]["accuracy"]}
     assert rows["phase"]["intervals"]["f1"] is None  # two surgeries
     for task, metric in [("cvs", "map"), ("triplet", "ap_ivt")]:
         low, high = rows[task]["intervals"][metric]

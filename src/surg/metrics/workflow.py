@@ -1,4 +1,4 @@
-"""The official metrics of phases, the Critical View of Safety and action triplets."""
+"""The official metrics of phases, gestures, the Critical View of Safety and action triplets."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike
 from surg.errors import SurgError
 from surg.metrics.intervals import mean_defined
 from surg.metrics.precision import label_ap
+from surg.metrics.segments import SEGMENT_METRICS, segment_metrics
 from surg.study.workflow.vocabulary import shipped
 
 # Metric -> which of a triplet's instrument, verb and target make one of its classes.
 COMPONENTS = {
     "ap_i": (0,), "ap_v": (1,), "ap_t": (2,), "ap_iv": (0, 1), "ap_it": (0, 2), "ap_ivt": (0, 1, 2),
 }  # fmt: skip
+ONE_OF_METRICS = ("f1", "accuracy", *SEGMENT_METRICS)
 _THRESHOLDS_AT_ONCE = 2048  # bounds the memory of `pooled_ap`
 
 
@@ -24,19 +26,32 @@ def phase_f1(truth: ArrayLike, predicted: ArrayLike, videos: ArrayLike) -> float
     F1 is averaged over the phases in a video's ground truth, then over videos. Phase borders get
     no tolerance.
     """
+    return one_of_metrics(truth, predicted, videos)["f1"]
+
+
+def one_of_metrics(truth: ArrayLike, predicted: ArrayLike, videos: ArrayLike) -> dict[str, float]:
+    """`f1`, `accuracy`, `edit`, `f1_10`, `f1_25` and `f1_50`, as fractions averaged over videos.
+
+    Give each frame's true label, predicted label and video. A video's frames are in time order.
+    """
     true, guessed = np.asarray(truth), np.asarray(predicted)
     if true.ndim != 1 or true.shape != guessed.shape:
         raise SurgError(
-            f"Give one true and one predicted phase a frame, not {true.shape} and {guessed.shape}."
+            f"Give one true and one predicted label a frame, not {true.shape} and {guessed.shape}."
         )
     if (true.dtype.kind in "US") != (guessed.dtype.kind in "US"):
-        raise SurgError("Give true and predicted phases both as names or both as numbers.")
-    phases, codes = np.unique([true, guessed], return_inverse=True)
+        raise SurgError("Give true and predicted labels both as names or both as numbers.")
+    _, codes = np.unique([true, guessed], return_inverse=True)
     true, guessed = codes.reshape(2, -1)
-    tables = [
-        confusion(true[rows], guessed[rows], len(phases)) for rows in _by_video(videos, len(true))
-    ]
-    return float(np.mean([macro_f1(table) for table in tables]))
+    each = [video_metrics(true[rows], guessed[rows]) for rows in _by_video(videos, len(true))]
+    return {name: float(np.mean([video[name] for video in each])) for name in ONE_OF_METRICS}
+
+
+def video_metrics(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    """`ONE_OF_METRICS` of one video, from each frame's label as a number from 0."""
+    table = confusion(truth, predicted, int(max(truth.max(), predicted.max())) + 1)
+    accuracy = float(table.trace() / table.sum())
+    return {"f1": macro_f1(table), "accuracy": accuracy, **segment_metrics(truth, predicted)}
 
 
 def triplet_ap(

@@ -13,7 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surg.metrics.intervals import mean_defined
-from surg.metrics.workflow import ClassTruth, confusion, macro_f1, pooled_ap, triplet_classes
+from surg.metrics.segments import SEGMENT_METRICS
+from surg.metrics.workflow import (
+    ONE_OF_METRICS,
+    ClassTruth,
+    pooled_ap,
+    triplet_classes,
+    video_metrics,
+)
 from surg.study.model import Labels, Task
 from surg.study.workflow.vocabulary import shipped
 
@@ -24,7 +31,7 @@ class Decisions(NamedTuple):
     """A video's scores on a one-of task, reduced."""
 
     predicted: np.ndarray  # each frame's label
-    confusion: np.ndarray  # frames by true label (rows) and predicted label
+    metrics: list[float]  # in the order of `ONE_OF_METRICS`
 
 
 class Scorer(ABC):
@@ -68,23 +75,25 @@ class Scorer(ABC):
     def measure(self, reduced: Reduced, counts: np.ndarray) -> dict[str, np.ndarray]: ...
 
 
-class VideoF1(Scorer):
+class OneOf(Scorer):
     variant = (
         "video-wise F1: per video over the labels in its ground truth, then over videos, "
         "with no tolerance at borders"
     )
-    official = ("f1",)
+    official = ("accuracy", *SEGMENT_METRICS, "f1")
+
+    @cached_property
+    def true_labels(self) -> dict[str, np.ndarray]:
+        return {video: truth.argmax(axis=1) for video, truth in self.truth.items()}
 
     def reduce(self, video: str, scores: np.ndarray) -> Decisions:
         predicted = scores.argmax(axis=1)
-        table = confusion(self.truth[video].argmax(axis=1), predicted, len(self.names))
-        return Decisions(predicted.astype(np.int16), table)
+        metrics = video_metrics(self.true_labels[video], predicted)
+        return Decisions(predicted.astype(np.int16), [metrics[name] for name in ONE_OF_METRICS])
 
     def measure(self, reduced: Reduced, counts: np.ndarray) -> dict[str, np.ndarray]:
-        tables = [decisions.confusion for _, decisions in reduced]
-        values = np.array([(macro_f1(table), table.trace() / table.sum()) for table in tables])
-        f1, accuracy = _over_videos(values, counts).T
-        return {"f1": f1, "accuracy": accuracy}
+        values = np.array([decisions.metrics for _, decisions in reduced])
+        return dict(zip(ONE_OF_METRICS, _over_videos(values, counts).T, strict=True))
 
 
 class ApScorer(Scorer):
@@ -157,7 +166,7 @@ class VideoAp(ApScorer):
 
 def scorer_for(labels: Labels, task: Task) -> Scorer:
     if task.kind == "one-of":
-        return VideoF1(labels, task)
+        return OneOf(labels, task)
     return PooledAp(labels, task) if task.name == "cvs" else VideoAp(labels, task)
 
 

@@ -13,6 +13,8 @@ from surg.evaluate.workflow.scorers import ApScorer, Reduced, Scorer
 from surg.metrics.intervals import Estimate, bootstrap, mean_defined, spread
 from surg.runs.run import Details, Model
 
+LEAVE_ONE_OUT = ("surgery", "louo")
+
 
 @dataclass(frozen=True)
 class WorkflowRow(ResultRow):
@@ -118,9 +120,9 @@ class TaskResult:
 
     @cached_property
     def joins_folds(self) -> bool:
-        """With one surgery a fold, the folds of a seed together make one test set."""
+        """With one surgery or person a fold, the folds of a seed together make one test set."""
         tested = {frozenset(video for video, _ in run.reduced) for run in self.runs}
-        return self.model.split == "surgery" and self.part == "test" and len(tested) > 1
+        return self.model.split in LEAVE_ONE_OUT and self.part == "test" and len(tested) > 1
 
     @cached_property
     def video_sets(self) -> list[Reduced]:
@@ -167,7 +169,11 @@ class TaskResult:
 
     def row(self) -> WorkflowRow:
         official = {name: self.estimates[name] for name in self.scorer.official}
-        others = {name: e.value for name, e in self.estimates.items() if name not in official}
+        others = {
+            name: estimate.value
+            for name, estimate in self.estimates.items()
+            if name not in official or name == "accuracy"  # where scripts for 0.1.0 look for it
+        }
         return WorkflowRow(
             replace(self.model, sampler=None),  # every labelled frame is used
             self.task,

@@ -6,8 +6,9 @@ import numpy as np
 
 from surg.evaluate.workflow.labels import LabelGraph, count_positives
 from surg.evaluate.workflow.results import WorkflowResults
-from surg.evaluate.workflow.scorers import ApScorer
+from surg.evaluate.workflow.scorers import ApScorer, OneOf
 from surg.evaluate.workflow.task_result import TaskResult
+from surg.metrics.workflow import confusion
 from surg.report.charts import chart
 from surg.report.names import Names
 from surg.report.parts import Block, Callout, Figure, Folded, Section
@@ -63,7 +64,8 @@ def _introduction(result: TaskResult, from_file: bool) -> str:
 def _task_blocks(result: TaskResult, names: Names) -> list[Block]:
     if isinstance(result.scorer, ApScorer):
         return _ap_blocks(result, result.scorer)
-    return [_ribbons(result, names), _confusion(result)]
+    assert isinstance(result.scorer, OneOf)
+    return [_ribbons(result, names), _confusion(result, result.scorer)]
 
 
 def _ribbons(result: TaskResult, names: Names) -> Figure:
@@ -82,8 +84,12 @@ def _ribbons(result: TaskResult, names: Names) -> Figure:
     return chart(draw, caption, wide=True, height=0.5 + 0.4 * len(drawn) + 0.05 * len(legend))
 
 
-def _confusion(result: TaskResult) -> Figure:
-    tables = [decisions.confusion for run in result.runs for _, decisions in run.reduced]
+def _confusion(result: TaskResult, scorer: OneOf) -> Figure:
+    tables = [
+        confusion(scorer.true_labels[video], decisions.predicted, len(scorer.names))
+        for run in result.runs
+        for video, decisions in run.reduced
+    ]
     table = np.sum(tables, axis=0)
     draw = partial(drawings.confusion, table=table, labels=result.scorer.names)
     caption = "Of the frames of each true label, the percentage given each label, over all runs."

@@ -20,10 +20,20 @@ FROZEN = (
     "Rows marked 'frozen' are light heads on cached features. The published figures come from "
     "fine-tuning the whole encoder (`surg finetune`), which is another model."
 )
-TITLES = {"phase": "Phases", "cvs": "Critical View of Safety", "triplet": "Action triplets"}
+SEGMENTS = (
+    "Edit compares the order of the true and predicted segments. F1@10, 25 and 50 count a segment "
+    "as found if it overlaps a true one by that percentage."
+)
+TITLES = {
+    "phase": "Phases",
+    "gesture": "Gestures",
+    "cvs": "Critical View of Safety",
+    "triplet": "Action triplets",
+}
 PARTS = {"test": "test", "val": "validation"}
 HEADINGS = {
     "f1": "F1", "accuracy": "Accuracy", "map": "mAP",
+    "edit": "Edit", "f1_10": "F1@10", "f1_25": "F1@25", "f1_50": "F1@50",
     "ap_two_structures": "C1", "ap_hepatocystic_triangle": "C2", "ap_cystic_plate": "C3",
     "ap_i": "AP I", "ap_v": "AP V", "ap_t": "AP T", "ap_iv": "AP IV",
     "ap_it": "AP IT", "ap_ivt": "AP IVT",
@@ -153,6 +163,8 @@ def _note(result: TaskResult, has_spread: bool) -> str:
         f"{result.frames:,} frames of {surgeries} {'surgeries' if surgeries > 1 else 'surgery'}.",
         f"Classes scored: {by_metric}.",
     ]
+    if "edit" in result.scorer.official:
+        sentences.append(SEGMENTS)
     repeats = "seeds"
     if result.joins_folds:
         sentences.append(f"The {result.folds} folds make one test set.")
