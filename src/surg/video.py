@@ -1,6 +1,7 @@
 """The footage that a study names, a decoder reads and the cache identifies."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,16 @@ from surg.errors import unknown
 SIZE = 224  # every frame is squashed to SIZE x SIZE
 CLIP_FRAMES = 16  # frames that a sampler picks from a skill video
 SAMPLERS = ("ca", "uniform")
-LABELLED = "labelled"  # the workflow studies' sampler: every frame that has a label
+LABELLED = "labelled"  # the sampler of every frame that has a label
+TIMELINE = "timeline"  # the sampler of the whole video at a steady rate, whatever its labels
+WHOLE = "whole"  # beside LABELLED, the other view of a video. See `view_of`
 DECODERS = ("pyav", "decord")
 DECODING_VERSION = 1  # rises whenever the same file would give other pixels, indices or times
+
+
+def view_of(sampler: str | None) -> str:
+    """What a sampler is shown of a video. Each view has its own key in the cache."""
+    return LABELLED if sampler == LABELLED else WHOLE
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,11 @@ class Video:
     rate: float | None = None
     # A label file that covers the whole video file, and the frame index that it rules out.
     ends_before: tuple[Path, int] | None = None
+
+    @classmethod
+    def of_pictures(cls, name: str, pictures: Mapping[int, Path], fps: float) -> "Video":
+        """`pictures` are by rising frame number."""
+        return cls(name, tuple(pictures.values()), fps, tuple(pictures))
 
     @property
     def path(self) -> Path:

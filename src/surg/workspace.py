@@ -2,20 +2,42 @@
 
 from pathlib import Path
 
-from surg.cache.store import Cache
+from surg.cache.store import Cache, in_view
 from surg.errors import Problem, some
+from surg.files import digest
 from surg.study import open_study
 from surg.study.model import Study
 from surg.study.opening import absolute
+from surg.study.workflow.reading import Extracted
+from surg.video import LABELLED, TIMELINE
 
 
-def load_study(folder: str | Path = ".") -> tuple[Study, Cache]:
-    """A study and its cache, which need not exist yet. Cached videos need not be on disk."""
-    index = Cache(absolute(folder) / "cache").index
-    study = open_study(folder, index)
-    cache = Cache(study.cache_dir, study.videos.values())
-    cache.index = index  # read once
+def load_study(folder: str | Path = ".", *, follow_timelines: bool = True) -> tuple[Study, Cache]:
+    """A study and its cache, which need not exist yet. Cached videos need not be on disk.
+
+    Labels by time are taken at the rate of the cached timelines, unless there are features of the
+    labelled frames, which hold them to the rate in surg.toml.
+    """
+    recorded = Cache(absolute(folder) / "cache")
+    study = open_study(folder, recorded.index, _extracted(recorded, follow_timelines))
+    cache = Cache(study.cache_dir, study.videos.values(), study.views)
+    cache.index, cache.names = recorded.index, recorded.names  # read once
+    for video, frames in study.labels.videos.items() if study.labels else ():
+        if video not in study.videos:
+            extracted = in_view(cache.index[video], LABELLED).get("numbers")
+            if extracted not in (None, digest(frames.numbers.tolist())):
+                cache.relabelled.add(video)
     return study, cache
+
+
+def _extracted(cache: Cache, follow_timelines: bool) -> Extracted:
+    recorded = {v: in_view(record, LABELLED).get("numbers") for v, record in cache.index.items()}
+    numbers = {video: known for video, known in recorded.items() if known != digest(None)}
+    rates = cache.timeline_rates()
+    for backbone in rates:
+        numbers |= dict.fromkeys(cache.features(backbone, TIMELINE))
+    is_free = follow_timelines and all(sampler != LABELLED for _, sampler in cache.listed())
+    return Extracted(numbers, max(rates.values(), default=None) if is_free else None)
 
 
 def study_problems(study: Study, cache: Cache) -> list[Problem]:

@@ -63,11 +63,11 @@ def test_each_empty_file_is_named_and_none_passes_for_cached(tmp_path):
 def test_gc_spares_a_set_that_is_being_begun(tmp_path, monkeypatch):
     refusals = []
 
-    def collect_then_write(job, work, write=pipeline._write):
+    def collect_then_write(work, write=pipeline._write):
         with pytest.raises(surg.SurgError, match="Another command is writing") as refusal:
             surg.collect_garbage(tmp_path / "cache", ["unused"], yes=True)
         refusals.append(refusal)
-        return write(job, work)
+        return write(work)
 
     monkeypatch.setattr(pipeline, "_write", collect_then_write)
     assert errors(extract(write_videos(tmp_path, 1))) == []

@@ -14,10 +14,11 @@ import h5py
 from surg.cache.entry import Entry, Json
 from surg.cache.levels import is_output_name, levels_with
 from surg.cache.sets import EntrySet
-from surg.cache.store import FORMAT, Cache, open_cache, require_format
+from surg.cache.store import FORMAT, VIEWS, Cache, open_cache, require_format
 from surg.cache.upkeep import UpkeepResult
 from surg.errors import Problem, SurgError, some
 from surg.files import new_file, writing_in
+from surg.video import view_of
 
 ROWS = 256  # copied at a time, so that a surgery's pixels need little memory
 
@@ -29,8 +30,7 @@ def export_cache(path: str | Path, out: str | Path, *, pixels: bool = False) -> 
         raise SurgError(f"{out} exists and is not an export of surg. Choose another name.")
     count, problems = 0, []
     with new_file(out) as draft, h5py.File(draft, "w") as file:
-        # A stamp describes a file on this machine only.
-        identities = {video: {**identity, "stamp": None} for video, identity in cache.index.items()}
+        identities = {video: _without_stamps(identity) for video, identity in cache.index.items()}
         file.attrs["surg"] = json.dumps({"format": FORMAT, "videos": identities})
         for record in cache.names.values():
             # Clips serve pretraining alone, which needs the videos anyway.
@@ -39,14 +39,15 @@ def export_cache(path: str | Path, out: str | Path, *, pixels: bool = False) -> 
             source = EntrySet(cache.path / record["set"])
             if not source.path.exists():
                 continue
-            if damaged := [video for video, key in cache.keys.items() if source.is_damaged(key)]:
+            keys = cache.keys_of(view_of(record["sampler"]))
+            if damaged := [video for video, key in keys.items() if source.is_damaged(key)]:
                 message = f"Left out of {source.id}, as they are damaged: {some(damaged)}."
                 problems.append(Problem(f"{message} `surg cache verify` says how to rebuild them."))
             names = [record["level"], record["label"], record["sampler"]]
             group = file.create_group("/".join(_escape(name) for name in names if name))
             group.attrs["surg"] = json.dumps({"name": record, **source.attrs})
             stored = source.entries()
-            owners = {key: key for key in stored} if source.level == "texts" else cache.keys
+            owners = {key: key for key in stored} if source.level == "texts" else keys
             for owner, key in owners.items():
                 if key in stored:
                     _export_entry(stored[key], key, group.create_group(_escape(owner)))
@@ -74,8 +75,9 @@ def import_cache(path: str | Path, file: str | Path) -> UpkeepResult:
                     count += _import_set(file, group, target, about["machine"])
             # Names come last, so that a failed import changes what nothing means.
             for video, identity in header["videos"].items():
-                if cache.index.get(video, {}).get("key") != identity["key"]:  # else keep its stamp
-                    cache.index.put(video, identity)
+                known = cache.index.get(video, {})
+                is_same = known.get("key") == identity["key"]  # then it keeps its stamp
+                cache.index.put(video, identity | known if is_same else identity)
             for target, about in targets.values():
                 record = about["name"]
                 how = {key: record[key] for key in record if key not in ("level", "set")}
@@ -83,6 +85,12 @@ def import_cache(path: str | Path, file: str | Path) -> UpkeepResult:
     except (KeyError, ValueError, TypeError, AttributeError):
         raise _altered(file, "its structure") from None
     return UpkeepResult(f"Added {count} entries to {cache.path}. Next: surg train-heads")
+
+
+def _without_stamps(identity: Json) -> Json:
+    """A stamp describes a file on this machine only."""
+    views = {view: _without_stamps(identity[view]) for view in VIEWS if view in identity}
+    return identity | views | {"stamp": None}
 
 
 def _refuse_namesakes(cache: Cache, file: Path, videos: Json) -> None:

@@ -11,9 +11,12 @@ from surg.cache.levels import RECIPE_CHOICES, levels_with, outputs_in
 from surg.cache.sets import EntrySet, Records, children
 from surg.errors import SurgError
 from surg.files import digest, digest_files, slug
-from surg.video import Video
+from surg.video import LABELLED, SAMPLERS, TIMELINE, WHOLE, Video, view_of
 
 FORMAT = 1
+VIEWS = (WHOLE, LABELLED)
+
+Views = Mapping[str, Mapping[str, Video]]  # see `Study.views`
 
 
 class Arrays(Mapping[str, np.ndarray]):
@@ -48,13 +51,18 @@ class Arrays(Mapping[str, np.ndarray]):
 class Cache:
     """See `open_cache`."""
 
-    def __init__(self, path: Path, videos: Iterable[Video] = ()) -> None:
+    def __init__(
+        self, path: Path, videos: Iterable[Video] = (), views: Views | None = None
+    ) -> None:
         self.path = path
         self.weights = Records(path / "weights")  # local weight files -> their checksum
         self.index = Records(path / "videos")  # video id -> what it was when last extracted
         self.footage = Records(path / "footage")  # a video's path -> what pretraining found there
         self.names = Records(path / "names")  # "level/name/sampler" -> the set that it means now
-        self._on_disk = list(videos)
+        self.relabelled: set[str] = set()  # absent videos whose labelled frames are now others
+        self._on_disk = {video.id: video for video in videos}
+        self._views = views or {}
+        self._keys: dict[str, dict[str, str]] = {}  # by view
         try:
             if (path / "zarr.json").exists():
                 require_format(path, read_group(path).get("format", 0))
@@ -65,20 +73,25 @@ class Cache:
             ) from None
 
     def features(self, backbone: str, sampler: str | None = None) -> Arrays:
-        """Video id -> float32 (tokens, width), or (frames, width) in a workflow study."""
-        return Arrays(self.find("features", backbone, sampler), self.keys, "features")
+        """Video id -> float32 (tokens, width), or a row for each step or labelled frame."""
+        return self._arrays("features", backbone, sampler, "features")
 
     def frames(self, sampler: str | None = None) -> Arrays:
         """Video id -> uint8 RGB (frames, 224, 224, 3)."""
-        return Arrays(self.find("frames", "frames", sampler), self.keys, "pixels")
+        return self._arrays("frames", "frames", sampler, "pixels")
 
     def scans(self) -> Arrays:
         """Video id -> the indices of its CA-Frame pool."""
-        return Arrays(self.find("scans", "scan"), self.keys, "pool")
+        return self._arrays("scans", "scan", None, "pool")
 
     def output(self, name: str) -> Arrays:
         """Video id -> the main array of something measured while decoding, such as "motion"."""
-        return Arrays(self.find(name, name), self.keys, name)
+        return self._arrays(name, name, None, name)
+
+    def _arrays(self, level: str, label: str, sampler: str | None, array: str) -> Arrays:
+        record = self.named(level, label, sampler)
+        keys = self.keys_of(view_of(record["sampler"]))
+        return Arrays(EntrySet(self.path / record["set"]), keys, array)
 
     def texts(self, encoder: str, texts: Sequence[str]) -> np.ndarray:
         """The float32 (len(texts), width) embeddings of comments or prompts."""
@@ -99,13 +112,30 @@ class Cache:
             if record["level"] == level and (self.path / record["set"]).exists()
         ]
 
+    def clip_features(self) -> list[tuple[str, str | None]]:
+        """Those of `listed` that are of 16 frames a video, which skill heads read."""
+        return [(label, sampler) for label, sampler in self.listed() if sampler in SAMPLERS]
+
+    def timeline_rates(self) -> dict[str, float]:
+        """The steps a second of each backbone's timelines."""
+        return {
+            label: self.find("features", label, sampler).settings[TIMELINE]["rate"]
+            for label, sampler in self.listed()
+            if sampler == TIMELINE
+        }
+
+    def views_in_use(self) -> set[str]:
+        records = self.names.values()
+        return {view_of(record["sampler"]) for record in records if record["sampler"]}
+
     def names_of(self, source: EntrySet) -> dict[str, Json]:
         return {name: record for name, record in self.names.items() if record["set"] == source.id}
 
     def videos_by_key(self) -> dict[str, str]:
         """The study's videos by their ids, and other footage by its path."""
         footage = {found["key"]: path for path, found in self.footage.items()}
-        return footage | {key: video for video, key in self.keys.items()}
+        keys = [self.keys, *map(self.keys_of, VIEWS)]
+        return footage | {key: video for of_view in keys for video, key in of_view.items()}
 
     def named(self, level: str, label: str, sampler: str | None = None) -> Json:
         """The record of a name: its `set`, and how `extract` was asked to make it."""
@@ -113,6 +143,8 @@ class Cache:
         samplers = [cached_sampler for name, cached_sampler in cached if name == label]
         if sampler is not None:
             samplers = [sampler] if sampler in samplers else []
+        elif len(samplers) > 1 and TIMELINE in samplers:  # beside others, it has to be named
+            samplers.remove(TIMELINE)
         if len(samplers) > 1:
             raise SurgError(f"'{label}' is cached for the samplers {samplers}. Name one of them.")
         if not samplers:
@@ -156,15 +188,45 @@ class Cache:
     @cached_property
     def identities(self) -> dict[str, Json]:
         """Video id -> its `content` checksum and entry `key`. Files on disk overrule the index."""
-        return {**self.index, **{video.id: self.identify(video) for video in self._on_disk}}
+        identities = dict(self.index)
+        for name, video in self._on_disk.items():
+            now, then = self.identify(video), identities.get(name, {})
+            identities[name] = then | now if then.get("key") == now["key"] else now
+        return identities
 
     @cached_property
     def keys(self) -> dict[str, str]:
         return {video: identity["key"] for video, identity in sorted(self.identities.items())}
 
+    def on_disk(self, view: str) -> Mapping[str, Video]:
+        """The videos that it was opened with. Without views, each is taken as it is."""
+        return self._views.get(view, self._on_disk)
+
+    def keys_of(self, view: str) -> dict[str, str]:
+        """Video id -> the key of its entries in the sets of one view."""
+        if view not in self._keys:
+            keys = {video: in_view(known, view)["key"] for video, known in self.identities.items()}
+            for name, video in self.on_disk(view).items():
+                if video != self._on_disk.get(name):
+                    keys[name] = self.identify(video, self.identities.get(name))["key"]
+            outdated = self.relabelled if view == LABELLED else ()
+            self._keys[view] = {v: key for v, key in sorted(keys.items()) if v not in outdated}
+        return self._keys[view]
+
+    def identify_views(self, name: str, views: Iterable[str]) -> Json:
+        """The index's record of a video on disk, with each of `views` that has another key."""
+        record = self.identify(self._on_disk.get(name) or self.on_disk(WHOLE)[name])
+        for view in sorted(views):
+            if video := self.on_disk(view).get(name):
+                identity = self.identify(video, record)
+                if identity["key"] != record["key"]:
+                    record[view] = identity
+        return record
+
     def identify(self, video: Video, known: Json | None = None) -> Json:
         """What `video` is now. Its files are read only if they were touched since last time."""
-        files = identify_files(video.files, known or self.index.get(video.id, {}))
+        records = [known or {}, self.index.get(video.id, {})]
+        files = identify_files(video.files, *(in_view(r, view) for r in records for view in VIEWS))
         view = [video.fps, video.numbers, video.rate, video.crop, video.trim]
         return {
             **files,
@@ -187,6 +249,11 @@ class Cache:
         self.names.put(f"{level}/{label}/{sampler or ''}", record)
 
 
+def in_view(record: Json, view: str) -> Json:
+    """A record of the index describes one view of a video, and holds the other if that differs."""
+    return record.get(view, record)
+
+
 def name_title(label: str, sampler: str | None) -> str:
     return f"{label} ({sampler})" if sampler else label
 
@@ -204,10 +271,10 @@ def file_stamp(paths: Iterable[Path]) -> str:
     return digest([(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats])
 
 
-def identify_files(paths: Sequence[Path], known: Json) -> Json:
+def identify_files(paths: Sequence[Path], *known: Json) -> Json:
     stamp = file_stamp(paths)
-    content = known["content"] if known.get("stamp") == stamp else digest_files(paths)
-    return {"content": content, "stamp": stamp}
+    content = next((record["content"] for record in known if record.get("stamp") == stamp), None)
+    return {"content": content or digest_files(paths), "stamp": stamp}
 
 
 def text_vectors(source: EntrySet) -> dict[str, np.ndarray]:

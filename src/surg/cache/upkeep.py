@@ -12,6 +12,7 @@ from surg.cache.store import Cache, name_title, open_cache
 from surg.errors import Problem, SurgError
 from surg.files import leftovers
 from surg.progress import progress
+from surg.video import TIMELINE
 
 UNUSED = "unused"
 
@@ -110,6 +111,7 @@ def _remedy(cache: Cache, source: EntrySet, in_use: bool) -> str:
         "--weights": record.get("weights"),
         "--name": record["label"] if backbone and backbone != record["label"] else None,
         "--sampler": "ca" if source.level == "scans" else record["sampler"],
+        "--rate": source.settings.get(TIMELINE, {}).get("rate"),
     }
     words = ["surg extract", *(f"{option} {value}" for option, value in options.items() if value)]
     if record.get("exact"):

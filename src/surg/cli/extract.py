@@ -28,6 +28,9 @@ app = typer.Typer()
 def extract(
     backbones: Backbones = None,
     samplers: Samplers = None,
+    rate: Annotated[
+        float | None, Option(metavar="R", help="A timeline's steps a second. Default: the study's.")
+    ] = None,
     weights: Weights = None,
     name: Annotated[str | None, Option(help="Labels the features. Default: the backbone.")] = None,
     exact: Exact = False,
@@ -44,11 +47,12 @@ def extract(
 ) -> None:
     """Fill the cache with what is missing.
 
-    Defaults: dinov2 and the ca sampler for skill, clip for workflow.
+    Defaults: dinov2 and the ca sampler for ratings, with a timeline if there are labels too.
+    For labels alone, clip on the labelled frames.
     """
     result = surg.extract_features(
-        study, backbones or (), samplers or (), weights=weights, name=name, exact=exact,
-        keep_frames=keep_frames, decoder=decoder, device=device,
+        study, backbones or (), samplers or (), rate=rate, weights=weights, name=name,
+        exact=exact, keep_frames=keep_frames, decoder=decoder, device=device,
         workers=workers, scheduler=scheduler, wait=wait, shard=shard,
     )  # fmt: skip
     show(result)

@@ -23,10 +23,14 @@ Backbones = Annotated[
 ]
 Samplers = Annotated[
     list[str] | None,
-    Option("--sampler", metavar="ca|uniform", help="How a skill video's 16 frames are chosen."),
+    Option(
+        "--sampler",
+        metavar="NAME",
+        help="Repeatable. Skill: ca or uniform, for 16 frames. Labels: labelled or timeline.",
+    ),
 ]
 Backbone = Annotated[str | None, Option(metavar="NAME", help="Whose model, if there are several.")]
-Sampler = Annotated[str | None, Option(metavar="ca|uniform", help="As for --backbone.")]
+Sampler = Annotated[str | None, Option(metavar="NAME", help="As for --backbone.")]
 Weights = Annotated[
     str | None, Option(metavar="PATH", help="A local checkpoint or a hub id for the architecture.")
 ]
@@ -35,7 +39,7 @@ Split = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="Skill: trainee, video, louo, loso or own. Workflow: paper, cholect50 or surgery.",
+        help="trainee, video, louo, loso or own. With labels, also paper, cholect50 or surgery.",
     ),
 ]
 Epochs = Annotated[int | None, Option(min=1, help="Default: the recipe's.")]

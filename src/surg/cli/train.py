@@ -35,6 +35,9 @@ def train_heads(
     folds: Folds = None,
     backbones: Backbones = None,
     heads: Heads = None,
+    tasks: Annotated[
+        list[str] | None, Option("--task", metavar="NAME", help="skill, or a task of the labels.")
+    ] = None,
     split: Split = None,
     samplers: Samplers = None,
     settings: Annotated[list[str] | None, Option("--setting", metavar="video|comments")] = None,
@@ -53,7 +56,7 @@ def train_heads(
     result = surg.train_heads(
         study, folds=folds or (), backbones=backbones or (), heads=heads or (), split=split,
         samplers=samplers or (), settings=settings or (), losses=losses or (), labels=labels or (),
-        checkpoints=checkpoints or (), seeds=seeds, epochs=epochs, device=device,
+        checkpoints=checkpoints or (), tasks=tasks or (), seeds=seeds, epochs=epochs, device=device,
     )  # fmt: skip
     show(result)
 

@@ -13,10 +13,10 @@ from surg.errors import Problem, SurgError, plain_os_error, some
 from surg.extract.decode import probe
 from surg.heads.catalogue import Catalogue
 from surg.progress import progress
-from surg.study.model import Study
-from surg.study.splits import TooSmall, group_videos, skill_split
+from surg.study.folds import study_folds
+from surg.study.model import SKILL_TASK, Kind, Study
+from surg.study.splits import TooSmall, group_videos
 from surg.study.summary import describe
-from surg.study.workflow.splits import workflow_folds
 from surg.workspace import load_study, study_problems
 
 
@@ -28,6 +28,7 @@ class Check:
 
     def to_json(self) -> dict[str, Any]:
         ratings = self.study.ratings
+        tasks = self.study.labels.tasks if self.study.labels else ()
         return {
             "videos": self.videos,
             "dimensions": list(ratings.dimensions) if ratings else [],
@@ -38,6 +39,7 @@ class Check:
             "problems": [problem.message for problem in self.problems if not problem.notice],
             "notices": [problem.message for problem in self.problems if problem.notice],
             "kind": self.study.kind,
+            "tasks": [SKILL_TASK] * bool(ratings) + [task.name for task in tasks],
             "scale": list(ratings.scale) if ratings else None,
             "trainees": ratings.trainees if ratings else {},
         }
@@ -64,10 +66,11 @@ def check_study(folder: str | Path = ".") -> Check:
         if len(copies) > 1:
             message = f"Identical copies of one video, which splits keep together: {some(copies)}."
             problems.append(Problem(message, notice=True))
-    can_split_ratings = study.ratings and all(problem.notice for problem in problems)
-    if can_split_ratings or (study.labels and study.labels.videos):
-        problems += _split_problems(study, contents)
-    return Check(study, len(videos), problems)
+    if study.ratings and all(problem.notice for problem in problems):
+        problems += _split_problems(study, "skill", contents)
+    if study.labels and study.labels.videos:
+        problems += _split_problems(study, "workflow", contents)
+    return Check(study, len(videos), list(dict.fromkeys(problems)))
 
 
 def _rated(study: Study) -> dict[str, np.ndarray]:
@@ -109,11 +112,10 @@ def _contents(
     return contents
 
 
-def _split_problems(study: Study, contents: dict[str, str]) -> list[Problem]:
+def _split_problems(study: Study, kind: Kind, contents: dict[str, str]) -> list[Problem]:
     """What would stop training. A study that is only too small so far has nothing to mend."""
-    default_split = workflow_folds if study.labels else skill_split
     try:
-        _, _, problems = default_split(study, None, contents)
+        _, _, problems = study_folds(study, kind, None, contents)
     except SurgError as error:
         return [Problem(str(error), notice=isinstance(error, TooSmall))]
     return problems

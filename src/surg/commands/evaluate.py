@@ -28,7 +28,9 @@ from surg.report.workflow import tables as workflow_tables
 from surg.runs.run import Run
 from surg.runs.store import RunStore
 from surg.runs.survey import Survey, survey
-from surg.study.names import VideoNames
+from surg.study.model import Kind, Study
+from surg.study.names import HEADINGS, VideoNames
+from surg.study.sheets import read_sheets
 from surg.workspace import study_problems
 
 LONGEST_LINE = 100  # of prose in the terminal
@@ -94,29 +96,40 @@ def evaluate_runs(
     names = coded_names(study, store.cache.keys) if anonymise else Names()
     outside = Path(predictions) if predictions else None
     current = Survey([], []) if outside else _current_runs(store)
-    ask = _skill if study.kind == "skill" else _workflow
+    trained = {run.model.kind for run in current.runs}
+    kinds = [_kind_of(outside, study)] if outside else [k for k in study.kinds if k in trained]
     # The matrices are many and small. Threads would spend their time waiting for each other,
     # above all where NumPy's meet SciPy's, or where another program keeps a core busy.
     with threadpool_limits(1, user_api="blas"):
-        findings = ask(store, current.runs, outside, names, report)
-    problems = list(dict.fromkeys([*current.problems, *findings.problems]))
+        findings = []
+        for kind in kinds:
+            runs = [run for run in current.runs if run.model.kind == kind]
+            ask = _skill if kind == "skill" else _workflow
+            findings.append(ask(store, runs, outside, names, report))
+    problems = [*current.problems, *(problem for found in findings for problem in found.problems)]
+    problems = list(dict.fromkeys(problems))
+    main_tables = [table for found in findings for table in found.tables]
 
     written = []
     if per_video:
-        written.append(_write_per_video(findings.per_video(), Path(per_video)))
+        # The two tables have other columns, so the second has a file of its own.
+        paths = [Path(per_video), Path(per_video).with_stem(f"{Path(per_video).stem}-workflow")]
+        for found, path in zip(findings, paths, strict=False):
+            written.append(_write_per_video(found.per_video(), path))
     if tables:
-        export([*findings.tables, *findings.further_tables()], Path(tables))
+        further = [table for found in findings for table in found.further_tables()]
+        export([*main_tables, *further], Path(tables))
         written.append(Path(tables))
     if report:
         from surg.report.background import provenance
         from surg.report.page import write_report
 
-        sections = list(findings.sections)
+        sections = [section for found in findings for section in found.sections]
         if attention:
             sections.append(_attention(store, attention, names))
         sections.append(provenance(store.cache, current.runs, names))
         left_out = 0 if outside else len(store.runs) + len(store.unreadable) - len(current.runs)
-        written.append(write_report(study, sections, problems, left_out, names))
+        written.append(write_report(study, kinds, sections, problems, left_out, names))
     if anonymise and written:
         written.append(study.runs_dir / f"codes-{names.edition}.csv")
         save_csv(names.key(), written[-1])
@@ -124,9 +137,19 @@ def evaluate_runs(
     next_step = "surg predict VIDEO" if report else "surg evaluate --report"
     if outside:
         next_step = ""
-    return Evaluation(
-        findings.rows, findings.tables, findings.summary, problems, written, next_step
-    )
+    rows = [row for found in findings for row in found.rows]
+    summary = [paragraph for found in findings for paragraph in found.summary]
+    return Evaluation(rows, main_tables, summary, problems, written, next_step)
+
+
+def _kind_of(predictions: Path, study: Study) -> Kind:
+    """Predictions of labels are by frame, and those of ratings by video."""
+    if len(study.kinds) == 1:
+        return study.kind
+    if predictions.suffix.lower() == ".npz":
+        return "workflow"
+    by_frame = any(sheet.columns("frame") for sheet in read_sheets(predictions, HEADINGS))
+    return "workflow" if by_frame else "skill"
 
 
 def _current_runs(store: RunStore) -> Survey:

@@ -1,20 +1,24 @@
 """`surg predict`: score new videos with a study's model, or with a saved one."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from surg.errors import SurgError, raise_errors, refuse_options
+from surg.errors import SurgError, refuse_options
 from surg.heads.catalogue import AnyHead, Catalogue
 from surg.prediction.choice import Wanted
-from surg.prediction.predictor import Weights
+from surg.prediction.models import ChosenModels, choose_models
+from surg.prediction.predictor import Scratch, Weights, new_scratch
 from surg.prediction.scores import Comments, score_videos
-from surg.prediction.skill_model import Choice, choose_skill_model
+from surg.prediction.skill_model import Choice
 from surg.prediction.timeline import draw_timelines
-from surg.prediction.timeline_model import choose_timeline_model
 from surg.report.scores import Prediction, check_table_path
 from surg.runs.model_file import load_model
 from surg.runs.store import RunStore
+
+if TYPE_CHECKING:
+    from surg.report.timelines import Timelines
 
 
 def predict(
@@ -40,43 +44,62 @@ def predict(
     `weights` says where the encoder's local weights are now, or is the
     `encoder_from_module` that training used.
 
-    A skill study gives a `Prediction`. `comments` are those on a single video, or map video ids to
+    Ratings give a `Prediction`. `comments` are those on a single video, or map video ids to
     theirs. `model` is a file from `save_model`, and `table` a CSV file to write.
 
-    A workflow study gives timelines, and writes them to `out`.
+    Labels give timelines, which are written to `out`. With both, the `Prediction` has them as its
+    `timelines`.
     """
     paths = [Path(path) for path in ([videos] if isinstance(videos, str | Path) else videos)]
     store = RunStore(folder)
-    catalogue = Catalogue(store.study)
+    study, catalogue = store.study, Catalogue(store.study)
     wanted = Wanted(
         catalogue.add_heads([head])[0] if head else None, backbone, sampler, split, loss
     )
-
-    if store.study.kind == "workflow" and not model:
-        from surg.report.timelines import Timelines, save_timeline  # matplotlib
-
-        refuse_options("a workflow study", comment=comments, sampler=sampler, table=table)
-        raise_errors(store.study.problems)
-        chosen = choose_timeline_model(store, catalogue, wanted)
-        target = Path(out) if out else store.study.root / "timelines"
-        target.mkdir(parents=True, exist_ok=True)  # fail before the slow part
-        timelines, problems = draw_timelines(store, chosen, paths, weights, device)
-        written = [path for timeline in timelines for path in save_timeline(timeline, target)]
-        return Timelines(timelines, written, problems)
-
-    refuse_options("a skill model", out=out)
     if table:
         check_table_path(Path(table))
     if model:
-        refuse_options("--model", backbone=backbone, sampler=sampler, split=split, loss=loss)
-        choice = Choice(load_model(Path(model), store.format1))
-        if wanted.head not in (None, choice.model.head):
-            raise SurgError(f"{model} holds the head '{choice.model.head}'. Leave out --head.")
+        refuse_options("a skill model", out=out)
+        models = ChosenModels(skill=_saved_model(store, Path(model), wanted))
     else:
-        choice = choose_skill_model(store, catalogue, wanted)
-    scored, problems = score_videos(store, catalogue, choice, paths, comments, weights, device)
+        if "skill" not in study.kinds:
+            refuse_options("a workflow study", comment=comments, table=table)
+        if "workflow" not in study.kinds:
+            refuse_options("a skill model", out=out)
+        needed = {"skill": bool(comments or table), "workflow": bool(out)}
+        models = choose_models(store, catalogue, wanted, needed)
+
+    with new_scratch(study, weights, device) as scratch:
+        timelines = None
+        if models.workflow:  # first, as its decoding yields the skill model's frames too
+            timelines = _draw(store, models, paths, scratch, Path(out or study.root / "timelines"))
+        if not models.skill:
+            return timelines
+        scored, problems = score_videos(store, catalogue, models.skill, paths, comments, scratch)
+    problems = list(dict.fromkeys([*problems, *(timelines or models).problems]))
     saved = Path(table) if table and scored else None
-    result = Prediction(choice.model.model(None), scored, problems, saved)
+    result = Prediction(models.skill.model.model(None), scored, problems, saved, timelines)
     if saved:
         result.save_table(saved)
     return result
+
+
+def _saved_model(store: RunStore, path: Path, wanted: Wanted) -> Choice:
+    refuse_options("--model", **vars(replace(wanted, head=None)))
+    choice = Choice(load_model(path, store.format1))
+    if wanted.head not in (None, choice.model.head):
+        raise SurgError(f"{path} holds the head '{choice.model.head}'. Leave out --head.")
+    return choice
+
+
+def _draw(
+    store: RunStore, models: ChosenModels, paths: Sequence[Path], scratch: Scratch, out: Path
+) -> "Timelines":
+    from surg.report.timelines import Timelines, save_timeline  # matplotlib
+
+    assert models.workflow
+    out.mkdir(parents=True, exist_ok=True)  # fail before the slow part
+    later = models.skill.model.features if models.skill else None
+    timelines, problems = draw_timelines(store, models.workflow, paths, scratch, later)
+    written = [path for timeline in timelines for path in save_timeline(timeline, out)]
+    return Timelines(timelines, written, [*problems, *models.problems])

@@ -13,7 +13,7 @@ from surg.errors import Problem, SurgError, raise_errors, unknown
 from surg.heads.registry import HEADS
 from surg.progress import log
 from surg.study.model import Study
-from surg.video import SAMPLERS
+from surg.video import LABELLED, SAMPLERS
 from surg.workspace import load_study
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ def reproduce(
     """
     _chosen("paper", [paper], ("skill", "workflow"))
     study = load_study(folder)[0]
-    if study.kind != paper:
+    if paper not in study.kinds:
         raise SurgError(
             f"{study.root} is a {study.kind} study. Run `surg reproduce {study.kind}`, or point a "
             "new study at the paper's data with `surg init --data PATH`."
@@ -164,7 +164,8 @@ class _Planner:
         self._require_weights_among(["clip"])
         heads = _chosen("head on frozen features:", self.only, FROZEN)
         steps = [self._training("train-heads", name, backbones=["clip"]) for name in heads]
-        yield [self._extraction("clip"), *steps]
+        samplers = [LABELLED] if self.study.ratings else []  # the default for labels alone
+        yield [self._extraction("clip", samplers=samplers), *steps]
 
     def _pretraining(self, videos: str | Path | None, size: str | None) -> Chain:
         """An encoder that may have taken days is replaced only on request."""

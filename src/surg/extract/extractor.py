@@ -1,7 +1,7 @@
 """Fills a cache for a list of videos, here or on a cluster, and keeps count."""
 
 import shutil
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 from rich.filesize import decimal
 
 from surg.cache import Cache
-from surg.cache.store import name_title
+from surg.cache.entry import Json
+from surg.cache.store import VIEWS, in_view, name_title
 from surg.cache.upkeep import abandoned
 from surg.errors import Problem, SurgError, plain_os_error, some
 from surg.extract.encoders import Encoder
@@ -22,7 +23,7 @@ from surg.extract.pipeline import run_job, steps
 from surg.extract.texts import encode_texts, missing_texts, text_set
 from surg.files import remove, writing_in
 from surg.progress import log, progress
-from surg.video import LABELLED, SIZE, Video
+from surg.video import LABELLED, SIZE, TIMELINE, view_of
 
 if TYPE_CHECKING:
     from surg.extract.cluster import Cluster
@@ -41,38 +42,54 @@ class CacheTally:
         return f"{self.title}: {cached} of {self.total} {self.unit} cached, {self.new} of them new"
 
 
+def _keys_in(record: Json) -> set[str]:
+    return {in_view(record, view)["key"] for view in VIEWS}
+
+
 class Extractor(ExitStack):
-    """Use in a `with` block, which also turns a full or read-only disk into a plain message."""
+    """Use in a `with` block, which also turns a full or read-only disk into a plain message.
+
+    `videos` are the ids of some of those that the cache was opened with.
+    """
 
     def __init__(
         self,
         cache: Cache,
-        videos: Sequence[Video],
+        videos: Sequence[str],
         options: ExtractionOptions,
         workers: int | None = None,
         scheduler: str | None = None,
         patience: float = 0,
+        models: Models | None = None,
     ) -> None:
         super().__init__()
         self.tallies: list[CacheTally] = []
         self.problems: list[Problem] = []
         self._cache, self._videos, self._options = cache, videos, options
         self._workers, self._scheduler, self._patience = workers, scheduler, patience
-        self._models = Models()
-        self._absent: list[WorkItem] = []
-        self._needed: Container[str] = ()
+        self._models = models or Models()
+        self._absent: dict[str, list[WorkItem]] = {}  # by sampler
+        self._needed: dict[str, Container[str]] = {}
         self._unreadable: set[str] = set()  # keys; a file that hangs is waited for only once
 
-    def add_absent(self, videos: Iterable[str], needed: Container[str]) -> None:
+    def add_absent(self, sampler: str, videos: Collection[str], needed: Collection[str]) -> None:
         """Also encode these cached videos, which are not on disk. Only the `needed` can fail."""
-        self._absent = [WorkItem.absent(video, self._cache.index[video]["key"]) for video in videos]
-        self._needed = needed
+        keys = self._cache.keys_of(view_of(sampler)) if videos else {}
+        self._absent[sampler] = [WorkItem.absent(video, keys.get(video, "")) for video in videos]
+        self._needed[sampler] = needed
 
-    def encode(self, encoder: Encoder | None, label: str, weights: str | None = None) -> None:
-        items = [*self._items, *self._absent]
-        for sampler in self._options.samplers:
-            job = plan_job(self._cache, self._options, encoder, sampler)
-            self._fill(job, items, label, weights)
+    def encode(
+        self,
+        encoder: Encoder | None,
+        label: str,
+        weights: str | None = None,
+        rate: float = 1.0,
+        samplers: Sequence[str] = (),
+    ) -> None:
+        """With all the options' samplers, or those that are named. `rate` is a timeline's."""
+        for sampler in samplers or self._options.samplers:
+            job = plan_job(self._cache, self._options, encoder, sampler, rate)
+            self._fill(job, label, weights)
             self._note_unmeasured(job)
         self._forget_unreadable()
 
@@ -92,14 +109,14 @@ class Extractor(ExitStack):
 
     def forget_renamed(self, on_disk: Container[str]) -> None:
         """Drop the old id of a video that has a new one. A video that is merely absent stays."""
-        present = {item.key for item in self._items}
-        for video, identity in list(self._cache.index.items()):
-            if video not in on_disk and identity["key"] in present:
+        present = {key for record in self._records.values() for key in _keys_in(record)}
+        for video, record in list(self._cache.index.items()):
+            if video not in on_disk and record["key"] in present:
                 self._cache.index.drop(video)
 
-    def _fill(
-        self, job: ExtractionJob, items: Sequence[WorkItem], label: str, weights: str | None
-    ) -> None:
+    def _fill(self, job: ExtractionJob, label: str, weights: str | None) -> None:
+        absent = self._absent.get(job.sampler, [])
+        items = [*self._items(job.sampler), *absent]
         title = name_title(label, None if job.sampler == LABELLED else job.sampler)
         lacking = [item for item in items if not job.is_done(item)]
         todo: dict[str, WorkItem] = {}  # by key, so that copies of a video are done once
@@ -119,17 +136,19 @@ class Extractor(ExitStack):
             self._name_sets(job, label, weights)
 
         stranded = [item.video.id for item in lacking if item.key not in todo]
-        needed = [video for video in stranded if video in self._needed]
+        needed = [video for video in stranded if video in self._needed[job.sampler]]
         if needed:
             message = f"{title} needs videos that are no longer on disk: {some(needed)}."
             self.problems.append(Problem(f"{message} Bring them back, or remove their labels."))
-        total = len(self._videos) + len(self._absent) - len(stranded) + len(needed)
+        on_disk = self._cache.on_disk(view_of(job.sampler)).keys() & set(self._videos)
+        total = len(on_disk) + len(absent) - len(stranded) + len(needed)
         new = sum(item.key in todo for item in cached)
         self.tallies.append(CacheTally(title, "videos", total, new, failed=total - len(cached)))
 
     def _note_unmeasured(self, job: ExtractionJob) -> None:
         """An output that is newer than a video's leaving matters only to the heads that read it."""
-        needed = [item for item in self._absent if item.video.id in self._needed]
+        absent = self._absent.get(job.sampler, [])
+        needed = [item for item in absent if item.video.id in self._needed[job.sampler]]
         for target, output in job.outputs.items():
             videos = [item.video.id for item in needed if not item.entry(target)]
             if videos:
@@ -143,30 +162,41 @@ class Extractor(ExitStack):
         """A video of which nothing is stored must not pass for cached once its file is gone."""
         if self._unreadable:
             stored = {key for source in self._cache.sets() for key in source.folders()}
-            for item in self._items:
-                if item.key in self._unreadable and item.key not in stored:
-                    self._cache.index.drop(item.video.id)
+            for video, record in self._records.items():
+                if _keys_in(record) & self._unreadable and not _keys_in(record) & stored:
+                    self._cache.index.drop(video)
+
+    def _items(self, sampler: str) -> list[WorkItem]:
+        view, items = view_of(sampler), []
+        for name, record in self._records.items():
+            if video := self._cache.on_disk(view).get(name):
+                identity = in_view(record, view)
+                items.append(WorkItem(video, identity["key"], identity["stamp"]))
+        return items
 
     @cached_property
-    def _items(self) -> list[WorkItem]:
+    def _records(self) -> dict[str, Json]:
+        """Of each video that can be read, as the index now has it."""
         self._cache.create()
         for leftover in abandoned(self._cache):
             remove(leftover)
-        items = []
+        records = {}
+        views = self._cache.views_in_use() | set(map(view_of, self._options.samplers))
         pool = ThreadPoolExecutor(4)
         self.callback(pool.shutdown, cancel_futures=True)
-        identities = [pool.submit(self._cache.identify, video) for video in self._videos]
+        identities = [
+            pool.submit(self._cache.identify_views, video, views) for video in self._videos
+        ]
         with progress("Checksums", len(self._videos), "videos") as advance:
             for video, future in zip(self._videos, identities, strict=True):
                 try:
-                    identity = future.result()
+                    records[video] = future.result()
                 except OSError as error:
                     self.problems.append(Problem(plain_os_error(error)))
                     continue
-                self._cache.index.put(video.id, identity)
-                items.append(WorkItem(video, identity["key"], identity["stamp"]))
+                self._cache.index.put(video, records[video])
                 advance(1)
-        return items
+        return records
 
     @cached_property
     def _cluster(self) -> "Cluster":
@@ -199,16 +229,16 @@ class Extractor(ExitStack):
             with closing(outcomes):
                 for outcome in outcomes:
                     if outcome.error:
-                        self._refuse(by_id[outcome.video], outcome.error)
+                        self._refuse(by_id[outcome.video], job.sampler, outcome.error)
                     else:
                         yield by_id[outcome.video]
 
-    def _refuse(self, item: WorkItem, error: str) -> None:
+    def _refuse(self, item: WorkItem, sampler: str, error: str) -> None:
         """Name each file with these bytes: all empty files, for one, are copies of each other."""
         self._unreadable.add(item.key)
         self.problems.append(Problem(error))
-        for copy in self._items:
-            if copy.key == item.key and copy is not item and item.on_disk:
+        for copy in self._items(sampler):
+            if copy.key == item.key and copy != item and item.on_disk:
                 self.problems.append(
                     Problem(error.replace(str(item.video.path), str(copy.video.path)))
                 )
@@ -229,9 +259,9 @@ class Extractor(ExitStack):
         if job.features and job.encoder:
             how = {"backbone": job.encoder.name, "weights": weights, "exact": job.options.exact}
             self._cache.name(job.features, label, job.sampler, **how)
-        if job.frames[job.sampler].path.exists():
+        if job.sampler != TIMELINE and job.frames[job.sampler].path.exists():
             self._cache.name(job.frames[job.sampler], "frames", job.sampler)
-        if job.scans:
+        if job.scans and job.sampler != TIMELINE:
             self._cache.name(job.scans, "scan")
         for target, output in job.outputs.items():
             if target.path.exists():  # not if all the videos have left the disk

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from surg.errors import Problem, SurgError, require_known
+from surg.cache import Cache
+from surg.errors import Problem, SurgError, refuse_options, require_known
 from surg.extract.encoders import Encoder, find_encoder
 from surg.extract.extractor import CacheTally, Extractor
 from surg.extract.job import ExtractionOptions
 from surg.extract.outputs import OUTPUTS
 from surg.study.model import NO_COMMENT, Study
-from surg.video import LABELLED, SAMPLERS, Video
+from surg.study.settings.workflow import MAX_RATE
+from surg.video import LABELLED, SAMPLERS, TIMELINE, WHOLE
 from surg.workspace import load_study, study_problems
 
 DEFAULT_BACKBONE = {"skill": "dinov2", "workflow": "clip"}
@@ -36,6 +38,7 @@ def extract_features(
     backbones: str | Encoder | Sequence[str | Encoder] = (),
     samplers: Sequence[str] = (),
     *,
+    rate: float | None = None,
     weights: str | Path | None = None,
     name: str | None = None,
     exact: bool = False,
@@ -49,7 +52,8 @@ def extract_features(
 ) -> Extraction:
     """Fill the study's cache with what is missing.
 
-    A video that cannot be read costs that video alone: it is named in the result's `problems`.
+    `rate` is a timeline's steps a second. A video that cannot be read costs that video alone: it is
+    named in the result's `problems`.
     """
     study, cache = load_study(folder)
     backbones = [backbones] if isinstance(backbones, str | Encoder) else backbones
@@ -60,29 +64,38 @@ def extract_features(
         raise SurgError("--workers starts a cluster and --scheduler joins one. Give one of them.")
     weights = str(weights) if weights else None
     encoders = [find_encoder(backbone, weights, study) for backbone in backbones]
+    asked = [samplers] if isinstance(samplers, str) else samplers
+    wants_timeline = rate is not None or any(encoder.kind == "video" for encoder in encoders)
+    samplers = _in_order(
+        study, asked or _default_samplers(study, cache, wants_timeline, keep_frames)
+    )
+    _require_suitable(encoders, samplers, rate, keep_frames)
+    if LABELLED in samplers and cache.timeline_rates():
+        study, cache = load_study(folder, follow_timelines=False)
+    rates = [_rate(study, cache, name or encoder.name, rate) for encoder in encoders]
     options = ExtractionOptions(
-        _samplers(study, [samplers] if isinstance(samplers, str) else samplers),
+        samplers,
         decoder or study.settings.video.decoder,
         exact,
         device,
         keep_frames,
-        OUTPUTS,
+        OUTPUTS if _measures_outputs(study, max(rates)) else (),
     )
-    for encoder in encoders:
-        _require_suitable(encoder, study)
     part, parts = _parse_shard(shard or "1/1")
     problems = study_problems(study, cache)
-    videos = _videos(study, problems)[part::parts]
+    videos = _videos(study, samplers, problems)[part::parts]
 
     with Extractor(cache, videos, options, workers, scheduler, wait) as extractor:
-        extractor.forget_renamed(study.videos)
-        # A surgery is long, and is encoded only for its labels.
-        known = study.labelled if study.kind == "workflow" else cache.index.keys()
-        absent = sorted(video for video in known if video not in study.videos)
-        extractor.add_absent(absent[part::parts], needed=study.labelled)
-        for encoder in encoders:
+        extractor.forget_renamed(study.views[WHOLE])
+        for sampler in samplers:
+            needed = study.videos_for("skill" if sampler in SAMPLERS else "workflow")
+            # Only a clip's 16 frames are always kept, so only they can be encoded for nothing.
+            known = cache.index.keys() if sampler in SAMPLERS else needed
+            absent = sorted(known - study.views[WHOLE].keys())
+            extractor.add_absent(sampler, absent[part::parts], needed)
+        for encoder, its_rate in zip(encoders, rates, strict=True):
             label = name or encoder.name
-            extractor.encode(encoder, label, weights=_portable(weights, study.root))
+            extractor.encode(encoder, label, _portable(weights, study.root), its_rate)
             if study.labels and encoder.has_text and part == 0:
                 extractor.encode_texts(encoder, label, "prompts", study.labels.prompts)
         if study.ratings and study.ratings.comments and part == 0:
@@ -100,40 +113,78 @@ def cache_frames(folder: str | Path = ".") -> Extraction:
     """Store the pixels that end-to-end training streams, without encoding them."""
     study, cache = load_study(folder)
     decoder = study.settings.video.decoder
-    options = ExtractionOptions(_samplers(study, ()), decoder, keep_frames=True, outputs=OUTPUTS)
-    with Extractor(cache, list(study.videos.values()), options) as extractor:
+    options = ExtractionOptions([LABELLED], decoder, keep_frames=True)
+    with Extractor(cache, list(study.views[LABELLED]), options) as extractor:
         extractor.encode(None, "frames")
     return Extraction(cache.path, extractor.tallies, extractor.problems)
 
 
-def _samplers(study: Study, asked: Sequence[str]) -> list[str]:
-    known = [LABELLED] if study.kind == "workflow" else list(SAMPLERS)
-    require_known(f"sampler for a {study.kind} study:", asked, known)
-    # CA-Frame goes first: its pass over a video yields the uniform frames too.
-    return [sampler for sampler in known if sampler in asked] or known[:1]
+def _default_samplers(
+    study: Study, cache: Cache, wants_timeline: bool, keep_frames: bool
+) -> list[str]:
+    """Labels get a timeline where the videos are decoded whole anyway, or have timelines."""
+    if not study.labels:
+        return ["ca"]
+    if study.ratings:
+        return ["ca", TIMELINE]
+    has_only_timelines = {sampler for _, sampler in cache.listed()} == {TIMELINE}
+    return [TIMELINE if wants_timeline or (has_only_timelines and not keep_frames) else LABELLED]
 
 
-def _require_suitable(encoder: Encoder, study: Study) -> None:
-    if encoder.kind == "text":
-        raise SurgError(
-            f"'{encoder.name}' encodes comments, and runs by itself when there are any."
-        )
-    if encoder.kind == "video" and study.kind == "workflow":
-        raise SurgError(
-            f"'{encoder.name}' encodes whole clips, and a workflow study needs a feature for each "
-            "frame. Choose an image backbone, such as clip or dinov2; `surg backbones` lists them."
-        )
+def _in_order(study: Study, samplers: Sequence[str]) -> list[str]:
+    """The first one's pass over a video yields the frames of the next, up to `labelled`."""
+    known = [TIMELINE]
+    known += SAMPLERS if "skill" in study.kinds else []
+    known += [LABELLED] if study.labels else []
+    require_known(f"sampler for a {' and '.join(study.kinds)} study:", samplers, known)
+    return [sampler for sampler in known if sampler in samplers]
 
 
-def _videos(study: Study, problems: Sequence[Problem]) -> list[Video]:
-    if not study.videos and not (study.cache_dir / "zarr.json").exists():
+def _require_suitable(
+    encoders: Sequence[Encoder], samplers: Sequence[str], rate: float | None, keep_frames: bool
+) -> None:
+    if rate is not None and TIMELINE not in samplers:
+        raise SurgError("--rate is that of a timeline. Add --sampler timeline, or leave it out.")
+    if rate is not None and not 0 < rate <= MAX_RATE:
+        raise SurgError(f"--rate must be above 0 and at most {MAX_RATE} a second, not {rate:g}.")
+    if list(samplers) == [TIMELINE]:
+        refuse_options("a timeline, whose frames are not kept", **{"keep-frames": keep_frames})
+    for encoder in encoders:
+        if encoder.kind == "text":
+            raise SurgError(
+                f"'{encoder.name}' encodes comments, and runs by itself when there are any."
+            )
+        if encoder.kind == "video" and LABELLED in samplers:
+            raise SurgError(
+                f"'{encoder.name}' encodes clips, and not single labelled frames. Use --sampler "
+                "timeline, which gives it a window at each step."
+            )
+
+
+def _rate(study: Study, cache: Cache, label: str, asked: float | None) -> float:
+    """Unless told otherwise, a backbone's timelines go on at the rate that they have."""
+    usual = study.labels.rate if study.labels else 1.0
+    return asked or study.settings.workflow.rate or cache.timeline_rates().get(label, usual)
+
+
+def _measures_outputs(study: Study, rate: float) -> bool:
+    """Motion needs most of the frames, which a long surgery's slow timeline does not."""
+    if study.kind == "skill":
+        return True
+    chosen = study.settings.workflow.motion
+    return rate > 1 if chosen is None else chosen
+
+
+def _videos(study: Study, samplers: Sequence[str], problems: Sequence[Problem]) -> list[str]:
+    videos = study.views[LABELLED if list(samplers) == [LABELLED] else WHOLE]
+    if not videos and not (study.cache_dir / "zarr.json").exists():
         causes = [problem.message for problem in problems if not problem.notice]
         remedy = (
             f"There are no videos in {study.root / 'videos'}. Put some there, or point the study "
             "at your data with `surg init --data PATH`."
         )
         raise SurgError("\n".join(causes or [remedy]))
-    return [study.videos[video] for video in sorted(study.videos)]
+    return sorted(videos)
 
 
 def _parse_shard(shard: str) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """The frames that an encoder sees: read from the cache, or decoded and put there."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 
 import numpy as np
@@ -8,12 +8,13 @@ import numpy as np
 from surg.cache import Entry
 from surg.cache.entry import Json
 from surg.cache.sets import EntrySet
-from surg.extract.decode import Frames, read_frames
+from surg.extract.decode import Frames, probe, read_frames
 from surg.extract.decode.thinning import Thinning
 from surg.extract.job import ExtractionJob, WorkItem
 from surg.extract.outputs.output import Measurement
-from surg.extract.sampling import sample_video
+from surg.extract.sampling import Sampled, sample_video
 from surg.extract.scan import Scanner
+from surg.extract.timeline import Stepper
 from surg.video import CLIP_FRAMES
 
 
@@ -38,7 +39,7 @@ def stored_frames(entry: Entry) -> Iterator[Frames]:
         yield Frames(pixels, index[rows], times[rows])
 
 
-def labelled_frames(job: ExtractionJob, item: WorkItem) -> Iterator[Frames]:
+def labelled_frames(job: ExtractionJob, item: WorkItem) -> Generator[Frames]:
     """A surgery's labelled frames, in small batches. They are stored only if that was asked."""
     target = job.frames[job.sampler]
     if entry := item.intact(target):
@@ -48,7 +49,7 @@ def labelled_frames(job: ExtractionJob, item: WorkItem) -> Iterator[Frames]:
         draft = None
         if job.options.keep_frames or target.is_damaged(item.key):
             draft = stack.enter_context(target.write(item.key, item.video.id, provenance(item)))
-        for frames in stack.enter_context(closing(read_frames(item.video, job.options.decoding))):
+        for frames in stack.enter_context(closing(read_frames(item.video, job.decoding))):
             if draft:
                 draft.append(**frames.arrays())
             yield frames
@@ -68,7 +69,34 @@ def sampled_frames(job: ExtractionJob, item: WorkItem, scanner: Scanner | None) 
     return entry
 
 
-def _decode_and_store(job: ExtractionJob, item: WorkItem, scanner: Scanner | None) -> None:
+def timeline_frames(
+    job: ExtractionJob,
+    item: WorkItem,
+    scanner: Scanner | None,
+    emit: Callable[[Frames], None] | None,
+) -> Json:
+    """Hand a video's steps to `emit`, if they are wanted, and say where it ends.
+
+    The same decoding makes all that the other samplers and the outputs lack.
+    """
+    assert job.stepping
+    start = item.video.trim[0] if item.video.trim else 0.0
+    stepper = Stepper(job.stepping, start, emit) if emit else None
+    needs_scan = job.scans is not None and not item.entry(job.scans)
+    if needs_scan or job.missing_outputs(item) or not all(map(item.entry, job.frames.values())):
+        source = _decode_and_store(job, item, scanner if needs_scan else None, stepper).source
+    elif stepper:
+        source, thinning = probe(item.video), Thinning(step_rate=job.stepping.frame_rate)
+        with closing(read_frames(item.video, job.decoding, thinning)) as batches:
+            for frames in batches:
+                stepper.watch(frames)
+        item.require_unchanged()
+    return stepper.finish(source.fps) if stepper else {}
+
+
+def _decode_and_store(
+    job: ExtractionJob, item: WorkItem, scanner: Scanner | None, stepper: Stepper | None = None
+) -> Sampled:
     outputs = job.missing_outputs(item)
     measurements = {target: Measurement(output) for target, output in outputs.items()}
     # A cached scan says which frames to keep, so it is not run again.
@@ -79,14 +107,18 @@ def _decode_and_store(job: ExtractionJob, item: WorkItem, scanner: Scanner | Non
     def watch(frames: Frames) -> None:
         for measurement in measurements.values():
             measurement.watch(frames)
+        if stepper:
+            stepper.watch(frames)
         _, rows = np.nonzero(selected[:, None] == frames.index)  # as often as each is selected
         if len(rows):
             picked.append(frames.rows(rows))
 
-    watched = Thinning([output.rate for output in outputs.values()], index=selected.tolist())
-    sampled = sample_video(
-        item.video, job.options.decoding, scanner=scanner, watch=watch, watched=watched
+    watched = Thinning(
+        [output.rate for output in outputs.values()],
+        index=selected.tolist(),
+        step_rate=stepper.stepping.frame_rate if stepper else None,
     )
+    sampled = sample_video(item.video, job.decoding, scanner=scanner, watch=watch, watched=watched)
     item.require_unchanged()
     attrs = {
         **provenance(item),
@@ -113,3 +145,4 @@ def _decode_and_store(job: ExtractionJob, item: WorkItem, scanner: Scanner | Non
     for sampler, target in job.frames.items():
         if sampler in chosen:
             store(target, chosen[sampler].arrays(), fallback=ca_fallback and sampler == "ca")
+    return sampled

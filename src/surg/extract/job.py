@@ -11,8 +11,9 @@ from surg.errors import SurgError
 from surg.extract.encoders import Encoder
 from surg.extract.outputs import Output
 from surg.extract.scan import scan_settings
+from surg.extract.timeline import Stepping
 from surg.progress import log
-from surg.video import LABELLED, Decoding, Video
+from surg.video import LABELLED, SAMPLERS, TIMELINE, Decoding, Video
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,13 @@ class WorkItem:
                 return None
         return entry
 
+    def is_unchanged(self) -> bool:
+        try:
+            self.require_unchanged()
+        except SurgError:
+            return False
+        return True
+
     def require_unchanged(self) -> None:
         """What was decoded must be what the key stands for."""
         try:
@@ -69,10 +77,9 @@ class ExtractionOptions:
     keep_frames: bool = False
     outputs: Sequence[Output] = ()  # to measure, where a sampler goes through the whole video
 
-    @property
-    def decoding(self) -> Decoding:
-        # Each paper has its own resize.
-        return Decoding(self.decoder, "bicubic" if LABELLED in self.samplers else "bilinear")
+    def decoding(self, sampler: str) -> Decoding:
+        # Each paper has its own resize. A timeline shares the skill paper's decoding.
+        return Decoding(self.decoder, "bicubic" if sampler == LABELLED else "bilinear")
 
 
 @dataclass(frozen=True)
@@ -83,9 +90,14 @@ class ExtractionJob:
     sampler: str
     encoder: Encoder | None
     features: EntrySet | None
-    frames: dict[str, EntrySet]  # of every sampler, so that one decoding serves them all
+    frames: dict[str, EntrySet]  # of every sampler that keeps any, and shares this one's decoding
     scans: EntrySet | None
     outputs: dict[EntrySet, Output]  # by the set that each goes to
+    stepping: Stepping | None = None  # of a timeline, whose frames are not kept
+
+    @property
+    def decoding(self) -> Decoding:
+        return self.options.decoding(self.sampler)
 
     def missing_outputs(self, item: WorkItem) -> dict[EntrySet, Output]:
         return {target: output for target, output in self.outputs.items() if not item.entry(target)}
@@ -94,6 +106,8 @@ class ExtractionJob:
         """Checks the entries that hold no pixels, which is quick, and sets damaged ones aside."""
         stages = [item.intact(target) for target in (self.features, self.scans) if target]
         outputs = [item.intact(target) for target in self.outputs]
+        if self.stepping:  # the scan is the `ca` job's to miss
+            return bool(stages[0]) and (all(outputs) or not item.on_disk)
         frames = self.frames[self.sampler]
         if not all(stages) or (self.options.keep_frames and not item.entry(frames)):
             return False
@@ -105,7 +119,7 @@ class ExtractionJob:
         """The item to work on. A video that has left the disk needs its scan and frames cached."""
         if item.on_disk:
             return item
-        frames = item.intact(self.frames[self.sampler])
+        frames = None if self.stepping else item.intact(self.frames[self.sampler])
         if not frames or (self.scans and not item.entry(self.scans)):
             return None
         numbers = tuple(frames.read("index").tolist())  # for the progress bar
@@ -113,27 +127,43 @@ class ExtractionJob:
 
 
 def plan_job(
-    cache: Cache, options: ExtractionOptions, encoder: Encoder | None, sampler: str
+    cache: Cache,
+    options: ExtractionOptions,
+    encoder: Encoder | None,
+    sampler: str,
+    rate: float = 1.0,
 ) -> ExtractionJob:
-    """Each set's settings include those of the level before it, so a change misses downstream."""
-    decoded = {"decoding": options.decoding.settings()}
+    """Each set's settings include those of the level before it, so a change misses downstream.
+
+    `rate` is a timeline's.
+    """
+    decoded = {"decoding": options.decoding(sampler).settings()}
     scanned = {**decoded, "scan": scan_settings(options.exact)}
-    sampled = {
-        name: {**(scanned if name == "ca" else decoded), "sampler": name}
-        for name in options.samplers
-    }
-    features = None
+
+    def sampled(name: str) -> Json:
+        return {**(scanned if name == "ca" else decoded), "sampler": name}
+
+    features, stepping = None, None
     if encoder:
-        settings = {**sampled[sampler], **encoder_settings(cache, encoder, options.exact)}
+        settings = {**sampled(sampler), **encoder_settings(cache, encoder, options.exact)}
+        if sampler == TIMELINE:
+            stepping = Stepping(float(rate), windows=encoder.kind == "video")
+            settings[TIMELINE] = stepping.settings()
         features = cache.set_for("features", f"{encoder.name}-{sampler}", settings)
-    frames = {name: cache.set_for("frames", name, sampled[name]) for name in options.samplers}
-    scans = cache.set_for("scans", "ca", scanned) if sampler == "ca" else None
+    if sampler == LABELLED:  # which sees only the frames that have labels
+        frames = {sampler: cache.set_for("frames", sampler, sampled(sampler))}
+        return ExtractionJob(options, sampler, encoder, features, frames, None, {})
+
+    clips = [name for name in options.samplers if name in SAMPLERS]
+    frames = {name: cache.set_for("frames", name, sampled(name)) for name in clips}
+    is_scanned = sampler == "ca" or (sampler == TIMELINE and "ca" in clips)
+    scans = cache.set_for("scans", "ca", scanned) if is_scanned else None
     outputs = {}
-    if sampler != LABELLED:  # which sees only the frames that have labels
-        for output in options.outputs:
+    for output in options.outputs:
+        if stepping or not output.timeline_only:
             settings = {**decoded, output.name: output.settings}
             outputs[cache.set_for(output.name, output.name, settings)] = output
-    return ExtractionJob(options, sampler, encoder, features, frames, scans, outputs)
+    return ExtractionJob(options, sampler, encoder, features, frames, scans, outputs, stepping)
 
 
 def encoder_settings(cache: Cache, encoder: Encoder, exact: bool) -> Json:

@@ -7,9 +7,10 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -23,15 +24,17 @@ from surg.extract.frames import (
     provenance,
     sampled_frames,
     stored_frames,
+    timeline_frames,
     video_facts,
 )
 from surg.extract.job import ExtractionJob, WorkItem
 from surg.extract.models import Models
+from surg.extract.rows import FeatureRows
 from surg.extract.scan import Scanner
-from surg.video import LABELLED
+from surg.video import LABELLED, SAMPLERS
 
 READ_AHEAD = 16  # batches of frames, about 2.4 MB each
-WRITE_BEHIND = 8  # videos
+WRITE_BEHIND = 8  # videos, or parts of one
 
 
 @dataclass(frozen=True)
@@ -48,17 +51,16 @@ class _Work:
 
     item: WorkItem
     attrs: Json
-    encode: bool
+    rows: FeatureRows | None  # None if there is nothing to encode
+    resumed: int = 0  # how many of the frames to come were encoded before a kill
     error: str | None = None
-    rows: dict[str, list[np.ndarray]] = field(default_factory=dict)
-
-    def add(self, **arrays: np.ndarray) -> None:
-        for name, array in arrays.items():
-            self.rows.setdefault(name, []).append(array)
 
 
 # Frames of a video, or None once it has no more.
 _Piece = tuple[_Work, Frames | None]
+_Emit = Callable[[_Piece], None]
+# For the writer's thread. It gives an outcome if it ends a video.
+_Write = Callable[[], VideoOutcome | None]
 
 
 def steps(job: ExtractionJob, items: Sequence[WorkItem]) -> int:
@@ -75,56 +77,71 @@ def run_job(
     advance: Callable[[float], object],
 ) -> Generator[VideoOutcome]:
     """Yield each video's outcome once it is safely on disk, and `advance` by its `steps`."""
-    writes: deque[Future[VideoOutcome]] = deque()
+    writes: deque[Future[VideoOutcome | None]] = deque()
     scanner = None
     if job.scans and not all(item.entry(job.scans) for item in items):
         scanner = models.scanner(job.scans, job.options)  # here, where Ctrl-C can end a download
-    pieces = _read_ahead(_read(job, items, scanner))
+    pieces = _read_ahead(partial(_read, job, items, scanner))
     try:
         with ThreadPoolExecutor(1) as writer:
-            for work in _encode(job, _counted(job, pieces, advance), models):
-                writes.append(writer.submit(_write, job, work))
+            for write in _encode(job, _counted(job, pieces, advance), models):
+                writes.append(writer.submit(write))
                 while writes and (writes[0].done() or len(writes) > WRITE_BEHIND):
-                    yield writes.popleft().result()
-            yield from (write.result() for write in writes)
+                    if outcome := writes.popleft().result():
+                        yield outcome
+            yield from filter(None, (write.result() for write in writes))
     finally:
         pieces.close()
 
 
 def _read(
-    job: ExtractionJob, items: Sequence[WorkItem], scanner: Scanner | None
-) -> Generator[_Piece]:
+    job: ExtractionJob, items: Sequence[WorkItem], scanner: Scanner | None, emit: _Emit
+) -> None:
     for item in items:
+        work = _Work(item, provenance(item, job.frames.get(job.sampler)), None)
         # Another command or worker may have got here first.
-        encode = bool(job.features and not item.entry(job.features))
-        work = _Work(item, provenance(item, job.frames[job.sampler]), encode)
+        if job.features and not item.entry(job.features):
+            work.rows = FeatureRows(job.features, item)
         try:
             item.require_unchanged()
-            if job.sampler == LABELLED:
-                for frames in labelled_frames(job, item):
-                    yield work, frames
-            else:
-                entry = sampled_frames(job, item, scanner)
-                work.attrs |= video_facts(entry)
-                for frames in stored_frames(entry):
-                    yield work, frames
+            _read_video(job, work, scanner, emit)
         except SurgError as error:
             work.error = str(error)
-        yield work, None
+        emit((work, None))
 
 
-def _read_ahead(source: Generator[_Piece]) -> Generator[_Piece]:
+def _read_video(job: ExtractionJob, work: _Work, scanner: Scanner | None, emit: _Emit) -> None:
+    def emit_frames(frames: Frames) -> None:
+        emit((work, frames))
+
+    if job.sampler in SAMPLERS:
+        entry = sampled_frames(job, work.item, scanner)
+        work.attrs |= video_facts(entry)
+        for frames in stored_frames(entry):
+            emit_frames(frames)
+        return
+    work.resumed = work.rows.resume() if work.rows else 0
+    if job.stepping:
+        work.attrs |= timeline_frames(job, work.item, scanner, emit_frames if work.rows else None)
+    else:
+        with closing(labelled_frames(job, work.item)) as batches:
+            for frames in batches:
+                emit_frames(frames)
+
+
+def _read_ahead(read: Callable[[_Emit], None]) -> Generator[_Piece]:
     pieces: queue.Queue[_Piece | BaseException | None] = queue.Queue(READ_AHEAD)
     stop = threading.Event()
+
+    def emit(piece: _Piece) -> None:
+        pieces.put(piece)
+        if stop.is_set():
+            raise CancelledError
 
     def fill() -> None:
         STOP.set(stop)
         try:
-            with closing(source):
-                for piece in source:
-                    pieces.put(piece)
-                    if stop.is_set():
-                        break
+            read(emit)
             pieces.put(None)
         except BaseException as error:
             pieces.put(error)
@@ -160,42 +177,66 @@ def _counted(
             advance(1)
 
 
-def _encode(job: ExtractionJob, pieces: Iterable[_Piece], models: Models) -> Iterator[_Work]:
-    """Fill batches across videos, and yield each video when its last frame has been encoded."""
+def _encode(job: ExtractionJob, pieces: Iterable[_Piece], models: Models) -> Iterator[_Write]:
+    """Fill batches across videos, and yield each video's writing once all of it is encoded."""
     vision: Vision | None = None
-    batch: list[tuple[_Work, np.ndarray]] = []
+    batch: list[tuple[FeatureRows, np.ndarray | None]] = []
     ended: list[_Work] = []
-    whole_clips = bool(job.encoder and job.encoder.kind == "video")
     for work, frames in pieces:
         if frames is None:
             ended.append(work)
-        elif work.encode:
+        elif rows := work.rows:
             assert job.features and job.encoder
             vision = vision or models.vision(job.features, job.options, job.encoder)
-            work.add(index=frames.index, times=frames.times)
-            inputs = [frames.pixels] if whole_clips else frames.pixels
-            for pixels in inputs:
-                batch.append((work, pixels))
+            for pixels in _inputs(job, work, rows, frames):
+                batch.append((rows, pixels))
                 if len(batch) >= vision.batch_size:
-                    _run_batch(vision, batch)
+                    _run_batch(job, vision, batch)
+            if job.sampler not in SAMPLERS and (part := rows.due_part()):
+                yield partial(rows.save_part, part)
         waiting = batch[0][0] if batch else None  # the earliest video that is not fully encoded
-        while ended and ended[0] is not waiting:
-            yield ended.pop(0)
+        while ended and not (waiting and ended[0].rows is waiting):
+            yield partial(_write, ended.pop(0))
     if vision and batch:
-        _run_batch(vision, batch)
-    yield from ended
+        _run_batch(job, vision, batch)
+    yield from (partial(_write, work) for work in ended)
 
 
-def _run_batch(vision: Vision, batch: list[tuple[_Work, np.ndarray]]) -> None:
-    features = vision(np.stack([pixels for _, pixels in batch]))
-    for (work, _), tokens in zip(batch, features, strict=True):
-        work.add(features=np.atleast_2d(tokens))
+def _inputs(
+    job: ExtractionJob, work: _Work, rows: FeatureRows, frames: Frames
+) -> list[np.ndarray | None]:
+    """What the encoder is to be given. None is a step that shows the same as the one before."""
+    done = min(work.resumed, len(frames.index))
+    work.resumed -= done
+    frames = frames.rows(slice(done, None))
+    repeats = frames.index == np.array([rows.index[-1] if rows.index else -1, *frames.index])[:-1]
+    rows.index += frames.index.tolist()
+    rows.times += frames.times.tolist()
+    if job.stepping:
+        return [
+            None if same else pixels for pixels, same in zip(frames.pixels, repeats, strict=True)
+        ]
+    return [frames.pixels] if job.encoder and job.encoder.kind == "video" else list(frames.pixels)
+
+
+def _run_batch(
+    job: ExtractionJob, vision: Vision, batch: list[tuple[FeatureRows, np.ndarray | None]]
+) -> None:
+    inputs = [pixels for _, pixels in batch if pixels is not None]
+    outputs = iter(vision(np.stack(inputs)) if inputs else ())
+    for rows, pixels in batch:
+        if pixels is None:
+            rows.features.append(rows.features[-1])
+        elif job.stepping and job.stepping.windows:
+            rows.features.append(next(outputs).mean(axis=0))
+        else:
+            rows.features.extend(np.atleast_2d(next(outputs)))
     batch.clear()
 
 
-def _write(job: ExtractionJob, work: _Work) -> VideoOutcome:
-    video = work.item.video.id
-    if job.features and work.encode and not work.error:
-        with job.features.write(work.item.key, video, work.attrs) as draft:
-            draft.append(**{name: np.concatenate(rows) for name, rows in work.rows.items()})
-    return VideoOutcome(video, work.error)
+def _write(work: _Work) -> VideoOutcome:
+    if work.rows and work.error:
+        work.rows.drop_parts()
+    elif work.rows:
+        work.rows.publish(work.attrs)
+    return VideoOutcome(work.item.video.id, work.error)

@@ -69,13 +69,16 @@ class Catalogue:
         return [name for name in kinds if kinds[name] == kind]
 
     def chosen(self, kind: Kind, names: Sequence[str]) -> list[Head]:
-        """The heads of those names, or else the ones that are trained by default."""
-        known = self.names(kind)
+        """The heads of one kind among those names, or else the ones that are trained by default."""
+        about = " and ".join(self._study.kinds)
+        known = [name for asked in self._study.kinds for name in self.names(asked)]
         every = {*self._heads, *self._settings.heads}
         if others := [name for name in names if name in every and name not in known]:
-            raise SurgError(f"The head '{others[0]}' is not for {kind}, which this study is about.")
-        require_known(f"{kind} head", names, known)
-        heads = [self.head(name) for name in known if name in names or not names]
+            raise SurgError(
+                f"The head '{others[0]}' is not for {about}, which this study is about."
+            )
+        require_known(f"{about} head", names, known)
+        heads = [self.head(name) for name in self.names(kind) if name in names or not names]
         return [head for head in heads if names or head.trains_by_default]
 
     def head(self, name: str) -> Head:

@@ -18,15 +18,27 @@ Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
+class Steps:
+    """All of one video's cached steps. Those that are not `scored` are context, and have no label.
+
+    Under the `labelled` sampler, the labelled frames are all the steps that there are.
+    """
+
+    features: np.ndarray  # float32 (steps, width). Shared: do not change it
+    times: np.ndarray  # (steps,) seconds. An output's first row is at a timeline's first step
+    scored: np.ndarray  # the step of each of the video's rows, in order. In prediction, every step
+
+
+@dataclass(frozen=True)
 class Inputs:
     """Everything comes in the order of `videos`, and is read from the cache on first use.
 
     A head gets only what is in its `reads`, so that a run's key covers all that it depends on:
 
-    features   a backbone's: `tokens` in a skill study, `frames` and `times` in a workflow study
+    features   a backbone's: `tokens` for skill; `frames` and `times`, or `steps`, for workflow
     pixels     `frames` as pictures, with the `encoder` to start from
     comments, durations, trainees, prompts, wording   the properties of those names
-    motion, or any other cached output                `output(name)`
+    motion, or any other cached output                `output(name)`, and `has_output(name)`
     """
 
     cache: Cache
@@ -38,6 +50,7 @@ class Inputs:
     labels: Labels | None = None  # for its prompts
     encoder: Any = None  # an `Encoder`, which only heads on pixels may import
     cache_pixels: Callable[[], Cache] | None = None  # fills the cache, if they may be missing
+    scored: Mapping[str, np.ndarray] | None = None  # see `Steps`. None: every step is a row
     _loaded: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def declaring(self, reads: Sequence[str]) -> "Inputs":
@@ -64,11 +77,30 @@ class Inputs:
         """Serves frames by row, counted video after video: as pixels, if the head reads those."""
         if "pixels" in self.reads:
             return self.derived("pixels", self._pixel_source)
+        self._require("features")
+        return self.derived("frames", self._feature_source)
+
+    @property
+    def steps(self) -> dict[str, Steps]:
+        """By video. A head that reads these still gives scores by row: `logits[steps.scored]`."""
         entries = self._features()
-        return self.derived("frames", lambda: _in_memory(entries))
+
+        def read() -> dict[str, Steps]:
+            steps, start = {}, 0
+            for video, entry in zip(self.videos, entries, strict=True):
+                times = entry.read("times")
+                scored = self.scored[video] if self.scored else np.arange(len(times))
+                steps[video] = Steps(self._all_steps()[start : start + len(times)], times, scored)
+                start += len(times)
+            return steps
+
+        return self.derived("steps", read)
 
     @property
     def frame_counts(self) -> list[int]:
+        """Each video's number of rows."""
+        if self.scored:
+            return [len(self.scored[video]) for video in self.videos]
         array = "pixels" if "pixels" in self.reads else "features"
         entries = self._pixels() if array == "pixels" else self._features()
         return [entry.attrs["arrays"][array]["shape"][0] for entry in entries]
@@ -80,9 +112,8 @@ class Inputs:
 
     @property
     def times(self) -> dict[str, np.ndarray]:
-        """By video: the seconds of its frames."""
-        entries = dict(zip(self.videos, self._features(), strict=True))
-        return self.derived("times", lambda: {v: e.read("times") for v, e in entries.items()})
+        """By video: the seconds of its rows."""
+        return {video: steps.times[steps.scored] for video, steps in self.steps.items()}
 
     @property
     def durations(self) -> np.ndarray:
@@ -123,6 +154,13 @@ class Inputs:
         self._require(name)
         return self.derived(name, lambda: self._entries(name, self.cache.output(name)))
 
+    def has_output(self, name: str) -> bool:
+        """Is it cached for every video? A head that can do without an output asks this first."""
+        self._require(name)
+        if self.sampler == LABELLED or not self.cache.listed(name):
+            return False
+        return self.cache.output(name).keys() >= set(self.videos)
+
     def encoded_by(self, encoder: str) -> np.ndarray:
         """In prediction: every frame's features from one of the head's `Details.encoders`."""
         entries = self._entries("features", self.cache.features(encoder_label(encoder)))
@@ -140,6 +178,10 @@ class Inputs:
 
         return self.derived("features", find)
 
+    def _all_steps(self) -> np.ndarray:
+        entries = self._features()
+        return self.derived("all steps", lambda: _in_memory(entries))
+
     def _pixels(self) -> list[Entry]:
         def find() -> list[Entry]:
             cache = self.cache_pixels() if self.cache_pixels else self.cache
@@ -154,6 +196,14 @@ class Inputs:
                 f"The cache lacks the {what} of {some(missing)}. Run `surg extract{option}`."
             )
         return [cached.entries[video] for video in self.videos]
+
+    def _feature_source(self) -> Source:
+        features, start, scored = self._all_steps(), 0, []
+        for steps in self.steps.values():
+            scored.append(start + steps.scored)
+            start += len(steps.times)
+        step_of_row = np.concatenate(scored)
+        return lambda rows: features.take(step_of_row[rows], axis=0)
 
     def _pixel_source(self) -> Source:
         return _from_disk(self._pixels(), self.frame_counts)
@@ -171,14 +221,14 @@ def encoder_label(encoder: str) -> str:
     return f"trained-{digest(encoder)}"
 
 
-def _in_memory(entries: Sequence[Entry]) -> Source:
+def _in_memory(entries: Sequence[Entry]) -> np.ndarray:
     shapes = [entry.attrs["arrays"]["features"]["shape"] for entry in entries]
     features = np.empty((sum(count for count, _ in shapes), shapes[0][1]), np.float32)
     start = 0
     for entry, (count, _) in zip(entries, shapes, strict=True):
         features[start : start + count] = entry.read("features")
         start += count
-    return lambda rows: features.take(rows, axis=0)
+    return features
 
 
 def _from_disk(entries: Sequence[Entry], counts: Sequence[int]) -> Source:

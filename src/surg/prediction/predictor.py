@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 from surg.cache import Cache, Entry
 from surg.errors import Problem, SurgError, refuse_options
 from surg.extract.encoders import Encoder, find_encoder
+from surg.extract.models import Models
 from surg.extract.replay import extract_like, extract_with
 from surg.files import digest_files
 from surg.heads.contract import Head, Learned
@@ -51,25 +52,31 @@ class Extracted:
         return replace(self.template.of([video.id]), **more)
 
 
-@contextmanager
-def extracted(
-    predictor: Predictor,
-    videos: Sequence[Video],
-    study: Study,
-    *,
-    texts: Sequence[str] = (),
-    weights: Weights = None,
-    device: str = "auto",
-) -> Iterator[Extracted]:
-    """All that the head reads of `videos`. Nothing is added to the study's cache."""
-    with TemporaryDirectory(prefix="surg-", ignore_cleanup_errors=True) as name:
-        scratch, start = Path(name), None
+@dataclass(frozen=True)
+class Scratch:
+    """Extracts new videos into a temporary cache. Nothing is added to the study's own."""
+
+    folder: Path
+    study: Study
+    weights: Weights
+    device: str
+    models: Models = field(default_factory=Models)
+
+    def extract(
+        self,
+        predictor: Predictor,
+        videos: Sequence[Video],
+        texts: Sequence[str] = (),
+        later: dict[str, Any] | None = None,
+    ) -> Extracted:
+        """All that the head reads of `videos`. See `extract_like` for `later`."""
+        study, weights, start = self.study, self.weights, None
         if recipe := predictor.features:
             module = weights if isinstance(weights, Encoder) else None
             moved = {"weights": str(weights)} if weights and not module else {}
             cache, problems = extract_like(
-                recipe | moved, videos, scratch, texts=texts, device=device, study=study,
-                encoder=module,
+                recipe | moved, videos, self.folder, texts=texts, device=self.device, study=study,
+                encoder=module, later=later, models=self.models,
             )  # fmt: skip
             backbone, sampler = recipe["label"], recipe["sampler"]
         else:
@@ -81,20 +88,27 @@ def extracted(
                 start = _starting_encoder(predictor, learned, study, weights)
             decoder = study.settings.video.decoder
             cache, problems = extract_with(
-                encoders, videos, scratch, decoder=decoder, device=device
+                encoders, videos, self.folder, decoder=decoder, device=self.device
             )
             backbone, sampler = next(iter(encoders), None), LABELLED
         template = Inputs(cache, (), (), backbone, sampler, labels=study.labels, encoder=start)
-        entries = _entries(cache, backbone)
+        entries = _entries(cache, backbone, sampler)
         readable = [video for video in videos if video.id in entries]
-        yield Extracted(cache, readable, entries, problems, template)
+        return Extracted(cache, readable, entries, problems, template)
 
 
-def _entries(cache: Cache, backbone: str | None) -> dict[str, Entry]:
+@contextmanager
+def new_scratch(study: Study, weights: Weights, device: str) -> Iterator[Scratch]:
+    with TemporaryDirectory(prefix="surg-", ignore_cleanup_errors=True) as folder:
+        yield Scratch(Path(folder), study, weights, device)
+
+
+def _entries(cache: Cache, backbone: str | None, sampler: str) -> dict[str, Entry]:
     """Nothing is listed if no video could be read."""
     if backbone:
-        return cache.features(backbone).entries if backbone in dict(cache.listed()) else {}
-    return cache.frames().entries if cache.listed("frames") else {}
+        is_listed = (backbone, sampler) in cache.listed()
+        return cache.features(backbone, sampler).entries if is_listed else {}
+    return cache.frames(sampler).entries if cache.listed("frames") else {}
 
 
 def _trained_encoders(predictor: Predictor, learned: Learned, study: Study) -> dict[str, Encoder]:

@@ -11,7 +11,7 @@ from surg.heads.catalogue import Catalogue
 from surg.heads.contract import Learned
 from surg.heads.skill.auto.blocks import video_blocks
 from surg.prediction.choice import head_to_apply
-from surg.prediction.predictor import Extracted, Predictor, Weights, extracted
+from surg.prediction.predictor import Extracted, Predictor, Scratch
 from surg.prediction.skill_model import Choice
 from surg.prediction.trust import evidence, margins, model_warnings, video_warnings
 from surg.prediction.videos import find_videos, framed, framing_warnings
@@ -45,8 +45,7 @@ def score_videos(
     choice: Choice,
     paths: Sequence[Path],
     comments: Comments | Mapping[str, Comments],
-    weights: Weights,
-    device: str,
+    scratch: Scratch,
 ) -> tuple[list[ScoredVideo], list[Problem]]:
     study, model = store.study, choice.model
     predictor = _predictor(model, catalogue)
@@ -61,14 +60,14 @@ def score_videos(
     of_model = {setting: list(model_warnings(model, setting)) for setting in model.ensembles}
 
     scored = []
-    with extracted(predictor, videos, study, texts=texts, weights=weights, device=device) as new:
-        for video in new.videos:
-            result = _score(model, predictor, new, video, said.get(video.id, []))
-            result.warnings.extend(of_model[result.setting])
-            if new.cache.identities[video.id]["content"] in trained_on:
-                result.warnings.append("The model was trained on this video, so this is no test.")
-            result.warnings.extend([*framing_warnings(model.framing, study), *choice.warnings])
-            scored.append(result)
+    new = scratch.extract(predictor, videos, texts)
+    for video in new.videos:
+        result = _score(model, predictor, new, video, said.get(video.id, []))
+        result.warnings.extend(of_model[result.setting])
+        if new.cache.identities[video.id]["content"] in trained_on:
+            result.warnings.append("The model was trained on this video, so this is no test.")
+        result.warnings.extend([*framing_warnings(model.framing, study), *choice.warnings])
+        scored.append(result)
     return scored, [*choice.problems, *problems, *new.problems]
 
 
@@ -89,7 +88,7 @@ def _training_entries(model: SkillModel, store: RunStore) -> dict[str, Entry]:
     if not is_cached or learned != store.fingerprints.one(model.model(None), "ratings"):
         return {}
     entries = store.cache.features(model.backbone, model.sampler).entries
-    return {video: entries[video] for video in store.study.labelled if video in entries}
+    return {video: entries[video] for video in store.study.videos_for("skill") if video in entries}
 
 
 def _comments_by_video(

@@ -83,14 +83,14 @@ def _if_current(store: RunStore, catalogue: Catalogue, model: SkillModel) -> Cho
         setting: store.fingerprints.changed(model.model(setting), ensemble.inputs)
         for setting, ensemble in model.ensembles.items()
     }
-    if not store.cache.listed():
+    if not store.cache.clip_features():
         return None if "ratings" in changes["video"] else Choice(model, unchecked)
     if changes["video"]:
         return None
     ensembles = {setting: model.ensembles[setting] for setting in changes if not changes[setting]}
     # A file of format 1 has the view of surg.toml, which its features may not have had.
     entries = store.cache.features(model.backbone, model.sampler).entries
-    rated = {video: entries[video] for video in store.study.labelled if video in entries}
+    rated = {video: entries[video] for video in store.study.videos_for("skill") if video in entries}
     model = replace(model, ensembles=ensembles, framing=framing_of(store.study, rated))
     return Choice(model, older_method(model.model(None), model.method, catalogue))
 
@@ -125,7 +125,7 @@ def _model_of_folds(
     first = (runs.get("video") or runs["comments"])[0]
     # A head that reads no features still needs a way to treat new videos.
     features = (first.model.backbone, first.model.sampler) if first.model.backbone else None
-    inputs = skill_material(store, *(features or store.cache.listed()[0])).inputs
+    inputs = skill_material(store, *(features or store.cache.clip_features()[0])).inputs
     ensembles, by_trainee = {}, hold_out_groups(store, inputs.videos)[1]
     for setting in sorted(runs, reverse=True):  # "video" first
         if _method(runs[setting][0]) != _method(first):

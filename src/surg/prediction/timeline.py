@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from surg.cache import Entry
+from surg.cache.entry import Json
 from surg.errors import Problem
-from surg.prediction.predictor import Weights, extracted
+from surg.prediction.predictor import Scratch
 from surg.prediction.timeline_model import TimelineModel
 from surg.prediction.videos import find_videos, framed, framing_warnings
 from surg.runs.store import RunStore
 from surg.runs.view import Framing, framing_of
 from surg.study.model import Labels, Task
-from surg.video import LABELLED, Video
+from surg.video import LABELLED, TIMELINE, Video
 
 SPARSEST = 5  # times a temporal head's own step; far beyond it, the head mostly reads empty slots
 
@@ -51,37 +52,42 @@ class Timeline:
 
 
 def draw_timelines(
-    store: RunStore, model: TimelineModel, paths: Sequence[Path], weights: Weights, device: str
+    store: RunStore,
+    model: TimelineModel,
+    paths: Sequence[Path],
+    scratch: Scratch,
+    later: Json | None = None,
 ) -> tuple[list[Timeline], list[Problem]]:
+    """`later` is the recipe of a skill model that will score the same videos."""
     study, predictor = store.study, model.predictor
     assert study.labels
-    rate = model.runs[0].details.rate or study.settings.workflow.rate
+    timeline = predictor.features and predictor.features["features"]["settings"].get(TIMELINE)
+    rate = timeline["rate"] if timeline else model.runs[0].details.rate or study.labels.rate
     found, problems = find_videos(paths, study.settings.video.fps)
     framing, entries = _framing(store, model)
     found = framed(found, framing, study, store.cache, entries)
-    videos = [_sampled(video, rate) for video in found]
+    videos = found if timeline else [_sampled(video, rate) for video in found]
     seen = _learned_from(model, study.labels)
     seen_contents = {store.cache.identities[v]["content"] for v in seen & store.cache.keys.keys()}
     seen_paths = {study.videos[video].path.resolve() for video in seen & study.videos.keys()}
 
     timelines = []
-    with extracted(predictor, videos, study, weights=weights, device=device) as new:
-        for video in new.videos:
-            times = new.entries[video.id].read("index") / (video.fps or rate)
-            step = float(np.median(np.diff(times))) if len(times) > 1 else 1 / rate
-            warnings = []
-            content = new.cache.identities[video.id]["content"]
-            if content in seen_contents or video.path.resolve() in seen_paths:
-                warnings.append(
-                    "The model has learned from this surgery, so this is no test of it."
-                )
-            warnings += [*framing_warnings(framing, study), *model.warnings]
-            warnings += _too_sparse(step, rate, model)
-            logits = predictor.apply(new.inputs(video))
-            names = study.labels.names
-            timelines.append(
-                Timeline(video.id, video.path, times, step, logits, model, names, warnings)
-            )
+    new = scratch.extract(predictor, videos, later=later)
+    for video in new.videos:
+        entry = new.entries[video.id]
+        times = entry.read("times") if timeline else entry.read("index") / (video.fps or rate)
+        step = float(np.median(np.diff(times))) if len(times) > 1 else 1 / rate
+        warnings = []
+        content = new.cache.identities[video.id]["content"]
+        if content in seen_contents or video.path.resolve() in seen_paths:
+            warnings.append("The model has learned from this surgery, so this is no test of it.")
+        warnings += [*framing_warnings(framing, study), *model.warnings]
+        warnings += _too_sparse(step, rate, model)
+        logits = predictor.apply(new.inputs(video))
+        names = study.labels.names
+        timelines.append(
+            Timeline(video.id, video.path, times, step, logits, model, names, warnings)
+        )
     return timelines, [*model.problems, *new.problems, *problems]
 
 
@@ -92,7 +98,9 @@ def _framing(store: RunStore, model: TimelineModel) -> tuple[Framing, dict[str, 
         entries = cache.features(str(made.backbone), made.sampler).entries
     else:
         entries = cache.frames(LABELLED).entries if cache.listed("frames") else {}
-    entries = {video: entries[video] for video in store.study.labelled if video in entries}
+    entries = {
+        video: entries[video] for video in store.study.videos_for("workflow") if video in entries
+    }
     framing = framing_of(store.study, entries)
     if (view := model.runs[0].details.view) is not None:
         framing = replace(framing, crop=view.get("crop") and tuple(view["crop"]))

@@ -12,8 +12,8 @@ from surg.prediction.choice import Wanted, current_models, head_to_apply, learne
 from surg.prediction.predictor import Predictor
 from surg.runs.run import Run
 from surg.runs.store import RunStore
+from surg.study.folds import split_names
 from surg.study.model import Task
-from surg.study.workflow.splits import SPLITS
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def choose_timeline_model(store: RunStore, catalogue: Catalogue, wanted: Wanted)
         by_task = [run.details.validation_map or {} for run in runs]
         figures = [of_run[task.name] for of_run in by_task for task in tasks if task.name in of_run]
         is_trained = runs[0].epochs is not None
-        split = -SPLITS.index(runs[0].model.split)
+        split = -split_names(store.study).index(runs[0].model.split)
         return is_trained, len(tasks), split, float(np.mean(figures or 0))
 
     runs = max(models.values(), key=merit)

@@ -57,7 +57,7 @@ def coded_names(study: Study, videos: Iterable[str]) -> Names:
     if study.ratings:
         known["trainee"] = set(study.ratings.trainees.values())
         known["rater"] = {row.rater for row in study.ratings.rows if row.rater}
-    truth = study.labels or study.ratings
+    truth = study.ratings or study.labels
     secret = truth.fingerprint if truth else None  # alphabetical order would give the names away
     codes = {}
     for role, names in known.items():

@@ -22,6 +22,7 @@ FILE_NAME = "report.html"
 
 def write_report(
     study: Study,
+    kinds: Sequence[str],
     sections: Sequence[Section],
     problems: Sequence[Problem],
     runs_left_out: int,
@@ -33,7 +34,7 @@ def write_report(
     else:
         subject, note = study.root.name, study.settings.note
         notices = [problem.message for problem in problems]
-    page = _render(f"Surgical {study.kind}: {subject}", note, sections, notices)
+    page = _render(f"Surgical {' and '.join(kinds)}: {subject}", note, sections, notices)
     with new_file(study.root / FILE_NAME) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace", newline="\n")
     return study.root / FILE_NAME

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from surg.errors import Problem, SurgError
 from surg.prediction.scores import ScoredVideo
@@ -11,6 +11,9 @@ from surg.report.formats import for_terminal, wrapped
 from surg.report.tables import Table
 from surg.runs.run import Model
 from surg.study.tables import write_csv
+
+if TYPE_CHECKING:
+    from surg.report.timelines import Timelines
 
 FIRST_HEADING = "scored video"
 WIDTH = 80
@@ -22,6 +25,7 @@ class Prediction:
     videos: list[ScoredVideo]
     problems: list[Problem]
     table: Path | None = None  # where they were written
+    timelines: "Timelines | None" = None  # of the same videos, in a study with labels too
 
     @property
     def backbone(self) -> str | None:
@@ -35,10 +39,14 @@ class Prediction:
         model = {"head": self.model.head, "backbone": self.backbone, "sampler": self.sampler}
         if self.model.loss:
             model["loss"] = self.model.loss
-        return [
-            {**vars(video), "scores": {k: s._asdict() for k, s in video.scores.items()}, **model}
-            for video in self.videos
-        ]
+        entries = {t["video"]: t for t in self.timelines.to_json()} if self.timelines else {}
+        for video in self.videos:
+            timeline = entries.pop(video.video, {})
+            scores = {dimension: score._asdict() for dimension, score in video.scores.items()}
+            warnings = list(dict.fromkeys([*video.warnings, *timeline.get("warnings", ())]))
+            entry = {**vars(video), "scores": scores, **model}
+            entries[video.video] = entry | timeline | {"warnings": warnings}
+        return list(entries.values())
 
     def save_table(self, path: Path) -> None:
         """A row for each video."""
@@ -59,6 +67,9 @@ class Prediction:
         write_csv(path, [FIRST_HEADING, *header, "used comments", "warnings", "file"], rows)
 
     def __str__(self) -> str:
+        return "\n\n".join(filter(None, [self._scores_text(), str(self.timelines or "")]))
+
+    def _scores_text(self) -> str:
         if not self.videos:
             return "No video was scored."
         # What holds for every video is said once, at the end.

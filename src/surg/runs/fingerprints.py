@@ -8,7 +8,7 @@ from surg.errors import SurgError
 from surg.files import digest
 from surg.runs.run import Model
 from surg.study.model import NO_COMMENT, Kind, Labels, Ratings, Study
-from surg.video import Decoding
+from surg.video import LABELLED, Decoding
 
 TEXT_ENCODER = "gpt2"
 ABSENT = "absent"
@@ -30,8 +30,8 @@ class Fingerprints:
         return [name for name, fingerprint in then.items() if self.one(model, name) != fingerprint]
 
     def one(self, model: Model, name: str) -> str:
-        of_backbone = name in ("features", "prompts")
-        key = (name, model.backbone, model.sampler) if of_backbone else (name,)
+        backbone = model.backbone if name in ("features", "prompts") else None
+        key = (name, model.kind, backbone, model.sampler)
         if key not in self._known:
             try:
                 self._known[key] = self._compute(model, name)
@@ -45,7 +45,7 @@ class Fingerprints:
         return cached_durations(self._cache, self._ratings.targets)
 
     def _compute(self, model: Model, name: str) -> str:
-        cache, videos = self._cache, self._study.labelled
+        cache, videos = self._cache, self._study.videos_for(model.kind)
         match name:
             case "ratings":
                 ratings = self._ratings
@@ -73,8 +73,10 @@ class Fingerprints:
                 return cache.features(str(model.backbone), model.sampler).fingerprint(videos)
             case "pixels":  # by how they are made, as they are cached late and may be collected
                 decoding = Decoding(self._study.settings.video.decoder, "bicubic")
-                keys = {video: cache.keys.get(video) for video in videos}
+                keys = {video: cache.keys_of(LABELLED).get(video) for video in videos}
                 return digest([keys, decoding.settings()])
+            case _ if model.sampler == LABELLED:  # outputs are measured on whole videos
+                return ABSENT
             case _:
                 return cache.output(name).fingerprint(videos)
 
@@ -91,7 +93,7 @@ class Fingerprints:
 
 def cached_durations(cache: Cache, videos: Iterable[str]) -> dict[str, float]:
     wanted, durations = set(videos), {}
-    for backbone, sampler in cache.listed():
+    for backbone, sampler in cache.clip_features():
         entries = cache.features(backbone, sampler).entries
         for video in wanted & entries.keys():
             durations[video] = entries[video].attrs["duration"]

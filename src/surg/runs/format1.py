@@ -13,6 +13,7 @@ from surg.files import digest
 from surg.runs.fingerprints import TEXT_ENCODER, TRUTH, Fingerprints
 from surg.runs.run import Model, Run
 from surg.study.model import Study
+from surg.video import LABELLED, WHOLE
 
 # What each head read at that format, where it was not just features.
 READS = {
@@ -78,7 +79,8 @@ class Format1:
 
     def _key(self, model: Model) -> dict[str, str]:
         truth = self._study.ratings if model.kind == "skill" else self._study.labels
-        keys = {video: self._cache.keys.get(video) for video in self._study.labelled}
+        cached = self._cache.keys_of(WHOLE if model.kind == "skill" else LABELLED)
+        keys = {video: cached.get(video) for video in self._study.videos_for(model.kind)}
         key = {"labels": truth.fingerprint if truth else "", "videos": digest(keys)}
         read = READS.get(model.head, ["features"])
         return key | self._fingerprints.of(model, {"features", "motion"}.intersection(read))

@@ -8,6 +8,7 @@ import numpy as np
 
 from surg.files import digest, slug
 from surg.study.model import Fold, Kind
+from surg.video import LABELLED
 
 Tensors = Mapping[str, np.ndarray]
 
@@ -35,7 +36,7 @@ class Model:
     @property
     def title(self) -> str:
         """For a sentence or a legend, as in `auto (dinov2, ca)`. Usual choices go unsaid."""
-        words = [self.backbone, self.sampler if self.kind == "skill" else None, self.loss]
+        words = [self.backbone, None if self.sampler == LABELLED else self.sampler, self.loss]
         if self.setting == "comments" and self.backbone:
             words.append("with comments")
         if self.labels == "single":

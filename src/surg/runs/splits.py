@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from surg.cache import Cache
 from surg.errors import Problem, raise_errors
+from surg.progress import log
+from surg.study.folds import limited, study_folds
 from surg.study.model import Fold, Study
-from surg.study.splits import UNSEEN, TooSmall, skill_folds
-from surg.study.workflow.splits import workflow_folds
+from surg.study.splits import UNSEEN, TooSmall
 
 # Under these, validation is only borrowed from the training side. The folds of the paper's skill
 # splits differ in nothing else, and a user's own split is taken as it stands.
@@ -32,28 +33,32 @@ def contents_of(cache: Cache) -> dict[str, str]:
 
 
 def split_of_ratings(
-    study: Study, cache: Cache, name: str | None, usable: Collection[str], save: bool
+    study: Study,
+    cache: Cache,
+    name: str | None,
+    usable: Collection[str],
+    earlier: Sequence[Fold],
+    save: bool,
 ) -> Split:
     """Drawn over all rated videos, and then limited to the `usable` ones."""
     contents = contents_of(cache)
-    name, folds = skill_folds(study, name, contents, save=save)
-    if len(usable) == len(study.labelled):
+    name, folds, findings = study_folds(study, "skill", name, contents, save=save, earlier=earlier)
+    raise_errors(findings)
+    for notice in findings if save else ():
+        log.warning(notice.message)
+    if not (lost := study.videos_for("skill") - set(usable)):
         return Split(name, folds)
     with suppress(TooSmall):  # others stand in for a validation part that is lost
-        _, folds = skill_folds(study, name, {v: contents[v] for v in usable}, save=False)
-    return Split(name, [_limited(fold, usable) for fold in folds])
+        kept = {video: content for video, content in contents.items() if video not in lost}
+        _, folds, _ = study_folds(study, "skill", name, kept, earlier=earlier)
+    return Split(name, [limited(fold, usable) for fold in folds])
 
 
 def split_of_labels(
     study: Study, cache: Cache, name: str | None, earlier: Sequence[Fold], save: bool
 ) -> Split:
-    name, folds, findings = workflow_folds(
-        study, name, contents_of(cache), save=save, earlier=earlier
+    name, folds, findings = study_folds(
+        study, "workflow", name, contents_of(cache), save=save, earlier=earlier
     )
     raise_errors(findings)
     return Split(name, folds, findings)
-
-
-def _limited(fold: Fold, usable: Collection[str]) -> Fold:
-    parts = [tuple(video for video in part if video in usable) for part in fold.parts().values()]
-    return Fold(fold.number, *parts)

@@ -22,9 +22,9 @@ from surg.runs.format1 import Format1
 from surg.runs.model_file import SkillModel, load_model, model_path
 from surg.runs.run import Model, Run, Tensors
 from surg.runs.splits import LEAVE_OUT, Split, split_of_labels, split_of_ratings
+from surg.study.folds import default_split
 from surg.study.model import HELD_OUT, Fold, Kind
 from surg.study.opening import absolute
-from surg.study.workflow.splits import SPLITS
 from surg.workspace import load_study
 
 SHARED = "../scores-"  # begins the name of a file that all of a model's folds read
@@ -72,11 +72,11 @@ class RunStore:
     def split(self, kind: Kind, name: str | None = None, *, save: bool = False) -> Split:
         """Today's folds. Training saves them, so that later videos move nothing."""
         if save or (kind, name) not in self._splits:
+            earlier = self._folds_of_format_1(name or default_split(self.study))
             if kind == "skill":
                 usable = self.fingerprints.durations
-                split = split_of_ratings(self.study, self.cache, name, usable, save)
+                split = split_of_ratings(self.study, self.cache, name, usable, earlier, save)
             else:
-                earlier = self._folds_of_format_1(name or SPLITS[0])
                 split = split_of_labels(self.study, self.cache, name, earlier, save)
             self._splits[kind, name] = self._splits[kind, split.name] = split
         return self._splits[kind, name]
@@ -205,7 +205,8 @@ class RunStore:
             return Listed(record, None)
         if version == 1:
             run = self.format1.upgrade(run)
-            strangers = {v for videos in run.videos.values() for v in videos} - self.study.labelled
+            named = {video for videos in run.videos.values() for video in videos}
+            strangers = named - self.study.videos_for(run.model.kind)
             if strangers and not self.fingerprints.changed(run.model, run.inputs):
                 return Listed(record, None)
         return Listed(record, run, version)
@@ -216,6 +217,7 @@ class RunStore:
             listed.run
             for listed in self._listed.values()
             if listed.run and listed.format == 1 and listed.run.model.split == split
+            if listed.run.model.kind == "workflow"
             if listed.run.recipe.get("first_seed") == self.study.settings.seed
         ]
         current = [run for run in runs if not self.fingerprints.changed(run.model, run.inputs)]

@@ -11,9 +11,10 @@ import numpy as np
 from surg.errors import Problem, SurgError
 from surg.files import digest
 from surg.study.settings import Settings
-from surg.video import Video
+from surg.video import LABELLED, WHOLE, Video
 
-Kind = Literal["skill", "workflow"]
+Kind = Literal["skill", "workflow"]  # the two questions about a study
+SKILL_TASK = "skill"  # what `--task` and the results call the ratings
 PARTS = ("train", "val", "test")
 HELD_OUT = ("val", "test")
 PART_NAMES = {  # as a sheet's split column may spell them
@@ -49,7 +50,7 @@ class Rating:
 
 @dataclass(frozen=True)
 class Ratings:
-    """The labels of a skill study."""
+    """A study's ratings by video."""
 
     dimensions: tuple[str, ...]
     scale: tuple[float, float]
@@ -114,7 +115,9 @@ class LabelledFrames:
     numbers: np.ndarray  # (frames,), equal to the `numbers` of its Video
     positives: np.ndarray  # (frames, labels) bool
     observed: np.ndarray  # (frames, tasks) bool: is this task labelled on this frame?
-    part: str | None = None  # train, val or test in the default split, where the data says
+    part: str | None = None  # train, val or test in the `paper` split, where the data says
+    person: str | None = None  # who operates
+    rate: float | None = None  # `numbers` count steps of 1 / rate seconds. None: they count frames
 
     def packed(self) -> list[str]:
         """The frames' numbers and labels as text, for a fingerprint."""
@@ -124,12 +127,19 @@ class LabelledFrames:
 
 @dataclass(frozen=True)
 class Labels:
-    """The labels of a workflow study."""
+    """A study's labels by time."""
 
     tasks: tuple[Task, ...]
     names: tuple[str, ...]
     prompts: tuple[str, ...]  # whole sentences, one per label
     videos: dict[str, LabelledFrames]
+    rate: float = 1.0  # steps a second that suit these labels
+    has_split: bool = False  # does a paper or the sheet give the videos their parts?
+
+    @cached_property
+    def people(self) -> dict[str, str]:
+        """By video id, for those that name one."""
+        return {video: frames.person for video, frames in self.videos.items() if frames.person}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -145,18 +155,49 @@ class Labels:
 class Study:
     root: Path
     settings: Settings
-    kind: Kind
-    videos: dict[str, Video]  # those on disk now
+    kind: Kind  # "workflow" if it has labels and no ratings
+    videos: dict[str, Video]  # those on disk now: in a workflow study, just their labelled frames
     ratings: Ratings | None = None
     labels: Labels | None = None
     problems: tuple[Problem, ...] = ()
+    # The videos on disk by `view_of` a sampler: all of every one, and the frames that have labels.
+    views: dict[str, dict[str, Video]] = field(default_factory=lambda: {WHOLE: {}, LABELLED: {}})
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        """The questions that it can answer."""
+        return ("skill", "workflow") if self.ratings and self.labels else (self.kind,)
+
+    def videos_for(self, kind: Kind) -> Set[str]:
+        """The ids of the videos that have a score, or a labelled frame; on disk or not."""
+        if kind == "workflow":
+            return self.labels.videos.keys() if self.labels else set()
+        return self.ratings.targets.keys() if self.ratings else set()
 
     @property
     def labelled(self) -> Set[str]:
-        """The ids of the videos that have a score or a labelled frame, on disk or not."""
-        if self.labels:
-            return self.labels.videos.keys()
-        return self.ratings.targets.keys() if self.ratings else set()
+        """The ids of the videos that have either."""
+        return self.videos_for("skill") | self.videos_for("workflow")
+
+    @cached_property
+    def people(self) -> dict[str, str]:
+        """By video id, for those of which either sheet names the person."""
+        trainees = self.ratings.trainees if self.ratings else {}
+        return trainees | (self.labels.people if self.labels else {})
+
+    @cached_property
+    def parts(self) -> dict[str, str]:
+        """The user's or the paper's split. A video that only one sheet has follows its person."""
+        parts = dict(self.ratings.parts if self.ratings else {})
+        if not self.labels:
+            return parts
+        if self.labels.has_split:
+            parts |= {video: rows.part for video, rows in self.labels.videos.items() if rows.part}
+        by_person = {self.people[v]: part for v, part in parts.items() if v in self.people}
+        unnamed = self.videos_for("skill") if self.labels.has_split else self.labels.videos.keys()
+        for video in sorted(unnamed - parts.keys()) if parts else ():
+            parts[video] = by_person.get(self.people.get(video, ""), "train")
+        return parts
 
     def require_ratings(self) -> Ratings:
         if not self.ratings or not self.ratings.targets:

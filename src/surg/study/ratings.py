@@ -2,17 +2,16 @@
 
 import math
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 from surg.errors import Problem, SurgError, some
 from surg.study.columns import BLANKS, SETTINGS, TOTALS, Columns, find_columns, find_roles
 from surg.study.model import PART_NAMES, Rating, Ratings
 from surg.study.names import MissingVideo, VideoNames, folded, without_zeros
+from surg.study.people import person_key
 from surg.study.settings.ratings import RatingsSettings
 from surg.study.sheets import Sheet, SheetRow, heading_words, to_number
 
@@ -28,15 +27,6 @@ def read_ratings(
     for sheet in sheets:
         reader.read(sheet, sheet.worksheet if len(sheets) > 1 else None)
     return reader.finish()
-
-
-@lru_cache(maxsize=4096)
-def _person_key(name: str) -> str:
-    """The same for José and jose, or T01 and t-1: taking one person for two would leak."""
-    decomposed = unicodedata.normalize("NFD", without_zeros(folded(name)))
-    unaccented = re.sub("[\u0300-\u036f]", "", decomposed)
-    joined = re.sub(r"(?<!\d)[ ._-]+|[ ._-]+(?!\d)", "", unaccented)  # 1-2 is not 12
-    return " ".join(without_zeros(piece) for piece in re.findall(r"\d+|\D+", joined))
 
 
 def _quoted(cell: str) -> str:
@@ -211,7 +201,7 @@ class _Reader:
 
     def _spelling(self, role: str, name: str) -> str:
         """One spelling for a person who is typed in several ways."""
-        key = _person_key(name) if role == "trainee" else without_zeros(folded(name))
+        key = person_key(name) if role == "trainee" else without_zeros(folded(name))
         first = self._spellings.setdefault((role, key), name)
         if folded(first) != folded(name):
             self._respelt[name] = first

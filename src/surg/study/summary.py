@@ -5,7 +5,8 @@ from surg.study.model import Labels, Ratings, Study
 
 
 def describe(study: Study) -> list[str]:
-    facts = {"Study": f"{study.root} ({study.kind})", "Videos": f"{len(study.videos):,} on disk"}
+    facts = {"Study": f"{study.root} ({' and '.join(study.kinds)})"}
+    facts["Videos"] = f"{len(study.videos):,} on disk"
     if rates := {video.fps for video in study.videos.values() if video.fps}:
         folders = sum(video.fps is not None for video in study.videos.values())
         speeds = " or ".join(f"{rate:g}" for rate in sorted(rates))
@@ -49,4 +50,6 @@ def _labels(labels: Labels) -> dict[str, str]:
             f"{len(task.columns)} labels ({task.kind}) on {sum(frames):,} frames "
             f"of {sum(count > 0 for count in frames)} videos"
         )
+    if people := sorted(set(labels.people.values())):
+        facts["People in the labels"] = f"{len(people)} ({some(people)})"
     return facts

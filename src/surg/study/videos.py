@@ -36,9 +36,9 @@ def clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
 
 
-def find_files(root: Path, settings: Settings) -> FoundFiles:
-    """What lies in the study's `videos` folder and its `data` locations."""
-    search = _Search(root, settings.video.fps)
+def find_files(root: Path, settings: Settings, passing_over: Iterable[Path] = ()) -> FoundFiles:
+    """What lies in the study's `videos` folder and its `data` locations, less some folders."""
+    search = _Search(settings.video.fps, [root / "cache", root / "runs", *passing_over])
     for entry in search.entries(root):
         if entry.name.lower() in ("videos", "video") and entry.is_dir():
             search.add_location(Path(entry))
@@ -74,13 +74,13 @@ def _is_sheet(name: str) -> bool:
 class _Search:
     """One walk over the locations. Until ids are given, a video's id is its path in a location."""
 
-    def __init__(self, root: Path, fps: float) -> None:
+    def __init__(self, fps: float, passing_over: Iterable[Path]) -> None:
         self.found = FoundFiles()
         self.videos: list[Video] = []
         self.strays: list[str] = []
         self._fps = fps
         # Links may form loops, and locations may overlap or hold the study itself.
-        self._seen = {os.path.realpath(root / name) for name in ("cache", "runs")}
+        self._seen = {os.path.realpath(folder) for folder in passing_over}
 
     def add_location(self, path: Path) -> None:
         if path.is_dir():

@@ -109,7 +109,7 @@ def _cache_pixels(study: Study, processes: Processes) -> Cache:
     if processes.leads:
         raise_errors(cache_frames(study.root).problems)
     processes.wait()
-    return Cache(study.cache_dir, study.videos.values())
+    return Cache(study.cache_dir, study.videos.values(), study.views)
 
 
 def _publish(study: Study, details: Details) -> Path | None:

@@ -7,11 +7,12 @@ from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
-from surg.errors import SurgError, require_known, some
+from surg.errors import SurgError, some
 from surg.files import digest, remove
 from surg.heads.catalogue import Catalogue, method_of
 from surg.heads.contract import Fitted, Hardware, Head, Job, Rows, Storage
 from surg.heads.inputs import Inputs
+from surg.heads.registry import LOSSES
 from surg.progress import log
 from surg.runs.exposure import Exposure, exposure
 from surg.runs.run import Model, Run
@@ -67,6 +68,8 @@ class Grid:
         request = self.request
         base = Model(head.kind, head.name, split.name, inputs.backbone, inputs.sampler)
         asked = request.losses if head.takes_loss else ()
+        if head.kind == "skill":  # the built-in losses are for labels
+            asked = [loss for loss in asked if loss not in LOSSES]
         losses = dict.fromkeys(loss or head.loss for loss in asked or [None])
         if head.untrained:
             yield [base]
@@ -196,17 +199,6 @@ class Grid:
             log.info("Training %s, %s split", job.model.title, job.model.split)
         if job.storage:
             _warn_of_other_attempts(head, job.storage)
-
-
-def cached_backbones(
-    cached: Sequence[tuple[str, str | None]], asked: Sequence[str]
-) -> list[tuple[str, str | None]]:
-    """The names and samplers of the feature sets that were asked for, or of all."""
-    try:
-        require_known("cached backbone", asked, dict(cached))
-    except SurgError as error:
-        raise SurgError(f"{error} To add one, run `surg extract --backbone NAME`.") from None
-    return [(name, sampler) for name, sampler in cached if not asked or name in asked]
 
 
 def _learns_from_validation(head: Head, split: Split) -> bool:

@@ -1,13 +1,17 @@
 """`surg train-heads`: train light heads on what the cache holds."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from surg.device import resolve_device
-from surg.errors import Problem
+from surg.errors import Problem, SurgError, refuse_options, require_known
 from surg.heads.catalogue import AnyHead, AnyLoss, Catalogue
 from surg.heads.contract import Hardware
+from surg.heads.registry import LOSSES
 from surg.runs.store import RunStore
+from surg.study.model import SKILL_TASK, Kind
+from surg.train.feature_sets import SAMPLERS_FOR, has_features
 from surg.train.grid import Grid
 from surg.train.request import Request
 from surg.train.result import TrainingResult
@@ -21,6 +25,7 @@ def train_heads(
     folds: Sequence[int] = (),
     backbones: Sequence[str] = (),
     heads: Sequence[AnyHead] = (),
+    tasks: Sequence[str] = (),
     split: str | None = None,
     samplers: Sequence[str] = (),
     settings: Sequence[str] = (),
@@ -34,8 +39,8 @@ def train_heads(
     """Train every fold of every head on everything cached, or only what is named.
 
     Runs that are up to date are kept. `seeds` is how many to train, counting from the study's.
-    `heads` may hold results of `head_from_module`, and `losses` functions. `samplers` and
-    `settings` belong to skill studies, and `labels` and `checkpoints` to workflow studies.
+    `heads` may hold results of `head_from_module`, and `losses` functions. `tasks` may hold
+    "skill". `settings` are for ratings, and `labels` and `checkpoints` for labels by time.
     No video, encoder or network is needed.
     """
     if device != "auto":
@@ -44,6 +49,7 @@ def train_heads(
     catalogue = Catalogue(store.study)
     request = Request(
         heads=catalogue.add_heads(heads),
+        tasks=[tasks] if isinstance(tasks, str) else tasks,
         split=split,
         folds=folds,
         seeds=seeds,
@@ -56,11 +62,62 @@ def train_heads(
         options={"epochs": epochs},
     )
     grid = Grid(store, catalogue, request, Hardware(device))
-    if store.study.kind == "workflow":
-        train_workflow(grid)
-    else:
-        train_skill(grid)
+    kinds = _kinds(grid)
+    for kind in kinds:
+        train = train_skill if kind == "skill" else train_workflow
+        with grid.result.going_on() if len(kinds) > 1 else nullcontext():
+            train(grid, catalogue.chosen(kind, request.heads))
     used = {model.loss for model in grid.result.tallies}
     if unused := [loss for loss in request.losses if loss and loss not in used]:
         grid.result.add(Problem(f"No head was trained with the loss '{unused[0]}'.", notice=True))
     return grid.result
+
+
+def _kinds(grid: Grid) -> list[Kind]:
+    """Which of the study's questions to train for. Tasks, heads and samplers narrow that."""
+    study, request = grid.study, grid.request
+    if "workflow" not in study.kinds:
+        losses = set(request.losses) & LOSSES.keys()
+        refuse_options(
+            "a skill study", loss=losses, labels=request.labels, checkpoint=request.checkpoints
+        )
+    if "skill" not in study.kinds:
+        refuse_options("a workflow study", setting=request.settings)
+    tasks: dict[Kind, list[str]] = {
+        "skill": [SKILL_TASK],
+        "workflow": [task.name for task in study.labels.tasks] if study.labels else [],
+    }
+    require_known("task", request.tasks, [task for kind in study.kinds for task in tasks[kind]])
+    if others := _trained_alongside(tasks["workflow"], request.tasks):
+        message = f"The tasks of the labels share their heads, so {others} is trained too."
+        grid.result.add(Problem(message, notice=True))
+
+    def is_asked_for(kind: Kind) -> bool:
+        has_heads = bool(grid.catalogue.chosen(kind, request.heads))
+        offers = [(request.tasks, tasks[kind]), (request.samplers, SAMPLERS_FOR[kind])]
+        return has_heads and all(not asked or set(asked) & set(offer) for asked, offer in offers)
+
+    kinds = [kind for kind in study.kinds if is_asked_for(kind)]
+    if not kinds:
+        samplers = "; ".join(
+            f"{' or '.join(SAMPLERS_FOR[kind])} for {kind}" for kind in study.kinds
+        )
+        raise SurgError(
+            "No head suits the --task, --head and --sampler that were given. Leave one out. "
+            f"This study's heads read the samplers {samplers}."
+        )
+    cached = [kind for kind in kinds if has_features(grid.cache, kind, request)]
+    if not cached or request.tasks or request.heads or request.samplers:
+        return kinds
+    for kind in set(kinds) - set(cached):
+        sampler = SAMPLERS_FOR[kind][0]
+        message = (
+            f"Nothing was trained for {', '.join(tasks[kind])}, for lack of features. "
+            f"`surg extract --sampler {sampler}` makes them."
+        )
+        grid.result.add(Problem(message, notice=True))
+    return cached
+
+
+def _trained_alongside(tasks: Sequence[str], asked: Sequence[str]) -> str:
+    return ", ".join(task for task in tasks if task not in asked) if set(tasks) & set(asked) else ""

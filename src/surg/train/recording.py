@@ -60,7 +60,7 @@ class Recorder:
 
     def _details(self, plan: Run, fitted: Fitted, inputs: Inputs) -> Details:
         if not isinstance(table := self.truth, FrameTable):
-            left_out = sorted(self.store.study.labelled - set(inputs.videos))
+            left_out = sorted(self.store.study.videos_for("skill") - set(inputs.videos))
             return replace(fitted.details, left_out=tuple(left_out) or None)
         if any(np.isnan(scores).any() for scores in fitted.scores.values()):
             raise SurgError(

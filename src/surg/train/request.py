@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from surg.errors import SurgError, require_known
 from surg.heads.contract import CHECKPOINTS, LABEL_SET_UPS, SETTINGS
 from surg.study.settings.base import SettingsTable
+from surg.video import LABELLED, SAMPLERS, TIMELINE
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Request:
     """Whatever is empty takes its default."""
 
     heads: Sequence[str] = ()
+    tasks: Sequence[str] = ()
     split: str | None = None
     folds: Sequence[int] = ()
     seeds: int | None = None
@@ -27,6 +29,7 @@ class Request:
     options: Mapping[str, int | None] = field(default_factory=dict)  # by key of a recipe
 
     def __post_init__(self) -> None:
+        require_known("sampler", self.samplers, (*SAMPLERS, LABELLED, TIMELINE))
         require_known("setting", self.settings, SETTINGS)
         require_known("label set-up", self.labels, LABEL_SET_UPS)
         require_known("checkpoint", self.checkpoints, CHECKPOINTS)

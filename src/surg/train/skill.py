@@ -1,35 +1,30 @@
-"""Trains a skill study: which heads, on which features and splits."""
+"""Trains on a study's ratings: which heads, on which features and splits."""
 
 from collections.abc import Sequence
 
 from surg.cache import Cache
-from surg.errors import Problem, SurgError, raise_errors, refuse_options, require_known, some
+from surg.errors import Problem, SurgError, raise_errors, some
 from surg.heads.contract import Head
 from surg.heads.inputs import Inputs
-from surg.heads.registry import HEADS, LOSSES
+from surg.heads.registry import HEADS
 from surg.heads.skill.rated import RatedVideos
 from surg.runs.splits import Split
 from surg.runs.store import RunStore
 from surg.study.model import Fold
 from surg.study.splits import UNSEEN
+from surg.train.feature_sets import extract_command, feature_sets
 from surg.train.final import fit_final
-from surg.train.grid import Grid, Material, cached_backbones
-from surg.video import SAMPLERS
+from surg.train.grid import Grid, Material
 from surg.workspace import study_problems
 
 VERDICT_TRAINEES = 5  # with fewer, the report says that it cannot tell
 
 
-def train_skill(grid: Grid) -> None:
+def train_skill(grid: Grid, heads: Sequence[Head]) -> None:
     request, result = grid.request, grid.result
-    workflow_losses = set(request.losses) & LOSSES.keys()
-    refuse_options(
-        "a skill study", loss=workflow_losses, labels=request.labels, checkpoint=request.checkpoints
-    )
-    heads = grid.catalogue.chosen("skill", request.heads)
     raise_errors(study_problems(grid.study, grid.cache))
     plain = skill_material(grid.store)
-    feature_sets = _feature_sets(grid.cache, request.backbones, request.samplers)
+    features = feature_sets(grid.cache, "skill", request)
     ratings = grid.study.require_ratings()
     needs_comments = any(head.settings == ("comments",) for head in heads)
     if not ratings.comments and (needs_comments or "comments" in request.settings):
@@ -47,7 +42,7 @@ def train_skill(grid: Grid) -> None:
     for head in baselines + [head for head in models if "features" not in head.reads]:
         train(head, plain)
     on_features = [head for head in models if "features" in head.reads]
-    for backbone, sampler in feature_sets if on_features else ():
+    for backbone, sampler in features if on_features else ():
         with result.going_on():
             material = skill_material(grid.store, backbone, sampler)
             for head in on_features:
@@ -75,29 +70,11 @@ def skill_material(
 def _require_all(cache: Cache, videos: Sequence[str], backbone: str, sampler: str | None) -> None:
     features = cache.features(backbone, sampler)
     if missing := [video for video in videos if video not in features]:
-        made = cache.named("features", backbone, sampler)
-        command = f"surg extract --backbone {made['backbone']} --sampler {made['sampler']}"
-        command += f" --weights {made['weights']}" if made["weights"] else ""
-        command += f" --name {backbone}" if backbone != made["backbone"] else ""
-        command += " --exact" if made["exact"] else ""
+        command = extract_command(cache, backbone, sampler)
         raise SurgError(
             f"Nothing was trained on {backbone} ({sampler}): it lacks {len(missing)} of the "
             f"{len(videos)} videos ({some(missing)}). Run `{command}`."
         )
-
-
-def _feature_sets(
-    cache: Cache, backbones: Sequence[str], samplers: Sequence[str]
-) -> list[tuple[str, str | None]]:
-    require_known("sampler", samplers, SAMPLERS)
-    cached = cached_backbones(cache.listed(), backbones)
-    if lacking := set(samplers) - {sampler for _, sampler in cached}:
-        sampler = min(lacking)
-        raise SurgError(
-            f"{', '.join(dict(cached))}: nothing is cached for the {sampler} sampler. "
-            f"Run `surg extract` with `--sampler {sampler}` first."
-        )
-    return [(name, sampler) for name, sampler in cached if not samplers or sampler in samplers]
 
 
 def _splits(grid: Grid, videos: Sequence[str]) -> list[tuple[Split, Sequence[Fold]]]:

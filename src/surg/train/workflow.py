@@ -1,8 +1,8 @@
-"""Trains a workflow study: every head that suits the cache."""
+"""Trains on a study's labels: every head that suits the cache."""
 
 from collections.abc import Sequence
 
-from surg.errors import Problem, SurgError, raise_errors, refuse_options, some
+from surg.errors import Problem, SurgError, raise_errors, some
 from surg.heads.contract import Head
 from surg.heads.inputs import Inputs
 from surg.heads.registry import HEADS
@@ -10,31 +10,32 @@ from surg.heads.workflow.frames import FrameTable
 from surg.runs.exposure import Exposure, leak, seen_by
 from surg.runs.splits import Split
 from surg.study.model import Fold
-from surg.train.grid import Grid, Material, cached_backbones
-from surg.video import LABELLED
+from surg.train.alignment import steps_of
+from surg.train.feature_sets import extract_command, feature_sets
+from surg.train.grid import Grid, Material
+from surg.video import TIMELINE
 from surg.workspace import study_problems
 
 
-def train_workflow(grid: Grid) -> None:
+def train_workflow(grid: Grid, heads: Sequence[Head]) -> None:
     request = grid.request
-    refuse_options("a workflow study", sampler=request.samplers, setting=request.settings)
-    heads = grid.catalogue.chosen("workflow", request.heads)
     if request.heads and (slow := [head.name for head in heads if head.end_to_end]):
         raise SurgError(f"'{slow[0]}' trains on pixels. Run `surg finetune --head {slow[0]}`.")
     heads = [head for head in heads if "features" in head.reads]
     split, table = begin(grid)
     folds = grid.asked_folds(split)
-    backbones = _backbones(grid) if heads else []
+    features = feature_sets(grid.cache, "workflow", request) if heads else []
+    backbones = list(dict(features))
 
     plain = Material(Inputs(grid.cache, list(table.spans), labels=table.labels), table)
     for head in HEADS.values():
         if head.kind == "workflow" and head.baseline:
             grid.train(head, plain, split, folds)
-    for backbone in backbones:
+    for backbone, sampler in features:
         suited = _suited(grid, heads, backbone, backbones)
         with grid.result.going_on():
-            material = _material(grid, table, backbone)
-            seen = seen_by(grid.cache, backbone, LABELLED) or {}
+            material = _material(grid, table, backbone, sampler)
+            seen = seen_by(grid.cache, backbone, sampler) or {}
             is_named = bool(request.backbones) or len(backbones) == 1
             clean = clean_folds(grid, split, backbone, seen, notice=not is_named)
             for head in suited:
@@ -71,13 +72,6 @@ def clean_folds(
     return clean
 
 
-def _backbones(grid: Grid) -> list[str]:
-    cached = [(name, sampler) for name, sampler in grid.cache.listed() if sampler == LABELLED]
-    if not cached:
-        raise SurgError(f"{grid.cache.path} holds no features yet. Run `surg extract` first.")
-    return [name for name, _ in cached_backbones(cached, grid.request.backbones)]
-
-
 def _suited(grid: Grid, heads: list[Head], backbone: str, backbones: Sequence[str]) -> list[Head]:
     """The heads that this backbone can serve. One that was asked for in vain is reported."""
     with_prompts = {name for name, _ in grid.cache.listed("texts")}.intersection(backbones)
@@ -93,19 +87,25 @@ def _suited(grid: Grid, heads: list[Head], backbone: str, backbones: Sequence[st
     return [head for head in heads if head.name not in unsuited]
 
 
-def _material(grid: Grid, table: FrameTable, backbone: str) -> Material:
+def _material(grid: Grid, table: FrameTable, backbone: str, sampler: str | None) -> Material:
     """Every labelled frame must be cached: a part of them would give other figures."""
-    cached = grid.cache.features(backbone, LABELLED)
-    missing = [
-        video
-        for video, span in table.spans.items()
-        if video not in cached
-        or cached.entries[video].attrs["arrays"]["features"]["shape"][0] != len(span)
-    ]
-    if missing:
+    cached = grid.cache.features(backbone, sampler)
+
+    def is_cached(video: str) -> bool:
+        if video not in cached or sampler == TIMELINE:
+            return video in cached
+        rows = cached.entries[video].attrs["arrays"]["features"]["shape"][0]
+        return rows == len(table.spans[video])
+
+    if missing := [video for video in table.spans if not is_cached(video)]:
         raise SurgError(
             f"{cached.set.path} lacks the features of {len(missing)} labelled videos as they are "
-            f"now: {some(missing)}. Run `surg extract`."
+            f"now: {some(missing)}. Run `{extract_command(grid.cache, backbone, sampler)}`."
         )
-    inputs = Inputs(grid.cache, list(table.spans), (), backbone, LABELLED, labels=table.labels)
+    labels, scored = table.labels, None
+    if sampler == TIMELINE:
+        scored = {v: steps_of(v, frames, cached.entries[v]) for v, frames in labels.videos.items()}
+    inputs = Inputs(
+        grid.cache, list(table.spans), (), backbone, sampler, labels=labels, scored=scored
+    )
     return Material(inputs, table)

@@ -87,7 +87,7 @@ def score_outside(store: RunStore, path: Path) -> WorkflowResults:
     """Score a file of predictions on the test and validation parts of the default split."""
     labels, split = store.study.labels, store.split("workflow")
     assert labels
-    (fold,) = split.folds
+    fold = split.folds[0]
     scorers = [scorer_for(labels, task) for task in labels.tasks]
     predictions, unused = read_predictions(path, labels, scorers, {*fold.test, *fold.val})
     model, surgery_of = Model("workflow", "outside", split.name), surgeries_of(labels, {})

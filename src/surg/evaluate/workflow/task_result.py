@@ -12,6 +12,7 @@ from surg.evaluate.rows import FACETS, ResultRow
 from surg.evaluate.workflow.scorers import ApScorer, Reduced, Scorer
 from surg.metrics.intervals import Estimate, bootstrap, mean_defined, spread
 from surg.runs.run import Details, Model
+from surg.video import LABELLED
 
 LEAVE_ONE_OUT = ("surgery", "louo")
 
@@ -175,7 +176,7 @@ class TaskResult:
             if name not in official or name == "accuracy"  # where scripts for 0.1.0 look for it
         }
         return WorkflowRow(
-            replace(self.model, sampler=None),  # every labelled frame is used
+            replace(self.model, sampler=None) if self.model.sampler == LABELLED else self.model,
             self.task,
             self.part,
             n=self.frames,

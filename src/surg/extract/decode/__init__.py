@@ -47,10 +47,7 @@ class Probe:
 def read_frames(
     video: Video, decoding: Decoding, thinning: Thinning | None = None
 ) -> Generator[Frames]:
-    """Yield a video's frames in small batches. A fault raises SurgError, possibly after some.
-
-    A `thinning` applies to video files, not to folders of pictures.
-    """
+    """Yield a video's frames in small batches. A fault raises SurgError, possibly after some."""
     options = asdict(decoding) | {"thinning": thinning and asdict(thinning)}
     with closing(ask("read", video, options)) as replies:
         for reply, pixels in replies:

@@ -5,9 +5,8 @@ from itertools import count
 
 from surg.errors import SurgError
 from surg.extract.decode.decoded import DecodedFrame
+from surg.extract.decode.thinning import SLACK
 from surg.video import Video
-
-SLACK = 1e-3  # seconds; containers round their timestamps
 
 
 def labelled(video: Video, frames: Iterator[DecodedFrame], step: float) -> Iterator[DecodedFrame]:

@@ -9,6 +9,8 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from surg.errors import SurgError
 from surg.extract.decode import Probe
+from surg.extract.decode.decoded import DecodedFrame
+from surg.extract.decode.thinning import Thinning
 from surg.video import SIZE, Video
 
 MAX_PIXELS = 40_000_000  # 8K video has 33 million
@@ -55,12 +57,15 @@ def probe(video: Video) -> Probe:
 
 
 def read(
-    video: Video, resize: str, pulse: Callable[[], None]
+    video: Video, resize: str, thinning: Thinning | None, pulse: Callable[[], None]
 ) -> Iterator[tuple[int, float, np.ndarray]]:
     assert video.fps
-    for path, number in _kept(video):
+    frames = [
+        DecodedFrame(number, number / video.fps, number, path) for path, number in _kept(video)
+    ]
+    for frame in thinning(frames) if thinning else frames:
         pulse()
-        yield number, number / video.fps, squash(_open(path), video, resize)
+        yield frame.number, frame.time, squash(_open(frame.picture), video, resize)
 
 
 def _kept(video: Video) -> list[tuple[Path, int]]:

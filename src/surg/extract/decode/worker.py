@@ -44,11 +44,12 @@ class Replies:
 
 
 def answer(request: dict[str, Any], video: Video, replies: Replies) -> None:
+    thinning = Thinning(**request["thinning"]) if request.get("thinning") else None
     if video.fps is not None:
         if request["task"] == "probe":
             replies.send(asdict(pictures.probe(video)))
         else:
-            send_frames(pictures.read(video, request["resize"], replies.pulse), replies)
+            send_frames(pictures.read(video, request["resize"], thinning, replies.pulse), replies)
         return
     with (
         closing(Container(video.path, replies.pulse)) as container,
@@ -58,7 +59,6 @@ def answer(request: dict[str, Any], video: Video, replies: Replies) -> None:
             replies.send(asdict(footage.probe(request["count"])))
         else:
             decoding = Decoding(request["decoder"], request["resize"])
-            thinning = request["thinning"] and Thinning(**request["thinning"])
             send_frames(footage.read(decoding, thinning), replies)
             for warning in container.warnings:
                 replies.send({"warning": warning})

@@ -28,6 +28,7 @@ class Output:
     rate: float  # frames a second that its meter is shown, at most
     settings: Json  # its key: a version, the rate, and all else that decides the arrays
     new_meter: Callable[[], Meter]
+    timeline_only: bool = False  # measured with a timeline, and not with a clip's 16 frames
 
     def __post_init__(self) -> None:
         if not is_output_name(self.name):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
@@ -11,26 +12,27 @@ from surg.heads.contract import Fitted, Learned
 from surg.heads.custom.frames import scaling_of
 from surg.heads.custom.network import Build, UsersNetwork
 from surg.heads.inputs import Inputs
-from surg.heads.workflow.frames import WorkflowJob, by_video
+from surg.heads.workflow.frames import WorkflowJob
 from surg.heads.workflow.learn import Batches, FrameTrainer, learn
 from surg.heads.workflow.temporal import epochs_for, usual_step
 from surg.loop import shuffled
 
 
 def fit(name: str, build: Build, job: WorkflowJob) -> Iterator[Fitted]:
-    sample = job.inputs.frames(job.truth.rows(job.fold.train[:1]))[None]
+    sample = job.inputs.steps[job.fold.train[0]].features[None]
 
     def network() -> nn.Module:
         return _OneVideo(UsersNetwork.new(name, build, "sequence", scaling_of(job), sample))
 
-    step = usual_step([job.inputs.times[video] for video in job.fold.train])
+    step = usual_step([job.inputs.steps[video].times for video in job.fold.train])
     for fitted in learn(job, network, trainer_class=_SequenceTrainer):
         yield replace(fitted, details=replace(fitted.details, temporal=True, rate=1 / step))
 
 
 def apply(name: str, build: Build, learned: Learned, inputs: Inputs) -> np.ndarray:
     network = UsersNetwork.saved(name, build, "sequence", learned.weights)
-    return np.concatenate([network.scores(features[None])[0] for features in by_video(inputs)])
+    videos = inputs.steps.values()
+    return np.concatenate([network.scores(v.features[None].copy())[0][v.scored] for v in videos])
 
 
 class _OneVideo(nn.Module):
@@ -38,8 +40,9 @@ class _OneVideo(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, frames: Tensor) -> Tensor:
-        return self.network(frames[None])[0]
+    def forward(self, video: tuple[Tensor, Tensor]) -> Tensor:
+        features, scored = video
+        return self.network(features[None])[0][scored]
 
     def export(self) -> dict[str, Tensor]:
         return self.network.export()
@@ -56,6 +59,12 @@ class _SequenceTrainer(FrameTrainer):
 
     def rows_of(self, items: np.ndarray) -> np.ndarray:
         return self.job.truth.rows([self.job.fold.train[items[0]]])
+
+    def frames(self, rows: np.ndarray) -> Any:
+        """`rows` are one video's. The module sees all its steps, and is scored on those rows."""
+        video = next(video for video, span in self.job.truth.spans.items() if span.start == rows[0])
+        steps = self.job.inputs.steps[video]
+        return self._tensor(steps.features.copy()), self._tensor(steps.scored)
 
     def logits(self, part: str) -> np.ndarray:
         job, width = self.job, len(self.job.truth.labels.names)

@@ -26,7 +26,8 @@ def recognise(place: Path) -> str | None:
 
 def find_labelled(places: Iterable[Path]) -> list[tuple[Dataset, Path]]:
     """The datasets with labels by time at `places` or one folder below, and their folders."""
-    return _find([dataset for dataset in DATASETS if dataset.read_labels], places)
+    found = _find([dataset for dataset in DATASETS if dataset.read_labels], places)
+    return [(d, folder) for d, folder in found if not d.has_labels or d.has_labels(folder)]
 
 
 def rated_in(file_name: str) -> Dataset | None:

@@ -44,6 +44,12 @@ def _read_cholec80(root: Path, collector: Collector) -> None:
     )
     folders = collector.numbered(root / "frames", r"video(\d+)")
     collector.notice_unlabelled(folders | video_files, labels)
+    for number in sorted((folders | video_files).keys() - labels.keys()):
+        if number in video_files:
+            collector.add_footage(Video(_name(number), (video_files[number],)))
+        else:
+            pictures, _ = _archive(folders[number], collector)
+            collector.add_footage(Video.of_pictures(_name(number), pictures, float(FPS)))
     for number, path in labels.items():
         with collector.attempt(path):
             recording = _read_recording(number, path)
@@ -65,6 +71,10 @@ def _read_cholec80(root: Path, collector: Collector) -> None:
                 collector.add(recording)
 
 
+def _name(number: int) -> str:
+    return f"video{number:02d}"
+
+
 def _video(recording: Recording, file: Path, labels: Path) -> Video:
     numbers = recording.numbers
     # Only decoding tells a video's length, so the decoder looks out for labels that end early.
@@ -72,10 +82,15 @@ def _video(recording: Recording, file: Path, labels: Path) -> Video:
     return Video(recording.id, (file,), numbers=tuple(numbers.tolist()), ends_before=limit)
 
 
-def _add_archive(recording: Recording, folder: Path, labels: Path, collector: Collector) -> None:
+def _archive(folder: Path, collector: Collector) -> tuple[dict[int, Path], int]:
+    """The pictures by frame number, and the number in the name of frame 0."""
     files = collector.numbered(folder, rf"{folder.name}_(\d+){PICTURE}")
     first = 0 if 0 in files else 1  # the released archive counts seconds from 1
-    pictures = {(second - first) * FPS: file for second, file in files.items()}
+    return {(second - first) * FPS: file for second, file in files.items()}, first
+
+
+def _add_archive(recording: Recording, folder: Path, labels: Path, collector: Collector) -> None:
+    pictures, first = _archive(folder, collector)
     if pictures:
         refuse_cut_short(labels, recording.numbers, FPS, max(pictures), folder)
     collector.add_pictures(
@@ -90,9 +105,7 @@ def _read_recording(number: int, path: Path) -> Recording:
         raise SurgError(f"{path} labels none of the frames 0, 25, 50 and so on. {REPLACE}")
     task_labels = {"phase": TaskLabels.one_of(phases[sampled], len(shipped()["phase"].labels))}
     surgery, part = cholec_surgery(number), paper_part(DATASET, number)
-    return Recording(
-        f"video{number:02d}", DATASET, surgery, part, numbers[sampled], task_labels, FPS
-    )
+    return Recording(_name(number), DATASET, surgery, part, numbers[sampled], task_labels, FPS)
 
 
 def _read_phases(path: Path) -> tuple[np.ndarray, np.ndarray]:

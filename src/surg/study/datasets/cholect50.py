@@ -22,6 +22,7 @@ from surg.study.workflow.reading import (
     whole_number,
 )
 from surg.study.workflow.vocabulary import shipped
+from surg.video import Video
 
 DATASET = "CholecT50"  # CholecT45 is 45 of its surgeries, with the same ids and triplets
 TRIPLETS = 100
@@ -60,7 +61,14 @@ def _read_cholect45(root: Path, collector: Collector) -> None:
 def _folders(parent: Path, labels: dict[int, Path], collector: Collector) -> dict[int, Path]:
     folders = collector.numbered(parent, r"VID(\d+)")
     collector.notice_unlabelled(folders, labels)
+    for number in sorted(folders.keys() - labels.keys()):
+        pictures = _pictures(folders[number], collector)
+        collector.add_footage(Video.of_pictures(_name(number), pictures, 1.0))
     return folders
+
+
+def _name(number: int) -> str:
+    return f"VID{number:02d}"
 
 
 def _pictures(folder: Path | None, collector: Collector) -> dict[int, Path]:
@@ -75,7 +83,7 @@ def _add(
     pictures: dict[int, Path],
 ) -> None:
     surgery, part = cholec_surgery(number), paper_part(DATASET, number)
-    recording = Recording(f"VID{number:02d}", DATASET, surgery, part, numbers, task_labels, step=1)
+    recording = Recording(_name(number), DATASET, surgery, part, numbers, task_labels, step=1)
     if spare := len(pictures.keys() - set(numbers.tolist())):
         collector.notice("Pictures without a label are left out", f"{spare} of {recording.id}")
     collector.add_pictures(recording, pictures, 1.0, lambda frame: f"{frame:06d}")

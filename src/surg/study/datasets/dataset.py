@@ -37,5 +37,11 @@ class Dataset:
 
     # Labels by time: add a recording for each video in the folder.
     read_labels: Callable[[Path, Collector], None] | None = None
+    # Where a copy may come without them: has this folder any?
+    has_labels: Callable[[Path], bool] | None = None
+    # False: its videos are found as a user's are, and `read_labels` has them in `footage`.
+    finds_footage: bool = True
+    has_split: bool = True  # do its recordings' parts come from a published split?
+    rate: float = 1.0  # steps a second that suit its labels
     # Its tasks, other than those of labels.csv.
     tasks: tuple[Vocabulary, ...] = ()

@@ -23,6 +23,7 @@ from surg.study.workflow.reading import (
     label_text,
     whole_number,
 )
+from surg.video import Video
 
 DATASET = "Endoscapes"
 FPS = 25.0
@@ -75,6 +76,8 @@ def _read_part(path: Path, part: str, collector: Collector) -> list[int]:
                 name, DATASET, surgery, part, numbers, {"cvs": TaskLabels.everywhere(met)}
             )
             collector.add_pictures(recording, pictures[number], FPS, partial(_stem, number))
+    for number in sorted(pictures.keys() - ratings.keys()):
+        collector.add_footage(Video.of_pictures(f"endoscapes{number}", pictures[number], FPS))
     return list(ratings)
 
 

@@ -7,6 +7,7 @@ from pydantic import Field, StringConstraints
 
 from surg.study.settings.base import SettingsTable
 
+MAX_RATE = 1000
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
 
 
@@ -27,4 +28,6 @@ class WorkflowSettings(SettingsTable):
     sheet: Path | None = None
     worksheet: str | None = None
     every: int = Field(default=1, ge=1)  # take the frames whose number is a multiple of this
-    rate: float = Field(default=1.0, gt=0, le=1000)  # frames taken per second of a time range
+    # Steps a second, of a timeline and of labels by time. Unset: what suits the data.
+    rate: float | None = Field(default=None, gt=0, le=MAX_RATE)
+    motion: bool | None = None  # measure it with a timeline? Unset: above a step a second

@@ -1,6 +1,7 @@
 """Splits are drawn without looking at scores, saved once, and then only extended.
 
-Here are the split file, which both kinds of study share, and the splits of a skill study.
+Here are the split file, and the splits over people or videos. `surg.study.folds` chooses between
+those and the splits over surgeries.
 """
 
 from surg.study.splits.groups import group_videos

@@ -6,17 +6,19 @@ from collections.abc import Mapping
 Group = tuple[str, ...]  # videos that stay together
 
 
-def group_videos(contents: Mapping[str, str], people: Mapping[str, str]) -> list[Group]:
-    """The videos that must stay together: those linked by a person or by identical content."""
-    if len(set(contents.values())) == len(contents):  # no copies, so nothing links two people
-        by_person = defaultdict(list)
+def group_videos(
+    contents: Mapping[str, str], people: Mapping[str, str], surgeries: Mapping[str, str] = {}
+) -> list[Group]:
+    """The videos that must stay together: those that share a person, a surgery or their content."""
+    if all(len(set(links.values())) == len(links) for links in (contents, surgeries)):
+        by_person = defaultdict(list)  # nothing links two people
         for video in sorted(contents):
             by_person[people.get(video) or (video,)].append(video)
         return [tuple(group) for group in by_person.values()]
     from scipy.cluster.hierarchy import DisjointSet  # takes a third of a second
 
     linked = DisjointSet(contents)
-    for links in (contents, people):
+    for links in (contents, people, surgeries):
         first_with: dict[str, str] = {}
         for video in contents.keys() & links.keys():
             linked.merge(video, first_with.setdefault(links[video], video))

@@ -9,7 +9,12 @@ from surg.study.splits.saved import Placement
 
 
 def check_parts(
-    given: Placement, contents: Mapping[str, str], trainees: Mapping[str, str], *, asked_for: bool
+    given: Placement,
+    contents: Mapping[str, str],
+    trainees: Mapping[str, str],
+    surgeries: Mapping[str, str],
+    *,
+    asked_for: bool,
 ) -> list[Problem]:
     """Refuse a split that leaks. One that was `asked_for` may have a trainee on both sides."""
     if not {"train", "test"}.issubset(given.values()):
@@ -19,6 +24,12 @@ def check_parts(
             raise SurgError(
                 f"The sheet's split puts identical copies in different parts: {some(copies)}. "
                 "Give them one part, or remove the copies."
+            )
+    for surgery in group_videos(contents, {}, surgeries):
+        if len(parts := parts_of(surgery, given)) > 1 and "test" in parts:
+            raise SurgError(
+                f"The sheet's split tests on a surgery that it also learns from: {some(surgery)}. "
+                "Give its videos one part."
             )
     named = given.keys() & trainees.keys()
     tested = {trainees[video] for video in named if given[video] == "test"}
@@ -33,7 +44,11 @@ def check_parts(
 
 
 def follow_sheet(
-    saved: Placement, given: Placement, contents: Mapping[str, str], trainees: Mapping[str, str]
+    saved: Placement,
+    given: Placement,
+    contents: Mapping[str, str],
+    trainees: Mapping[str, str],
+    surgeries: Mapping[str, str],
 ) -> tuple[Placement, list[Group]]:
     """The sheet's fold, and the groups from which to take validation if the sheet names none."""
     if "val" in given.values():
@@ -45,7 +60,7 @@ def follow_sheet(
         elif fold.get(video) == "test":  # no longer; it is placed again, as a new video is
             del fold[video]
     training = {video: contents[video] for video, part in given.items() if part == "train"}
-    groups = group_videos(training, trainees)
+    groups = group_videos(training, trainees, surgeries)
     if len(groups) == 1:  # one trainee has to serve for both training and validation
-        groups = group_videos(training, {})
+        groups = group_videos(training, {}, surgeries)
     return fold, groups

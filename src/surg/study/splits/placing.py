@@ -33,12 +33,24 @@ def join_groups(folds: list[Placement], groups: list[Group]) -> None:
 
 
 def cross_validate(
-    folds: list[Placement], groups: list[Group], fold_count: int, test_share: float
+    folds: list[Placement], strata: list[list[Group]], fold_count: int, test_share: float
 ) -> None:
-    """One test part for all folds; the other groups take turns at validation."""
-    test_size = max(1, min(round(test_share * len(groups)), len(groups) - 2))
+    """One test part for all folds; the other groups take turns at validation.
+
+    Each of `strata`, which may overlap, gets its share of the test part.
+    """
     if not folds:
-        folds += [{} for _ in range(min(fold_count, len(groups) - test_size))]
+        most = max(map(len, strata))
+        folds += [{} for _ in range(min(fold_count, most - _test_size(most, test_share)))]
+    for groups in sorted(strata, key=len):
+        _rotate(folds, groups, _test_size(len(groups), test_share))
+
+
+def _test_size(groups: int, share: float) -> int:
+    return max(1, min(round(share * groups), groups - 2))
+
+
+def _rotate(folds: list[Placement], groups: list[Group], test_size: int) -> None:
     new = [group for group in groups if group[0] not in folds[0]]
     tested = sum(folds[0].get(group[0]) == "test" for group in groups)
     lacking = max(0, test_size - tested)

@@ -125,7 +125,7 @@ class SavedSplit(Generic[SettingsT, VideoT]):
         content = {
             "format": FORMAT,
             "settings": self.settings.model_dump(),
-            "videos": {video: saved.model_dump() for video, saved in videos.items()},
+            "videos": {v: saved.model_dump(exclude_defaults=True) for v, saved in videos.items()},
             "folds": folds,
         }
         if self._on_disk is None or content != self._on_disk.model_dump(exclude_unset=True):

@@ -1,14 +1,15 @@
-"""The splits of a skill study."""
+"""The splits that are drawn over people or videos. Ratings and labels share each one's file."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
+from dataclasses import replace
 from typing import Any
 
 from pydantic import Field
 
 from surg.errors import Problem, SurgError, require_known, some
 from surg.progress import log
-from surg.study.model import PARTS, Fold, Ratings, Study
+from surg.study.model import PARTS, Fold, Kind, Study
 from surg.study.splits import placing
 from surg.study.splits.groups import Group, group_videos
 from surg.study.splits.own import check_parts, follow_sheet
@@ -20,6 +21,7 @@ UNSEEN = "unseen"  # every trainee is tested once; it feeds the verdict
 UNSEEN_FOLDS = 10
 BY_TRAINEE = ("trainee", "louo", UNSEEN)
 ROTATING = ("trainee", "video")  # one test part, and validation in turns
+MORE = {"skill": "Rate more", "workflow": "Label more"}
 
 
 class _RotationSettings(DrawSettings):
@@ -50,62 +52,100 @@ def skill_folds(
 
 
 def skill_split(
-    study: Study, name: str | None, contents: Mapping[str, str], *, save: bool = False
+    study: Study,
+    name: str | None,
+    contents: Mapping[str, str],
+    *,
+    save: bool = False,
+    kind: Kind = "skill",
 ) -> tuple[str, list[Fold], list[Problem]]:
-    """As `skill_folds`, but with the notices returned."""
-    ratings = study.ratings
-    if ratings is None:
+    """As `skill_folds`, but with the notices returned.
+
+    The split places the rated and the labelled videos together. The folds hold those of one `kind`.
+    """
+    if kind == "skill" and study.ratings is None:
         raise SurgError(f"{study.root} has no ratings to split. `surg check` says what is missing.")
     asked = name or study.settings.split.name
-    name = asked or _default_name(ratings)
+    name = asked or default_name(study)
     if name != UNSEEN:
         require_known("split", [name], NAMES)
-    contents = {video: contents[video] for video in ratings.targets if video in contents}
-    _require_column(name, ratings, contents)
+    wanted = sorted(study.videos_for(kind) & contents.keys())
+    _require_column(name, study, wanted, kind)
+    contents = {video: contents[video] for video in _placed(name, study) if video in contents}
+    people, surgeries = study.people, _surgeries(study, contents)
 
-    split = _open(study, name, contents, ratings.trainees)
+    split = _open(study, name, contents, people)
     if name == "own":
-        given = {video: ratings.parts[video] for video in contents}
-        split.notices += check_parts(given, contents, ratings.trainees, asked_for=bool(asked))
+        given = {video: study.parts[video] for video in contents}
+        split.notices += check_parts(given, contents, people, surgeries, asked_for=bool(asked))
         saved = split.folds[0] if split.folds else {}
-        fold, groups = follow_sheet(saved, given, contents, ratings.trainees)
+        fold, groups = follow_sheet(saved, given, contents, people, surgeries)
         split.folds = [fold]
         groups_with_absent = groups
     else:
-        groups = _groups(name, {video: split.videos[video] for video in contents})
-        groups_with_absent = _groups(name, split.videos)
-    _refuse_leaks(split, groups, ratings.trainees)
-    _require_three(name, groups)
+        groups = _groups(name, {video: split.videos[video] for video in contents}, surgeries)
+        groups_with_absent = _groups(name, split.videos, surgeries)
+    _refuse_leaks(split, groups, people)
+    wanted_groups = _with_any(groups, set(wanted))
+    _require_three(name, wanted_groups, kind)
     placing.join_groups(split.folds, groups + groups_with_absent)
-    _place_new_groups(name, split, groups_with_absent, ratings.attempts)
+    _place_new_groups(name, split, groups_with_absent, study)
+    seed = split.settings.seed
     if name not in ROTATING:
-        placing.replace_validation(split.folds, placing.shuffled(groups, split.settings.seed))
+        placing.replace_validation(split.folds, placing.shuffled(groups, seed))
 
-    folds = _usable_folds(name, split, contents)
+    of_kind = replace(split, folds=[dict(fold) for fold in split.folds])
+    if name not in ROTATING:  # the saved validation part may hold only videos of the other kind
+        placing.replace_validation(of_kind.folds, placing.shuffled(wanted_groups, seed))
+    folds = _usable_folds(name, of_kind, dict.fromkeys(wanted), kind)
     if save:
         split.save()
     return name, folds, split.notices
 
 
-def _default_name(ratings: Ratings) -> str:
-    if ratings.parts:
+def default_name(study: Study) -> str:
+    if study.parts:
         return "own"
-    return "trainee" if ratings.trainees else "video"
+    return "trainee" if study.ratings and study.ratings.trainees else "video"
 
 
-def _require_column(name: str, ratings: Ratings, contents: Mapping[str, str]) -> None:
+def _placed(name: str, study: Study) -> list[str]:
+    """The videos that the split can place. The verdict's is about the ratings alone."""
+    videos = study.videos_for("skill") if name == UNSEEN else study.labelled
+    if name in BY_TRAINEE:
+        videos &= study.people.keys()
+    elif name == "own":
+        videos &= study.parts.keys()
+    return sorted(videos)
+
+
+def _surgeries(study: Study, videos: Mapping[str, str]) -> dict[str, str]:
+    labelled = study.labels.videos if study.labels else {}
+    return {video: frames.surgery for video, frames in labelled.items() if video in videos}
+
+
+def _with_any(groups: list[Group], videos: Set[str]) -> list[Group]:
+    return [group for group in groups if not videos.isdisjoint(group)]
+
+
+def _attempts(study: Study) -> dict[str, int]:
+    return study.ratings.attempts if study.ratings else {}
+
+
+def _require_column(name: str, study: Study, videos: list[str], kind: Kind) -> None:
     needs: dict[str, tuple[str, Mapping[str, object]]] = {
-        **dict.fromkeys(BY_TRAINEE, ("trainee", ratings.trainees)),
-        "loso": ("attempt", ratings.attempts),
-        "own": ("split", ratings.parts),
+        **dict.fromkeys(BY_TRAINEE, ("trainee", study.people)),
+        "loso": ("attempt", _attempts(study)),
+        "own": ("split", study.parts),
     }
     if name not in needs:
         return
     column, filled = needs[name]
-    if lacking := [video for video in contents if video not in filled]:
+    if lacking := [video for video in videos if video not in filled]:
         remedy = f"Fill it in for {some(lacking)}" if filled else "Add one"
+        sheet = "sheet" if kind == "skill" else "rating sheet" if name == "loso" else "labels sheet"
         raise SurgError(
-            f"The '{name}' split needs the sheet's `{column}` column. {remedy}, or choose "
+            f"The '{name}' split needs the {sheet}'s `{column}` column. {remedy}, or choose "
             "another split with --split."
         )
 
@@ -126,10 +166,12 @@ def _open(
     return split
 
 
-def _groups(name: str, videos: Mapping[str, _RatedVideo]) -> list[Group]:
+def _groups(
+    name: str, videos: Mapping[str, _RatedVideo], surgeries: Mapping[str, str]
+) -> list[Group]:
     contents = {video: saved.content for video, saved in videos.items()}
     trainees = {video: saved.trainee for video, saved in videos.items() if saved.trainee}
-    return group_videos(contents, trainees if name in BY_TRAINEE else {})
+    return group_videos(contents, trainees if name in BY_TRAINEE else {}, surgeries)
 
 
 def _refuse_leaks(split: SavedSplit, groups: list[Group], trainees: Mapping[str, str]) -> None:
@@ -139,14 +181,15 @@ def _refuse_leaks(split: SavedSplit, groups: list[Group], trainees: Mapping[str,
             whose = f" ({some(people)})" if people else ""
             raise SurgError(
                 f"The saved split would now leak: it separates {some(group)}{whose}, which are "
-                f"one trainee's or identical copies. Undo that change, or {split.how_to_redraw}"
+                f"one trainee's, one surgery's or identical copies. Undo that change, or "
+                f"{split.how_to_redraw}"
             )
 
 
-def _require_three(name: str, groups: list[Group]) -> None:
+def _require_three(name: str, groups: list[Group], kind: Kind) -> None:
     if name not in ("loso", "own") and len(groups) < 3:
         unit = "trainees" if name in BY_TRAINEE else "different videos"
-        remedy = "Rate more"
+        remedy = MORE[kind]
         if name == "trainee":
             remedy += ", or use --split video (it says nothing about new trainees)"
         raise TooSmall(
@@ -155,15 +198,15 @@ def _require_three(name: str, groups: list[Group]) -> None:
         )
 
 
-def _place_new_groups(
-    name: str, split: SavedSplit, groups: list[Group], attempts: Mapping[str, int]
-) -> None:
+def _place_new_groups(name: str, split: SavedSplit, groups: list[Group], study: Study) -> None:
     folds, settings = split.folds, split.settings
     groups = placing.shuffled(groups, settings.seed)
     if name in ROTATING:
-        placing.cross_validate(folds, groups, settings.folds, settings.test)
+        absent = split.videos.keys() - study.labelled
+        strata = [_with_any(groups, study.videos_for(kind) | absent) for kind in study.kinds]
+        placing.cross_validate(folds, strata, settings.folds, settings.test)
     elif name == "loso":
-        _leave_attempts_out(split, groups, attempts)
+        _leave_attempts_out(split, groups, _attempts(study))
     elif name != "own":
         most_folds = UNSEEN_FOLDS if name == UNSEEN else len(folds) + len(groups)
         if len(groups) <= most_folds:
@@ -202,20 +245,22 @@ def _leave_attempts_out(
     placing.leave_out(split.folds, in_order, len(split.folds) + len(in_order))
 
 
-def _usable_folds(name: str, split: SavedSplit, present: Mapping[str, str]) -> list[Fold]:
+def _usable_folds(
+    name: str, split: SavedSplit, present: Mapping[str, None], kind: Kind
+) -> list[Fold]:
     """The folds over today's videos, less those whose held-out videos have all left."""
     held_out = "val" if name in ROTATING else "test"
     folds = [fold_of(number, fold, present) for number, fold in enumerate(split.folds, 1)]
     folds = [fold for fold in folds if getattr(fold, held_out)]
     if not folds:
         raise TooSmall(
-            f"Only test videos are left of the saved split. Rate more, or {split.how_to_redraw}"
+            f"Only test videos are left of the saved split. {MORE[kind]}, or {split.how_to_redraw}"
         )
     for fold in folds:
         if empty := [part for part in PARTS if not getattr(fold, part)]:
-            remedy = "Rate more or choose another split."
+            remedy = f"{MORE[kind]} or choose another split."
             if split.path.exists():
-                remedy = f"Rate more, or {split.how_to_redraw}"
+                remedy = f"{MORE[kind]}, or {split.how_to_redraw}"
             raise TooSmall(
                 f"Fold {fold.number} of the '{name}' split has no {empty[0]} video. {remedy}"
             )

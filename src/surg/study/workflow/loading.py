@@ -1,61 +1,45 @@
 """Joining the public datasets and the user's own sheet into one study's labels."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from surg.errors import Problem, SurgError
+from surg.errors import SurgError
 from surg.study.datasets import find_labelled
 from surg.study.model import LabelledFrames, Labels, Task
 from surg.study.settings import Settings
+from surg.study.videos import FoundFiles
 from surg.study.workflow.own import read_own
-from surg.study.workflow.reading import Collector, Recording
+from surg.study.workflow.reading import Collector, Extracted, Recording
 from surg.study.workflow.vocabulary import Vocabulary, shipped, vocabularies
-from surg.video import Video
 
 
-def load_labels(
-    root: Path, settings: Settings, cached: Mapping[str, Mapping[str, Any]] | None = None
-) -> tuple[dict[str, Video], Labels, list[Problem]] | None:
-    """The footage on disk, the labels and the problems, or None if this is no workflow study.
-
-    `cached` is the cache's index. With it, videos stay in the study when their footage is gone.
-    """
+def collect_labels(
+    root: Path, settings: Settings, found: FoundFiles, cached: Iterable[str], extracted: Extracted
+) -> Collector | None:
+    """The recordings of every dataset and of the user's sheet, or None if the study has neither."""
     places = [root / path.expanduser() for path in settings.data]
-    found = find_labelled(places or [root])
-    if not found and not settings.workflow.tasks:
+    datasets = find_labelled(places or [root])
+    workflow = settings.workflow
+    if not datasets and not workflow.tasks:
         return None
-    public = {**shipped(), **{task.task: task for dataset, _ in found for task in dataset.tasks}}
-    tasks = vocabularies(settings.workflow, public)
-    _refuse_trim(settings)
-    if found:
+    public = {**shipped(), **{task.task: task for dataset, _ in datasets for task in dataset.tasks}}
+    tasks = vocabularies(workflow, public)
+    if datasets:
         _refuse_redefined(public, tasks)
-    collector = Collector(settings.workflow, cached or {})
-    for dataset, folder in found:
+    usual_rate = max((dataset.rate for dataset, _ in datasets), default=1.0)
+    rate = extracted.rate or workflow.rate or usual_rate
+    collector = Collector(workflow, tasks, rate, extracted, dict(found.videos))
+    for dataset, folder in datasets:
         with collector.attempt(folder):
             assert dataset.read_labels
             dataset.read_labels(folder, collector)
-    if settings.workflow.tasks:
-        own_places = [place for place in places if not find_labelled([place])]
-        own_settings = settings.model_copy(update={"data": own_places})
-        own_tasks = [tasks[name] for name in settings.workflow.tasks]
+        collector.has_split |= dataset.has_split
+    if workflow.tasks:
         with collector.attempt(root):
-            read_own(root, own_settings, own_tasks, collector)
-    recordings = collector.recordings
-    if not recordings and not collector.problems:
-        message = "No labelled video is on disk or in the cache. Check `data` in surg.toml."
-        collector.problems.append(Problem(message))
-    videos = {name: recording.video for name, recording in recordings.items() if recording.video}
-    return videos, _labels(recordings, tasks), collector.findings()
-
-
-def _refuse_trim(settings: Settings) -> None:
-    if any(view.trim for view in (settings.video, *settings.video.clips.values())):
-        raise SurgError(
-            "surg.toml: `trim` is for skill studies. Here the labels say which frames are used."
-        )
+            read_own(root, found, cached, collector)
+    return collector
 
 
 def _refuse_redefined(public: dict[str, Vocabulary], tasks: dict[str, Vocabulary]) -> None:
@@ -67,15 +51,16 @@ def _refuse_redefined(public: dict[str, Vocabulary], tasks: dict[str, Vocabulary
             )
 
 
-def _labels(recordings: dict[str, Recording], known: dict[str, Vocabulary]) -> Labels:
+def labels_of(collector: Collector) -> Labels:
     """Lay the tasks that have any label side by side."""
+    recordings = collector.recordings
     used = {
         task
         for recording in recordings.values()
         for task, labels in recording.task_labels.items()
         if labels.observed.any()
     }
-    present = [vocabulary for name, vocabulary in known.items() if name in used]
+    present = [vocabulary for name, vocabulary in collector.tasks.items() if name in used]
     tasks, width = [], 0
     for vocabulary in present:
         columns = range(width, width + len(vocabulary.labels))
@@ -96,6 +81,8 @@ def _labels(recordings: dict[str, Recording], known: dict[str, Vocabulary]) -> L
             positives,
             observed,
             recording.part,
+            recording.person,
+            recording.rate,
         )
 
     return Labels(
@@ -103,4 +90,6 @@ def _labels(recordings: dict[str, Recording], known: dict[str, Vocabulary]) -> L
         tuple(label for vocabulary in present for label in vocabulary.labels),
         tuple(prompt for vocabulary in present for prompt in vocabulary.prompts),
         {video: frames(recordings[video]) for video in sorted(recordings)},
+        collector.rate,
+        collector.has_split,
     )

@@ -1,23 +1,24 @@
 """A user's own tasks: their sheet of frames or time ranges, joined to their videos."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from surg.errors import Problem, SurgError, require_known, some
+from surg.study.columns import ROLES
 from surg.study.model import PART_NAMES, PARTS
 from surg.study.names import HEADINGS, VideoNames, folded
-from surg.study.settings import Settings
+from surg.study.people import person_key
+from surg.study.settings.workflow import WorkflowSettings
 from surg.study.sheets import SUFFIXES, Sheet, SheetRow, read_sheet
-from surg.study.videos import FoundFiles, find_files
+from surg.study.videos import FoundFiles
 from surg.study.workflow.reading import OWN, UNLABELLED, Collector, Recording, TaskLabels
 from surg.study.workflow.sheet import TaskColumns, TimeColumns
 from surg.study.workflow.vocabulary import Vocabulary
-from surg.video import Video
 
 MAX_FRAMES = 5_000_000  # over all rows
 MAX_ENTRIES = 500_000_000  # frames x labels
@@ -39,19 +40,29 @@ class _LabelSheet:
     times: TimeColumns
     spans: dict[str, list[_Span]] = field(default_factory=lambda: defaultdict(list))
     facts: dict[tuple[str, str], str] = field(default_factory=dict)  # by video and kind
+    spellings: dict[str, str] = field(default_factory=dict)  # of each person, by `person_key`
+
+    def person_in(self, video: str) -> str | None:
+        """A video of an unknown person could sit on the wrong side of a split."""
+        if self.spellings and (video, "person") not in self.facts:
+            raise SurgError(
+                f"{self.sheet.place(self.spans[video][0].row)}: the person of {video} is blank. "
+                "Fill it in, or list the column in `ignore` under [workflow] in surg.toml."
+            )
+        return self.facts.get((video, "person"))
 
 
-def read_own(
-    root: Path, settings: Settings, tasks: Sequence[Vocabulary], collector: Collector
-) -> None:
-    found = find_files(root, settings)
-    collector.problems += found.problems
-    path = _choose_sheet(root, settings, found)
-    names = VideoNames(found.videos, collector.cached)
-    sheet = read_sheet(path, HEADINGS, worksheet=settings.workflow.worksheet)
+def read_own(root: Path, found: FoundFiles, cached: Iterable[str], collector: Collector) -> None:
+    settings = collector.settings
+    tasks = [collector.tasks[name] for name in settings.tasks]
+    path = collector.sheet = _choose_sheet(root, settings, found)
+    names = VideoNames(found.videos, cached)
+    sheet = read_sheet(path, HEADINGS, worksheet=settings.worksheet)
     label_sheet = _read_rows(sheet, tasks, names, collector)
     collector.problems += names.notices()
+    collector.has_split |= any(kind == "split" for _, kind in label_sheet.facts)
     blank_is_none = {task.task: _blank_is_none(task, label_sheet, collector) for task in tasks}
+    rate = collector.rate if label_sheet.times.unit == "second" else None
     for name, spans in label_sheet.spans.items():
         with collector.attempt(path):
             numbers = np.unique(np.concatenate([_array(span.frames) for span in spans]))
@@ -61,19 +72,24 @@ def read_own(
             }
             surgery = label_sheet.facts.get((name, "surgery"), name)
             part = label_sheet.facts.get((name, "split"), "train")
+            person = label_sheet.person_in(name)
+            recording = Recording(
+                name, OWN, surgery, part, numbers, task_labels, person=person, rate=rate
+            )
             observed = np.any([labels.observed for labels in task_labels.values()], axis=0)
-            recording = Recording(name, OWN, surgery, part, numbers, task_labels).select(observed)
-            if len(recording.numbers):
-                _add_with_footage(recording, found.videos.get(name), label_sheet.times, collector)
+            if observed.any():
+                collector.add_numbered(recording.select(observed))
             else:
                 collector.notice(UNLABELLED, name)
-    collector.notice(UNLABELLED, *sorted(found.videos.keys() - label_sheet.spans.keys()))
+    unlabelled = found.videos.keys() - label_sheet.spans.keys() - collector.recordings.keys()
+    collector.notice(UNLABELLED, *sorted(unlabelled))
 
 
-def _choose_sheet(root: Path, settings: Settings, found: FoundFiles) -> Path:
-    if settings.workflow.sheet:
-        return root / settings.workflow.sheet.expanduser()
+def _choose_sheet(root: Path, settings: WorkflowSettings, found: FoundFiles) -> Path:
+    if settings.sheet:
+        return root / settings.sheet.expanduser()
     sheets = [path for path in found.sheets if path.suffix.lower() in SUFFIXES]
+    sheets = [path for path in sheets if path.stem.lower() != "ratings"] or sheets
     sheets = [path for path in sheets if path.stem.lower() == "labels"] or sheets
     if len(sheets) != 1:
         cause = f"It could be {some(list(map(str, sheets)))}" if sheets else "There is none"
@@ -92,6 +108,7 @@ def _read_rows(
     task_columns = [TaskColumns.of(sheet, task) for task in tasks]
     video_column = sheet.columns(*HEADINGS)[0]
     facts = {kind: sheet.column(*headings) for kind, headings in FACTS.items()}
+    facts["person"] = _person_column(sheet)
     ids: dict[str, str | None] = {}
     errors = [problem.message for problem in sheet.problems]
     for row in sheet.rows:
@@ -100,7 +117,7 @@ def _read_rows(
                 ids[name] = None  # so that a missing video is named once
                 with sheet.errors_at(row, video_column):
                     ids[name] = names.find(name)
-            frames = times.frames(sheet, row, collector.settings)
+            frames = times.frames(sheet, row, collector.rate, collector.settings.every)
             labels = {task.vocabulary.task: task.labels(sheet, row) for task in task_columns}
             if video := ids[name]:
                 _note_facts(label_sheet, video, row, facts)
@@ -126,10 +143,16 @@ def _read_rows(
     return label_sheet
 
 
+def _person_column(sheet: Sheet) -> int | None:
+    """Of a trainee's and a surgeon's column, the trainee's."""
+    columns = (sheet.column(heading) for heading in ROLES["trainee"])
+    return next((column for column in columns if column is not None), None)
+
+
 def _note_facts(
     label_sheet: _LabelSheet, video: str, row: SheetRow, columns: dict[str, int | None]
 ) -> None:
-    """A video's surgery and part may stand on any of its rows, but must agree."""
+    """A video's surgery, person and part may stand on any of its rows, but must agree."""
     for kind, column in columns.items():
         if column is None or not (value := folded(row.cells[column])):
             continue
@@ -137,6 +160,9 @@ def _note_facts(
             if kind == "split":
                 value = PART_NAMES.get(value, value[:40])
                 require_known("part", [value], PARTS)
+            elif kind == "person":
+                name = " ".join(row.cells[column].split())
+                value = label_sheet.spellings.setdefault(person_key(name), name)
             if (known := label_sheet.facts.setdefault((video, kind), value)) != value:
                 raise SurgError(
                     f"{video} has the {kind} '{value}' here and '{known}' above. Keep one."
@@ -194,35 +220,6 @@ def _task_labels(
     if blank_is_none and positives.any():
         return TaskLabels.everywhere(positives)
     return TaskLabels(positives, observed=source >= 0)
-
-
-def _add_with_footage(
-    recording: Recording, video: Video | None, times: TimeColumns, collector: Collector
-) -> None:
-    numbers = tuple(recording.numbers.tolist())
-    rate = collector.settings.rate if times.unit == "second" else None
-    if video is None:
-        collector.add(recording)
-    elif video.fps is None:
-        collector.add(replace(recording, video=replace(video, numbers=numbers, rate=rate)))
-    else:
-        assert video.numbers
-        fps, first, last = video.fps, video.numbers[0], video.numbers[-1]
-
-        def picture(number: int) -> int:
-            if rate is None:
-                return number
-            shown = first + int(round(number / rate * fps, 6))
-            return last if last < shown <= last + fps else shown  # an end time may be rounded up
-
-        files = dict(zip(video.numbers, video.files, strict=True))
-        if lacking := [str(picture(n)) for n in numbers if picture(n) not in files]:
-            raise SurgError(
-                f"{video.path} is missing the labelled frames {some(lacking, 5)}. It has "
-                f"the numbers {first} to {last}, at {fps:g} a second (the setting video.fps)."
-            )
-        chosen = tuple(files[picture(number)] for number in numbers)
-        collector.add(replace(recording, video=Video(video.id, chosen, rate or fps, numbers)))
 
 
 def _array(frames: range) -> np.ndarray:

@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from surg.errors import Problem, some
 from surg.study.model import PARTS
 from surg.study.splits.saved import Placement
 from surg.study.workflow.reading import OWN
@@ -104,10 +103,9 @@ class FoldPlacer:
                 if roster.surgery[video] in drawn and fold[video] != "test":
                     fold[video] = part
 
-    def problems(self, number: int, path: Path) -> list[Problem]:
-        """Where the fold departs from the published split or the sheet, and what it lacks."""
+    def notices(self, path: Path) -> dict[str, list[str]]:
+        """Where the fold departs from the published split or the sheet: items, by heading."""
         roster = self._roster
-        where = f"Fold {number}: " if self._rotated else ""
         left_out = [video for video in roster.present if video not in self._fold]
         notices = {}
         if self._rotated:
@@ -116,26 +114,30 @@ class FoldPlacer:
         else:
             notices["Left out, as the paper's split has no place for them"] = left_out
         notices |= self._moved_videos(path)
-        empty = [PART_WORDS[part] for part in PARTS if not self._in_part(part, roster.present)]
-        if not empty:
+        if not self._empty_parts():
             for part in ("train",) if self._rotated else ("train", "test"):
                 notices[f"No {PART_WORDS[part]} video has labels for"] = [
                     task
                     for task, videos in roster.by_task.items()
                     if not self._in_part(part, videos)
                 ]
-        problems = [
-            Problem(f"{where}{heading}: {some(items, 30)}.", notice=True)
-            for heading, items in notices.items()
-            if items
-        ]
-        if empty:
-            message = (
-                f"{where}No video is left for the {' or '.join(empty)} part. A study needs "
-                "at least three surgeries, two of them on the training side; add more."
+        return {heading: items for heading, items in notices.items() if items}
+
+    def fault(self) -> str | None:
+        """Why nothing can be trained on the fold."""
+        if not (empty := self._empty_parts()):
+            return None
+        need = "three surgeries, two of them on the training side; add more."
+        if len(set(self._roster.people.values())) > 1:
+            need = (
+                "three people, two of them on the training side. Add more, or use --split video "
+                "(it says nothing about new people)."
             )
-            problems.append(Problem(message))
-        return problems
+        return f"No video is left for the {' or '.join(empty)} part. A study needs at least {need}"
+
+    def _empty_parts(self) -> list[str]:
+        present = self._roster.present
+        return [PART_WORDS[part] for part in PARTS if not self._in_part(part, present)]
 
     def _moved_videos(self, path: Path) -> dict[str, list[str]]:
         """The videos that are not in their usual part, by the reason."""

@@ -15,6 +15,7 @@ import numpy as np
 from surg.errors import Problem, SurgError, some
 from surg.files import digest
 from surg.study.settings.workflow import WorkflowSettings
+from surg.study.workflow.vocabulary import Vocabulary
 from surg.video import Video
 
 MAX_LABEL_BYTES = 64 * 2**20  # the largest released label file has about 5 MB
@@ -54,14 +55,21 @@ class Recording:
     numbers: np.ndarray
     task_labels: dict[str, TaskLabels]  # by task
     step: int | None = None  # between frame numbers, where the whole video is sampled
-    video: Video | None = None
+    video: Video | None = None  # the labelled frames alone
+    person: str | None = None
+    rate: float | None = None  # as in `LabelledFrames`
+    fps: float | None = None  # where `numbers` count frames, and the dataset says how fast
 
     def select(self, rows: slice | np.ndarray) -> Self:
         task_labels = {
             task: TaskLabels(labels.positives[rows], labels.observed[rows])
             for task, labels in self.task_labels.items()
         }
-        return replace(self, numbers=self.numbers[rows], task_labels=task_labels)
+        numbers, video = self.numbers[rows], self.video
+        if video:
+            files = video.files if video.fps is None else tuple(np.array(video.files)[rows])
+            video = replace(video, files=files, numbers=tuple(numbers.tolist()))
+        return replace(self, numbers=numbers, task_labels=task_labels, video=video)
 
     @property
     def may_lack_last_picture(self) -> bool:
@@ -69,12 +77,27 @@ class Recording:
         return self.step is not None and len(self.numbers) > 1 and is_dense(self.numbers, self.step)
 
 
+@dataclass(frozen=True)
+class Extracted:
+    """What the cache holds for labels."""
+
+    # The videos that can do without their footage, each with a digest of the labelled frames that
+    # it was extracted for. None: any frames will do, as with a timeline.
+    numbers: Mapping[str, str | None]
+    rate: float | None = None  # of its timelines, which labels by time then follow
+
+
 @dataclass
 class Collector:
     """Collects recordings and problems, so that one bad file does not hide the next."""
 
     settings: WorkflowSettings
-    cached: Mapping[str, Mapping[str, Any]]  # the cache's record of each video
+    tasks: Mapping[str, Vocabulary]  # all that the study may have, in column order
+    rate: float  # steps a second at which labels by time are taken
+    extracted: Extracted
+    footage: dict[str, Video]  # whole, labelled or not. A dataset adds what it finds itself
+    sheet: Path | None = None  # the user's own
+    has_split: bool = False
     recordings: dict[str, Recording] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     _notices: dict[str, list[str]] = field(default_factory=dict)
@@ -105,17 +128,49 @@ class Collector:
     def add(self, recording: Recording) -> None:
         if recording.id in self.recordings:
             self.notice("Found twice, and read from the first place only", recording.id)
-        elif recording.video:
+        elif video := recording.video:
             self.recordings[recording.id] = recording
-        elif recording.id in self.cached:
+            self.add_footage(video if video.fps else Video(video.id, video.files))
+        elif recording.id in self.extracted.numbers:
             self.recordings[recording.id] = self._as_cached(recording)
         else:
             self.notice("Left out, as they have labels but no footage", recording.id)
 
+    def add_numbered(self, recording: Recording) -> None:
+        """Add a recording, with the frames that its numbers name in the footage of its id."""
+        video, numbers = self.footage.get(recording.id), tuple(recording.numbers.tolist())
+        if video and video.fps:
+            video = _labelled_pictures(video, numbers, recording.rate)
+        elif video:
+            video = replace(video, numbers=numbers, rate=recording.rate)
+        self.add(replace(recording, video=video))
+
+    def add_footage(self, video: Video) -> None:
+        if video.files:
+            self.footage.setdefault(video.id, video)
+
+    def trim(self, name: str, bounds: tuple[float, float] | None) -> None:
+        """Drop a video's labels outside its trim, where its timeline has no steps."""
+        if not bounds:
+            return
+        recording = self.recordings[name]
+        if not (per_second := recording.rate or recording.fps):
+            message = (
+                f"surg.toml: {name} cannot have a `trim`, as its labels count frames. Remove the "
+                "trim, or give the labels' `start` and `end` in seconds."
+            )
+            self.problems.append(Problem(message))
+            return
+        seconds = recording.numbers / per_second
+        self.recordings[name] = recording.select((seconds >= bounds[0]) & (seconds < bounds[1]))
+        if not len(self.recordings[name].numbers):
+            del self.recordings[name]
+            self.notice("Left out, as they have no label within their trim", name)
+
     def _as_cached(self, recording: Recording) -> Recording:
         """Without footage, the labelled frames must be those that were extracted."""
         numbers = recording.numbers.tolist()
-        extracted = self.cached[recording.id].get("numbers")
+        extracted = self.extracted.numbers[recording.id]
         if extracted in (None, digest(numbers)):
             return recording
         if recording.may_lack_last_picture and extracted == digest(numbers[:-1]):
@@ -136,6 +191,7 @@ class Collector:
         if not pictures:
             self.add(recording)
             return
+        self.add_footage(Video.of_pictures(recording.id, pictures, fps))
         numbers = recording.numbers.tolist()
         lacking = [number for number in numbers if number not in pictures]
         example = next(iter(pictures.values()))
@@ -174,6 +230,25 @@ class Collector:
                 strays.append(folder / name)
         self.notice("Stray or duplicate files are passed over", *reversed(strays))
         return dict(sorted(found.items()))
+
+
+def _labelled_pictures(video: Video, numbers: tuple[int, ...], rate: float | None) -> Video:
+    assert video.fps and video.numbers
+    fps, first, last = video.fps, video.numbers[0], video.numbers[-1]
+
+    def picture(number: int) -> int:
+        if rate is None:
+            return number
+        shown = first + int(round(number / rate * fps, 6))
+        return last if last < shown <= last + fps else shown  # an end time may be rounded up
+
+    files = dict(zip(video.numbers, video.files, strict=True))
+    if lacking := [str(picture(n)) for n in numbers if picture(n) not in files]:
+        raise SurgError(
+            f"{video.path} is missing the labelled frames {some(lacking, 5)}. It has "
+            f"the numbers {first} to {last}, at {fps:g} a second (the setting video.fps)."
+        )
+    return Video(video.id, tuple(files[picture(n)] for n in numbers), rate or fps, numbers)
 
 
 def names_in(folder: Path) -> list[str]:

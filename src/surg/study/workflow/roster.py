@@ -4,35 +4,44 @@ from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from surg.files import digest
-from surg.study.model import Labels
+from surg.study.model import SKILL_TASK, Study
 from surg.study.splits.saved import DrawSettings, SavedSplit, SavedVideo
 from surg.study.workflow.reading import OWN
-from surg.study.workflow.surgeries import merge_copies
+from surg.study.workflow.surgeries import merge_surgeries
 
 
 class LabelledVideo(SavedVideo):
     surgery: str  # empty where a video is a surgery of its own
     dataset: str
     part: Literal["train", "val", "test", ""]  # as the sheet or the paper gives it, if at all
+    person: str = ""
 
 
 WorkflowSplit = SavedSplit[DrawSettings, LabelledVideo]
 
 
 class Roster:
-    """Enters today's videos in a split, without placing them, and indexes all that it has."""
+    """Enters today's videos in a split, without placing them, and indexes all that it has.
 
-    def __init__(self, split: WorkflowSplit, labels: Labels, contents: Mapping[str, str]) -> None:
-        split.follow_renames({video: contents.get(video, "") for video in labels.videos})
+    The ratings count as one more task.
+    """
+
+    def __init__(self, split: WorkflowSplit, study: Study, contents: Mapping[str, str]) -> None:
+        labels, rated = study.labels, sorted(study.videos_for("skill"))
+        assert labels
+        today = list(dict.fromkeys([*labels.videos, *rated]))
+        split.follow_renames({video: contents.get(video, "") for video in today})
         before = split.videos
         self.present: dict[str, LabelledVideo] = {}
-        for video, rows in labels.videos.items():
+        for video in today:
+            rows = labels.videos.get(video)
             saved_content = before[video].content if video in before else ""
             self.present[video] = LabelledVideo(
                 content=contents.get(video, saved_content),
-                surgery="" if rows.surgery == video else rows.surgery,
-                dataset=rows.dataset,
-                part=rows.part or "",  # type: ignore[arg-type]
+                surgery=rows.surgery if rows and rows.surgery != video else "",
+                dataset=rows.dataset if rows else OWN,
+                part=study.parts.get(video, (rows.part or "") if rows else "train"),  # type: ignore[arg-type]
+                person=study.people.get(video, ""),
             )
         absent = {video: saved for video, saved in before.items() if video not in self.present}
         self.videos = split.videos = self.present | absent
@@ -43,9 +52,11 @@ class Roster:
             for video, now in self.present.items()
             if now.dataset == OWN and video in before and before[video].part != now.part
         }
-        self.surgery = merge_copies(
+        self.people = {video: saved.person for video, saved in self.videos.items() if saved.person}
+        self.surgery = merge_surgeries(
             {video: saved.surgery or video for video, saved in self.videos.items()},
             {video: saved.content for video, saved in self.videos.items()},
+            self.people,
         )
         # Surgeries are drawn in this order, which is the same on every machine.
         self.rank = {name: digest([split.settings.seed, name]) for name in self.surgery.values()}
@@ -53,6 +64,8 @@ class Roster:
             task.name: [v for v, rows in labels.videos.items() if rows.observed[:, column].any()]
             for column, task in enumerate(labels.tasks)
         }
+        if rated:
+            self.by_task[SKILL_TASK] = rated
 
     def surgeries(self, videos: Iterable[str]) -> set[str]:
         return {self.surgery[video] for video in videos}

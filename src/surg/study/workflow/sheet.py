@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from surg.errors import SurgError
-from surg.study.settings.workflow import WorkflowSettings
 from surg.study.sheets import Sheet, SheetRow, to_number
 from surg.study.workflow.reading import MAX_FRAME
 from surg.study.workflow.vocabulary import Vocabulary
@@ -43,7 +42,7 @@ class TimeColumns(NamedTuple):
             "h:mm:ss), or `start frame` and `end frame`."
         )
 
-    def frames(self, sheet: Sheet, row: SheetRow, settings: WorkflowSettings) -> range:
+    def frames(self, sheet: Sheet, row: SheetRow, rate: float, every: int) -> range:
         """The frames that a row labels: the first and last included, or the times before `end`."""
         read = _frame if self.unit == "frame" else _seconds
         with sheet.errors_at(row, self.start):
@@ -53,11 +52,8 @@ class TimeColumns(NamedTuple):
         if end < start:
             raise SurgError(f"{sheet.place(row)} ends before it starts.")
         if self.unit == "second":
-            return range(
-                _first_step_from(start, settings.rate), _first_step_from(end, settings.rate)
-            )
-        first = math.ceil(start / settings.every) * settings.every
-        return range(first, int(end) + 1, settings.every)
+            return range(_first_step_from(start, rate), _first_step_from(end, rate))
+        return range(math.ceil(start / every) * every, int(end) + 1, every)
 
 
 def _range_columns(sheet: Sheet, forms: Sequence[str]) -> tuple[int, int] | None:

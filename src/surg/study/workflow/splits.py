@@ -1,9 +1,10 @@
-"""The splits of a workflow study: drawn once, saved, and then only extended."""
+"""The splits over surgeries: drawn once, saved, and then only extended."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count
 
-from surg.errors import Problem, SurgError, require_known
+from surg.errors import Problem, SurgError, require_known, some
 from surg.study.model import Fold, Labels, Study
 from surg.study.splits.saved import (
     DrawSettings,
@@ -37,7 +38,7 @@ def workflow_folds(
     `contents` has each video's checksum; with it, copies of a video count as one surgery, and a
     renamed video keeps its place. A split with an error is never saved. `earlier` has the folds of
     runs that were trained before the split was saved, and stands in for the file while there is
-    none. Where two of those disagree, the first counts.
+    none. Where two of those disagree, the first counts. The folds hold any rated videos too.
     """
     name = name or SPLITS[0]
     require_known("split of a workflow study", [name], SPLITS)
@@ -48,13 +49,13 @@ def workflow_folds(
     from_file = bool(split.folds)
     if not from_file:
         _adopt(name, split, earlier, labels)
-    folds, problems = _extend(name, split, labels, contents)
+    folds, problems = _extend(name, split, study, contents)
     if _has_error(problems) and from_file:
         message = f"No surgery moves in a saved split. If one has to, {split.how_to_redraw}"
         problems.append(Problem(message))
     elif _has_error(problems) and earlier:  # there is no file that the user could delete
         split = SavedSplit(split.path, split.settings)
-        folds, problems = _extend(name, split, labels, contents)
+        folds, problems = _extend(name, split, study, contents)
         message = f"The '{name}' split of the earlier runs no longer fits, and is drawn anew."
         problems.append(Problem(message, notice=True))
     if save and not _has_error(problems):
@@ -77,7 +78,12 @@ def _adopt(name: str, split: WorkflowSplit, earlier: Sequence[Fold], labels: Lab
         placement.update(placement_of(fold))
         tested |= rotated.intersection(fold.test)
         for video in placement.keys() - split.videos.keys():
-            split.videos[video] = LabelledVideo(content="", surgery="", dataset="", part="")
+            split.videos[video] = LabelledVideo(
+                content="",
+                surgery="",
+                dataset="",
+                part="",
+            )
 
 
 def _numbered(split: WorkflowSplit, number: int) -> Placement:
@@ -87,10 +93,12 @@ def _numbered(split: WorkflowSplit, number: int) -> Placement:
 
 
 def _extend(
-    name: str, split: WorkflowSplit, labels: Labels, contents: Mapping[str, str]
+    name: str, split: WorkflowSplit, study: Study, contents: Mapping[str, str]
 ) -> tuple[list[Fold], list[Problem]]:
-    roster = Roster(split, labels, contents)
-    folds, problems = [], []
+    roster = Roster(split, study, contents)
+    folds = []
+    notices: dict[str, dict[int, list[str]]] = defaultdict(dict)  # by heading, then fold
+    faults: dict[str, list[int]] = defaultdict(list)
     for number, rotated in _ROTATIONS[name](roster, split.folds):
         placement = _numbered(split, number)
         parts = (placement.get(v, part) for v, part in rotated.items() if v in roster.present)
@@ -98,13 +106,30 @@ def _extend(
             continue  # the fold keeps its number, in case its surgeries come to the study
         placer = FoldPlacer(roster, placement, rotated)
         placer.extend()
-        problems += placer.problems(number, split.path)
+        for heading, items in placer.notices(split.path).items():
+            notices[heading][number] = items
+        if fault := placer.fault():
+            faults[fault].append(number)
         folds.append(fold_of(number, placement, roster.present))
     if not folds:
         raise SurgError(f"The split '{name}' needs {_NEEDS[name]}.")
+    problems = []
+    for heading, by_fold in notices.items():
+        # Leaving one out makes many folds, of which the same is said once.
+        for numbers in [list(by_fold)] if name == "surgery" else [[n] for n in by_fold]:
+            named = dict.fromkeys(item for number in numbers for item in by_fold[number])
+            message = f"{_where(name, numbers)}{heading}: {some(list(named), 30)}."
+            problems.append(Problem(message, notice=True))
+    problems += [Problem(_where(name, numbers) + fault) for fault, numbers in faults.items()]
     for fold in folds:
-        problems += guard(fold, roster.surgery)
+        problems += guard(fold, roster.surgery, roster.people)
     return folds, list(dict.fromkeys(problems))
+
+
+def _where(name: str, folds: Collection[int]) -> str:
+    if name == "paper":  # it has just the one
+        return ""
+    return f"Fold{'s' * (len(folds) > 1)} {some(list(map(str, folds)))}: "
 
 
 def _paper(roster: Roster, saved: list[Placement]) -> Rotation:

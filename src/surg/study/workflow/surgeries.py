@@ -10,17 +10,29 @@ PART_WORDS = {"train": "training", "val": "validation", "test": "test"}
 
 
 def surgeries_of(labels: Labels, contents: Mapping[str, str]) -> dict[str, str]:
-    """Each video's surgery. Surgeries that hold copies of one video are taken as one."""
-    return merge_copies({video: rows.surgery for video, rows in labels.videos.items()}, contents)
+    """Each video's surgery, as `merge_surgeries` joins them."""
+    surgeries = {video: rows.surgery for video, rows in labels.videos.items()}
+    return merge_surgeries(surgeries, contents, labels.people)
 
 
-def merge_copies(surgeries: Mapping[str, str], contents: Mapping[str, str]) -> dict[str, str]:
-    """Give the surgery of each copy the name of its original's, which is the first listed."""
-    originals: dict[str, str] = {}  # content -> the first surgery that holds it
+def merge_surgeries(
+    surgeries: Mapping[str, str], contents: Mapping[str, str], people: Mapping[str, str]
+) -> dict[str, str]:
+    """Surgeries that hold copies of one video are taken as one, and so are one person's.
+
+    Where all are by one person, there is nobody to keep apart.
+    """
+    merged = _merge(surgeries, contents)
+    return _merge(merged, people) if len(set(people.values())) > 1 else merged
+
+
+def _merge(surgeries: Mapping[str, str], links: Mapping[str, str]) -> dict[str, str]:
+    """Give the surgeries of linked videos the name of the first that is listed."""
+    originals: dict[str, str] = {}  # link -> the first surgery that holds it
     pairs = []
     for video, surgery in surgeries.items():
-        content = contents.get(video)
-        if content and (original := originals.setdefault(content, surgery)) != surgery:
+        link = links.get(video)
+        if link and (original := originals.setdefault(link, surgery)) != surgery:
             pairs.append((original, surgery))
     if not pairs:
         return dict(surgeries)
@@ -35,7 +47,9 @@ def merge_copies(surgeries: Mapping[str, str], contents: Mapping[str, str]) -> d
     return {video: names[merged[surgery]] for video, surgery in surgeries.items()}
 
 
-def guard(fold: Fold, surgeries: Mapping[str, str]) -> list[Problem]:
+def guard(
+    fold: Fold, surgeries: Mapping[str, str], people: Mapping[str, str] = {}
+) -> list[Problem]:
     """Refuse a test surgery that is trained or validated on; name any in both of those parts."""
     places: dict[str, dict[str, list[str]]] = defaultdict(dict)  # surgery -> part -> videos
     for part in PARTS:
@@ -48,8 +62,11 @@ def guard(fold: Fold, surgeries: Mapping[str, str]) -> list[Problem]:
             where = " and ".join(
                 f"{some(videos)} in the {PART_WORDS[part]} part" for part, videos in parts.items()
             )
-            message = f"Surgery {surgery} is on both sides of the split: {where}."
-            problems.append(Problem(f"{message} Put all its videos in one part."))
+            who, remedy = f"Surgery {surgery}", "Put all its videos in one part."
+            if len(set(people.values())) > 1 and parts["test"][0] in people:
+                who = people[parts["test"][0]]
+                remedy = "Put all their videos in one part, or accept that with --split own."
+            problems.append(Problem(f"{who} is on both sides of the split: {where}. {remedy}"))
         else:
             trained_and_validated.append(f"{surgery} ({', '.join(parts['train'] + parts['val'])})")
     if trained_and_validated:

@@ -12,11 +12,11 @@ from surg.extract.decode import probe
 from surg.extract.job import WorkItem
 from surg.extract.threads import cpu_threads
 from surg.progress import progress
+from surg.study.folds import study_folds
 from surg.study.model import Study
 from surg.study.opening import absolute
-from surg.study.splits import BY_TRAINEE, TooSmall, skill_folds
+from surg.study.splits import BY_TRAINEE, TooSmall
 from surg.study.videos import find_files
-from surg.study.workflow.splits import workflow_folds
 from surg.video import Video
 
 Given = TypeVar("Given")
@@ -108,21 +108,24 @@ def _videos_in(folder: Path, study: Study, problems: list[Problem]) -> list[Vide
 
 def _test_videos(study: Study, contents: Mapping[str, str], problems: list[Problem]) -> set[str]:
     """Those that every fold of the default split tests on, and the others of their trainees."""
-    trainees: Mapping[str, str] = {}
-    if study.labels:
-        name, folds, faults = workflow_folds(study, None, contents, save=True)
-        raise_errors(faults)
-    elif study.ratings and study.ratings.targets:
-        try:
-            name, folds = skill_folds(study, None, contents)
-        except TooSmall:
-            message = "The study is too small to split, so no video is left out of pretraining."
-            problems.append(Problem(message, notice=True))
-            return set()
-        trainees = study.ratings.trainees if name in BY_TRAINEE else {}
-    else:
+    if not study.labelled:
         return set()
-    tested = set.intersection(*(set(fold.test) for fold in folds))
+    folds = []
+    for kind in study.kinds:
+        try:
+            name, of_kind, faults = study_folds(study, kind, None, contents, save=True)
+        except TooSmall:
+            continue
+        raise_errors(faults)
+        folds.append(of_kind)
+    if not folds:
+        message = "The study is too small to split, so no video is left out of pretraining."
+        problems.append(Problem(message, notice=True))
+        return set()
+    trainees = study.people if name in BY_TRAINEE else {}
+    tested = set()
+    for of_kind in folds:
+        tested |= set.intersection(*(set(fold.test) for fold in of_kind))
     if not tested:
         message = (
             f"The {name} split tests different videos in each fold, so none is left out of "
