@@ -49,6 +49,10 @@ ROLES = {
         "rater comment", "rater comments",
     ),
     "split": ("split",),
+    "date": ("date", "attempt date", "date of attempt", "session date", "recording date", "datum"),
+    "finished": ("finished", "completed"),
+    "start": ("start", "start s", "start seconds"),
+    "end": ("end", "end s", "end seconds"),
 }  # fmt: skip
 TOTALS = {"total", "totals", "sum", "mean", "average", "avg", "median", "sd", "stdev"}
 # Facts about a recording may well be small numbers. They show by a word, or by the whole heading.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -48,9 +49,26 @@ class Rating:
     comment: str | None = None
 
 
+def mean_scores(ratings: Iterable[Rating]) -> dict[str, np.ndarray]:
+    scores: dict[str, list[tuple[float, ...]]] = {}
+    for row in ratings:
+        if not np.isnan(row.scores).all():
+            scores.setdefault(row.video, []).append(row.scores)
+    with np.errstate(invalid="ignore"):
+        return {
+            video: np.nansum(rows, axis=0) / np.isfinite(rows).sum(axis=0)
+            for video, rows in sorted(scores.items())
+        }
+
+
+def total(scores: np.ndarray) -> np.ndarray:
+    """The sum over the last axis, in which a blank score counts as the mean of the others."""
+    return np.round(np.nanmean(scores, axis=-1) * np.shape(scores)[-1], 9)  # 18 is not 17.999...
+
+
 @dataclass(frozen=True)
 class Ratings:
-    """A study's ratings by video."""
+    """A study's ratings by video. Give-ups are set apart, so that no model learns from them."""
 
     dimensions: tuple[str, ...]
     scale: tuple[float, float]
@@ -59,19 +77,48 @@ class Ratings:
     trainees: dict[str, str] = field(default_factory=dict)
     attempts: dict[str, int] = field(default_factory=dict)
     parts: dict[str, str] = field(default_factory=dict)  # the user's own split
+    dates: dict[str, datetime] = field(default_factory=dict)
+    finished: dict[str, bool] = field(default_factory=dict)
+    # The exercise's start and end in seconds of the file, if the sheet gives either.
+    spans: dict[str, tuple[float | None, float | None]] = field(default_factory=dict)
+    listed: tuple[str, ...] = ()  # every video in the sheet, rated or not, from the top
+    unfinished_rows: tuple[Rating, ...] = ()  # of the give-ups, which are not among `rows`
 
     @cached_property
     def targets(self) -> dict[str, np.ndarray]:
         """The mean over raters for each video that has a score; NaN where all are blank."""
-        scores: dict[str, list[tuple[float, ...]]] = {}
-        for row in self.rows:
-            if not np.isnan(row.scores).all():
-                scores.setdefault(row.video, []).append(row.scores)
-        with np.errstate(invalid="ignore"):
-            return {
-                video: np.nansum(rows, axis=0) / np.isfinite(rows).sum(axis=0)
-                for video, rows in sorted(scores.items())
-            }
+        return mean_scores(self.rows)
+
+    @cached_property
+    def unfinished(self) -> frozenset[str]:
+        """The videos that the sheet marks as give-ups."""
+        return frozenset(video for video, finished in self.finished.items() if not finished)
+
+    @cached_property
+    def unrated(self) -> tuple[str, ...]:
+        """The videos that are to be scored: those with blank scores that are no give-ups."""
+        settled = self.targets.keys() | self.unfinished
+        return tuple(video for video in self.listed if video not in settled)
+
+    @cached_property
+    def histories(self) -> dict[str, tuple[str, ...]]:
+        """Each trainee's videos from first to latest, with the unrated ones and the give-ups."""
+        videos: dict[str, list[str]] = {}
+        for video in self.listed or self.trainees:
+            if video in self.trainees:
+                videos.setdefault(self.trainees[video], []).append(video)
+        return {trainee: self._in_order(own) for trainee, own in sorted(videos.items())}
+
+    def _in_order(self, videos: list[str]) -> tuple[str, ...]:
+        """By date, then attempt number, then row. A blank cell continues the row above."""
+        numbers = {self.attempts.get(video) for video in videos} - {None}
+        numbers_say_more = len(numbers) == len(videos) and not self.dates.keys() >= set(videos)
+        dates = {} if numbers_say_more else self.dates
+        date, number, places = datetime.min, 0, {}
+        for video in videos:
+            date, number = dates.get(video, date), self.attempts.get(video, number)
+            places[video] = date, number
+        return tuple(sorted(videos, key=places.__getitem__))
 
     @cached_property
     def comments(self) -> dict[str, list[str]]:

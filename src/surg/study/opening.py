@@ -107,7 +107,9 @@ def _ratings(
     root: Path, settings: Settings, found: FoundFiles, cached: Mapping[str, Any]
 ) -> tuple[Ratings | None, list[Problem]]:
     ratings, problems = load_ratings(root, settings, found, cached)
-    if ratings and (unrated := sorted(found.videos.keys() - ratings.targets.keys())):
+    if ratings and (
+        unrated := sorted(found.videos.keys() - {*ratings.targets, *ratings.unfinished})
+    ):
         problems.append(Problem(f"Not rated, so not trained on: {some(unrated)}.", notice=True))
     return ratings, problems
 

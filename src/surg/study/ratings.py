@@ -9,7 +9,8 @@ from typing import Any
 
 from surg.errors import Problem, SurgError, some
 from surg.study.columns import BLANKS, SETTINGS, TOTALS, Columns, find_columns, find_roles
-from surg.study.model import PART_NAMES, Rating, Ratings
+from surg.study.facts import EXPECTED, fact_readers
+from surg.study.model import Rating, Ratings
 from surg.study.names import MissingVideo, VideoNames, folded, without_zeros
 from surg.study.people import person_key
 from surg.study.settings.ratings import RatingsSettings
@@ -48,6 +49,7 @@ class _Reader:
         self._spellings: dict[tuple[str, str], str] = {}
         self._respelt: dict[str, str] = {}
         self._videos: dict[tuple[str, str], str] = {}  # name and trainee -> video id
+        self._first_cells: dict[tuple[str, str], str] = {}  # by role and video
 
     def read(self, sheet: Sheet, default_rater: str | None) -> None:
         roles = find_roles(sheet, self._settings)
@@ -79,18 +81,26 @@ class _Reader:
                 f"{sheet.source} has other score columns than the worksheet before it. "
                 f"List the common ones in `scores` {SETTINGS}."
             )
+        self._fact_readers = fact_readers(sheet, roles, self._settings.date_order)
         for row in self._named_rows():
             self._read_row(row, [by_heading[key] for key in self._dimensions], default_rater)
 
     def finish(self) -> tuple[Ratings | None, list[Problem]]:
         trainees = self._facts["trainee"]
+        finished, starts, ends = (self._facts[role] for role in ("finished", "start", "end"))
+        rows = [rating for rating, _ in self._rows.values()]
         ratings = Ratings(
             tuple(self._dimensions.values()),
             self._settings.scale,
-            tuple(rating for rating, _ in self._rows.values()),
+            tuple(row for row in rows if finished.get(row.video, True)),
             trainees,
             self._facts["attempt"],
             self._facts["split"],
+            dates=self._facts["date"],
+            finished=finished,
+            spans={video: (starts.get(video), ends.get(video)) for video in starts | ends},
+            listed=tuple(dict.fromkeys(self._videos.values())),
+            unfinished_rows=tuple(row for row in rows if not finished.get(row.video, True)),
         )
         # A video of an unknown trainee could sit on the wrong side of a split.
         places = {rating.video: place for rating, place in self._rows.values()}
@@ -157,9 +167,10 @@ class _Reader:
         video = self._video(row, rated)
         if not rated and _has_one_text(row):
             return
-        for role in ("trainee", "attempt", "split"):
+        for role in ("trainee", *self._fact_readers):
             if cell := self._cell(row, role):
                 self._read_fact(row, role, cell, video)
+        self._check_span(row, video)
         if not rated:
             return
         rater = self._spelling("rater", self._cell(row, "rater")) or default_rater
@@ -209,23 +220,30 @@ class _Reader:
 
     def _read_fact(self, row: SheetRow, role: str, cell: str, video: str) -> None:
         column = self._columns.roles[role]
-        value: str | int | None
         if role == "trainee":
-            value, remedy = self._spelling(role, cell), ""
+            value = self._spelling(role, cell)
         elif cell.lower() in BLANKS:
             return
-        elif role == "split":
-            value, remedy = PART_NAMES.get(cell.lower()), "train, val or test"
+        elif (value := self._fact_readers[role](cell)) is None:
+            message = f"{_quoted(cell)} is not {EXPECTED[role]}. Mend it, or list the column in"
+            self._fault(row, column, f"{message} `ignore` {SETTINGS}.")
+            return
+        first = self._facts[role].setdefault(video, value)
+        first_cell = self._first_cells.setdefault((role, video), cell)
+        if first == value:
+            return
+        message = f"{video} has the {role} {_quoted(cell)} here and '{first_cell}' in a row above."
+        if role == "date":  # a rater may have typed the day of the rating
+            self._facts[role][video] = min(first, value)
+            self._fault(row, column, f"{message} The earlier one is taken.", notice=True)
         else:
-            number = re.fullmatch(r"[^\d-]*(\d{1,9})(?:[.,]0+)?\D*", cell)
-            value = int(number[1]) if number else {"pre": 1, "post": 2}.get(cell.lower())
-            remedy = "a whole number"
-        if value is None:
-            message = f"{_quoted(cell)} is not {remedy}. Mend it, or list the column in `ignore`"
-            self._fault(row, column, f"{message} {SETTINGS}.")
-        elif (first := self._facts[role].setdefault(video, value)) != value:
-            message = f"{video} has the {role} {_quoted(cell)} here and '{first}' in a row above."
             self._fault(row, column, f"{message} Make them agree.")
+
+    def _check_span(self, row: SheetRow, video: str) -> None:
+        start, end = self._facts["start"].get(video, 0), self._facts["end"].get(video, math.inf)
+        if self._cell(row, "end") and end <= start:
+            message = f"{video} ends at {end:g} s, and starts at {start:g} s. Mend one of them."
+            self._fault(row, self._columns.roles["end"], message)
 
     def _score(self, row: SheetRow, column: int) -> float:
         cell = row.cells[column]

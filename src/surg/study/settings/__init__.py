@@ -11,7 +11,7 @@ from surg.study.settings.baselines import BaselineRecipes
 from surg.study.settings.encoders import EncoderSettings
 from surg.study.settings.own_code import HeadSettings, LossSettings
 from surg.study.settings.pretrain import PretrainRecipe
-from surg.study.settings.ratings import RatingsSettings, SplitSettings
+from surg.study.settings.ratings import RatingsSettings, SplitSettings, StandardSettings
 from surg.study.settings.skill_heads import PaperRecipe
 from surg.study.settings.temporal import TemporalRecipe
 from surg.study.settings.video import VideoSettings
@@ -28,6 +28,7 @@ class Settings(SettingsTable):
     video: VideoSettings = Field(default_factory=VideoSettings)
     ratings: RatingsSettings = Field(default_factory=RatingsSettings)
     split: SplitSettings = Field(default_factory=SplitSettings)
+    standard: StandardSettings = Field(default_factory=StandardSettings)
     workflow: WorkflowSettings = Field(default_factory=WorkflowSettings)
     encoders: dict[str, EncoderSettings] = Field(default_factory=dict)
     heads: dict[str, HeadSettings] = Field(default_factory=dict)

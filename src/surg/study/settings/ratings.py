@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, FiniteFloat, field_validator
 
 from surg.study.settings.base import SettingsTable
 
@@ -17,6 +17,7 @@ class RatingsSettings(SettingsTable):
     scale: tuple[float, float] = (1.0, 5.0)
     scores: list[str] = Field(default_factory=list)
     ignore: list[str] = Field(default_factory=list)
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     # The heading of each column, where it is not a usual one.
     video: str | None = None
     trainee: str | None = None
@@ -24,6 +25,10 @@ class RatingsSettings(SettingsTable):
     rater: str | None = None
     comment: str | None = None
     split: str | None = None
+    date: str | None = None
+    finished: str | None = None
+    start: str | None = None
+    end: str | None = None
 
     @field_validator("scale")
     @classmethod
@@ -39,6 +44,13 @@ class RatingsSettings(SettingsTable):
             return codecs.lookup(encoding).name.removesuffix("-sig")
         except LookupError:
             raise ValueError("give the name of a text encoding, as 'cp1250'") from None
+
+
+class StandardSettings(SettingsTable):
+    """When a trainee is ready."""
+
+    total: FiniteFloat | None = None  # the pass mark, on the sum of the scores
+    running: int = Field(default=2, ge=1)  # attempts in a row that must reach it
 
 
 class SplitSettings(SettingsTable):
