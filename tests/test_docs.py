@@ -90,7 +90,7 @@ def test_the_educators_guide(study, tmp_path, monkeypatch):
     follow(DOCS / "educator.md")
 
     assert (study / "preview.png").exists()
-    assert "Edda" not in read(study / "report.html")
+    assert "Edda" not in read(study / "report-anonymised.html")
     assert "IMG_0100" in read(study / "scores.csv")
     monkeypatch.chdir(tmp_path)
     follow(DOCS / "cache.md")

@@ -68,7 +68,6 @@ def study(tmp_path_factory):
     (folder / "surg.toml").write_text('note = "Synthetic <b>Hospital</b> data"')
     surg.train_heads(folder, split="loso", epochs=2, device="cpu")
     surg.evaluate_runs(folder, report=True)
-    shutil.copy(folder / "report.html", folder / "named.html")
     return folder
 
 
@@ -82,7 +81,7 @@ def words_of(path):
 
 
 def test_the_report_opens_with_the_verdict_and_answers_each_question(study):
-    words = words_of(study / "named.html")
+    words = words_of(study / "report.html")
     assert re.findall("<h2>(.*)</h2>", words) == [
         "Can a model score a new trainee?",
         "Results",
@@ -152,7 +151,7 @@ def test_a_users_models_are_named_in_the_verdict_the_glossary_and_the_curves(tmp
         save_run(tmp_path, mine, fold, of_trainee + 0.2, **facts)
         save_run(tmp_path, replace(mean, head="on-motion"), fold, of_trainee + 0.1, **facts)
     surg.evaluate_runs(tmp_path, report=True, anonymise=True)
-    words = words_of(tmp_path / "report.html")
+    words = words_of(tmp_path / "report-anonymised.html")
     assert "The best, on-motion, is off by 0.10" in words and "for the 2 models tried" in words
     assert "<td>mine</td><td>A model of your own.</td>" in words and "<td>paper</td>" not in words
     assert "<td>mine</td><td>net</td><td>uniform</td><td>huber</td><td>video</td>" in words
@@ -164,8 +163,10 @@ def test_anonymised_results_hold_no_name_and_the_key_does(study):
     outputs = {"per_video": study / "scores.csv", "tables": study / "tables"}
     evaluation = surg.evaluate_runs(study, report=True, anonymise=True, **outputs)
     files = [study / "scores.csv", *study.glob("tables/*")]
-    shared = words_of(study / "report.html") + "".join(f.read_text("utf-8") for f in files)
-    named, key = words_of(study / "named.html"), evaluation.written[-1].read_text("utf-8")
+    shared = words_of(study / "report-anonymised.html") + "".join(
+        f.read_text("utf-8") for f in files
+    )
+    named, key = words_of(study / "report.html"), evaluation.written[-1].read_text("utf-8")
     for name in ["Zoë", "Quill", "Birch", "Person 0", "clip00", "onerror"]:
         assert name in named
         assert name in key
@@ -206,7 +207,7 @@ def browser():
 @pytest.fixture
 def page(browser, study):
     """The open report, which must raise no message or dialog and ask for no other file."""
-    page, events, address = browser.new_page(), [], (study / "named.html").as_uri()
+    page, events, address = browser.new_page(), [], (study / "report.html").as_uri()
     for event in ("console", "pageerror", "dialog"):
         page.on(event, lambda happened: events.append(str(happened)))
     page.on("request", lambda request: events.append(request.url))

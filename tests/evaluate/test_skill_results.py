@@ -151,7 +151,7 @@ def test_a_damaged_run_is_an_error_and_the_rest_are_scored(study):
     assert f"{damaged} is damaged" in (study / "report.html").read_text("utf-8")
 
     surg.evaluate_runs(study, report=True, anonymise=True)
-    page = (study / "report.html").read_text("utf-8")
+    page = (study / "report-anonymised.html").read_text("utf-8")
     assert study.name not in page and "damaged or out of date: 1 run." in page
 
 

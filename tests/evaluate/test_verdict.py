@@ -94,11 +94,15 @@ def test_a_model_that_reads_the_comments_does_not_answer_for_new_videos():
     assert judge(ratings, [*every[:2], reader]).answer == "cannot tell"
 
 
-def test_a_yes_says_if_it_is_not_for_the_head_that_predicts():
-    ratings, (*baselines, model) = simulate(np.random.default_rng(1), signal=0.95)
-    auto = replace(model, model=replace(model.model, head="auto"))
-    assert "`surg predict` uses `auto`" in explained(judge(ratings, [*baselines, model]))
-    assert "surg predict" not in explained(judge(ratings, [*baselines, model, auto]))
+def test_the_answer_is_about_the_model_in_use_however_good_another_is():
+    ratings, every = simulate(np.random.default_rng(1), models=2, signal=0.95)
+    good, noise = every[2:]
+    verdict = judge(ratings, every, replace(noise.model, split="all"))
+    assert (verdict.answer, verdict.best.predictions) == ("no", noise)
+    assert verdict.rival.predictions is good and good.model.title in explained(verdict)
+    verdict = judge(ratings, every, good.model)
+    assert (verdict.answer, verdict.rival) == ("yes", None)
+    assert judge(ratings, every[:3], noise.model).answer == "cannot tell"
 
 
 def test_it_cannot_tell_without_enough_trainees_folds_or_separation():
@@ -132,12 +136,12 @@ def test_an_encoder_that_saw_the_videos_earns_no_yes():
     assert all("saw 2 of these 80 videos" in explained(verdict) for verdict in (alone, beside))
 
 
-def test_baselines_and_the_head_that_predicts_are_known_by_what_they_declare(monkeypatch):
+def test_baselines_are_known_by_what_they_declare(monkeypatch):
     """Under other names, the answer is the same."""
     ratings, (mean, _, model) = simulate(np.random.default_rng(0), signal=0.95)
     as_good = replace(model, model=replace(mean.model, head="duration"))
     before = judge(ratings, [mean, as_good, model])
-    renamed = {"mean": "constant", "duration": "history", "auto": "default"}
+    renamed = {"mean": "constant", "duration": "history"}
     for name, other in renamed.items():
         monkeypatch.setitem(HEADS, other, replace(HEADS[name], name=other))
         monkeypatch.delitem(HEADS, name)
@@ -150,4 +154,3 @@ def test_baselines_and_the_head_that_predicts_are_known_by_what_they_declare(mon
     assert [margin.p for margin in after.best.margins] == [m.p for m in before.best.margins]
     assert headline(after).endswith("is not shown to beat their last OSATS.")
     assert "Their last OSATS is off by" in explained(after)
-    assert "`surg predict` uses `default`" in explained(after)

@@ -227,7 +227,7 @@ def test_the_report_has_its_tables_and_pictures(study):
         "Phases", "Phases with a temporal head", "Critical View of Safety", "Action triplets",
         "Losses and label set-ups",
     ]  # fmt: skip
-    page = (study.root / "report.html").read_text(encoding="utf-8")
+    page = (study.root / "report-anonymised.html").read_text(encoding="utf-8")
     for text in ["clip, frozen", "23.4", "Truth (top)", "AP against frequency", "Label graph"]:
         assert text in page
     counts = [int(row.sum()) for rows in study.labels.videos.values() for row in rows.positives]

@@ -18,6 +18,7 @@ from surg.evaluate.skill import results as skill_scoring
 from surg.evaluate.workflow import results as workflow_scoring
 from surg.evaluate.workflow.labels import label_graph
 from surg.heads.catalogue import Catalogue
+from surg.prediction.in_use import model_in_use
 from surg.report.formats import export, for_terminal, save_csv, wrapped
 from surg.report.names import Names, coded_names
 from surg.report.parts import Section
@@ -87,7 +88,8 @@ def evaluate_runs(
 
     `report` writes report.html, with attention maps of the videos named in `attention`.
     `per_video` is a CSV file to write, and `tables` a folder for every table as CSV and LaTeX.
-    `anonymise` replaces names with codes, and writes their key to runs/.
+    `anonymise` replaces names with codes, and writes their key to runs/. Its report is
+    report-anonymised.html.
     """
     report = report or bool(attention)
     store = RunStore(folder)
@@ -166,7 +168,7 @@ def _skill(
     if outside:
         results = skill_scoring.score_outside(store, outside)
     else:
-        results = skill_scoring.score_runs(store, runs)
+        results = skill_scoring.score_runs(store, runs, model_in_use(store, "skill"))
     return _Findings(
         results.rows,
         results.problems,
@@ -184,10 +186,8 @@ def _skill_sections(
     from surg.report.skill.sections import skill_sections
     from surg.train.refits import can_refit, refit
 
-    refits = None
-    if quick := [standing for standing in results.verdict.standings if can_refit(standing.model)]:
-        best = min(quick, key=lambda standing: standing.mse)
-        refits = refit(store, best.predictions.runs)
+    judged = results.verdict.best
+    refits = refit(store, judged.predictions.runs) if judged and can_refit(judged.model) else None
     return skill_sections(results, refits, store.cache, names)
 
 
@@ -197,7 +197,7 @@ def _workflow(
     if outside:
         results = workflow_scoring.score_outside(store, outside)
     else:
-        results = workflow_scoring.score_runs(store, runs)
+        results = workflow_scoring.score_runs(store, runs, model_in_use(store, "workflow"))
     problems, sections = list(results.problems), []
     if report:
         from surg.report.workflow.sections import workflow_sections

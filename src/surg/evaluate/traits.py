@@ -4,6 +4,8 @@ A user's own head is in no registry, and its code may be gone. It is an ordinary
 baseline, and trained with whichever loss its run names.
 """
 
+from dataclasses import replace
+
 from surg.heads.contract import Head
 from surg.heads.registry import HEADS
 from surg.runs.run import Model
@@ -30,9 +32,9 @@ def is_constant_guess(model: Model) -> bool:
     return head is not None and head.baseline and not head.reads
 
 
-def predicts_by_default(model: Model) -> bool:
-    head = built_in_head(model)
-    return head is not None and head.predicts_by_default
+def is_model(model: Model, other: Model | None) -> bool:
+    """Are they the same, whichever splits they were trained on?"""
+    return other is not None and replace(model, split=other.split) == other
 
 
 def has_fixed_loss(model: Model) -> bool:

@@ -100,7 +100,8 @@ def _offered(runs: list[Run], catalogue: Catalogue) -> tuple[list[Run], list[Pro
     offered, notices = [], {}
     for run in runs:
         try:
-            head = head_to_apply(catalogue, run.model.kind, run.model.head, run.code["head"])
+            version = run.code.get("head", "")
+            head = head_to_apply(catalogue, run.model.kind, run.model.head, version)
         except SurgError as error:
             message = f"'{run.model.head}' was not considered. {error}"
             notices[run.model.head] = Problem(message, notice=True)

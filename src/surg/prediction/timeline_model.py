@@ -37,8 +37,10 @@ class TimelineModel:
         return shown
 
 
-def choose_timeline_model(store: RunStore, catalogue: Catalogue, wanted: Wanted) -> TimelineModel:
-    """The trained model that did best on validation, among those that are wanted."""
+def chosen_runs(
+    store: RunStore, catalogue: Catalogue, wanted: Wanted
+) -> tuple[list[Run], list[Problem]]:
+    """Those of the wanted model that did best on validation, and any faults on the way."""
     assert store.study.labels
     table = FrameTable(store.study.labels)
     models, faults = current_models(store, catalogue, "workflow", wanted)
@@ -55,6 +57,13 @@ def choose_timeline_model(store: RunStore, catalogue: Catalogue, wanted: Wanted)
     runs = max(models.values(), key=merit)
     if runs[0].details.end_to_end:  # each run has its own network, and one is slow enough
         runs = [max(runs, key=lambda run: merit([run]))]
+    return runs, faults
+
+
+def choose_timeline_model(store: RunStore, catalogue: Catalogue, wanted: Wanted) -> TimelineModel:
+    assert store.study.labels
+    table = FrameTable(store.study.labels)
+    runs, faults = chosen_runs(store, catalogue, wanted)
     model = runs[0].model
     head = head_to_apply(catalogue, "workflow", model.head, runs[0].code["head"])
     features = None

@@ -34,16 +34,26 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def chart(
-    draw: Callable[[Axes], object], caption: str, *, wide: bool = False, height: float = 2.8
+    draw: Callable[[Axes], object],
+    caption: str,
+    *,
+    wide: bool = False,
+    small: bool = False,
+    height: float = 2.8,
 ) -> Figure:
-    """Call `draw` on fresh axes that fit a phone (3.6 inches) or, if `wide`, the page (8)."""
+    """Call `draw` on fresh axes that fit a phone, half of one if `small`, or the page if `wide`.
+
+    Draw for a white page. The style sheet turns the chart for a dark one.
+    """
     svg = io.StringIO()
+    inches = 8 if wide else 2 if small else 3.6
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        canvas = Canvas(figsize=(8 if wide else 3.6, height), layout="constrained")
+        canvas = Canvas(figsize=(inches, height), layout="constrained")
         draw(canvas.add_subplot())
-        canvas.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
-    return Figure(_uri("svg+xml", _NOT_XML.sub(" ", svg.getvalue()).encode()), caption, wide)
+        canvas.savefig(svg, format="svg", dpi=150, transparent=True, metadata={"Date": None})
+    source = _uri("svg+xml", _NOT_XML.sub(" ", svg.getvalue()).encode())
+    return Figure(source, caption, wide, small)
 
 
 def label(name: str, most: int) -> str:

@@ -1,9 +1,10 @@
-"""Writes report.html."""
+"""Sections as a page that loads nothing, and the report as a file."""
 
 import base64
 import hashlib
 from collections.abc import Sequence
 from datetime import date
+from functools import cache
 from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
@@ -18,6 +19,7 @@ from surg.report.parts import Figure, Section
 from surg.study.model import Study
 
 FILE_NAME = "report.html"
+ANONYMOUS_FILE_NAME = "report-anonymised.html"
 
 
 def write_report(
@@ -34,10 +36,11 @@ def write_report(
     else:
         subject, note = study.root.name, study.settings.note
         notices = [problem.message for problem in problems]
-    page = _render(f"Surgical {' and '.join(kinds)}: {subject}", note, sections, notices)
-    with new_file(study.root / FILE_NAME) as draft:
+    page = render(f"Surgical {' and '.join(kinds)}: {subject}", sections, note, notices)
+    path = study.root / (ANONYMOUS_FILE_NAME if names.anonymous else FILE_NAME)
+    with new_file(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace", newline="\n")
-    return study.root / FILE_NAME
+    return path
 
 
 def _without_names(problems: Sequence[Problem], runs_left_out: int) -> list[str]:
@@ -52,10 +55,38 @@ def _without_names(problems: Sequence[Problem], runs_left_out: int) -> list[str]
     return notices
 
 
-def _render(title: str, note: str, sections: Sequence[Section], notices: Sequence[str]) -> str:
-    loader = PackageLoader(__package__)
+def render(
+    title: str,
+    sections: Sequence[Section],
+    note: str = "",
+    notices: Sequence[str] = (),
+    *,
+    contents: bool = True,
+) -> str:
+    """The `note` stands under the title. The `notices` and the `contents` follow the answers."""
+    jinja = _templates()
+    script = jinja.get_template("report.js").render()
+    answers = [section for section in sections if section.is_answer] or list(sections[:1])
+    return jinja.get_template("report.html").render(
+        title=title,
+        note=note,
+        answers=answers,
+        details=[section for section in sections if section not in answers],
+        notices=notices,
+        contents=contents,
+        version=version("surg"),
+        today=date.today(),
+        formats=formats,
+        script=script,
+        # The page may run this one script, and load nothing.
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+@cache
+def _templates() -> Environment:
     jinja = Environment(
-        loader=loader,
+        loader=PackageLoader(__package__),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -63,21 +94,7 @@ def _render(title: str, note: str, sections: Sequence[Section], notices: Sequenc
     )
     jinja.filters["kind"] = lambda block: type(block).__name__
     jinja.filters["gathered"] = _gathered
-    script, _, _ = loader.get_source(jinja, "report.js")
-    style, _, _ = loader.get_source(jinja, "report.css")
-    return jinja.get_template("report.html").render(
-        title=title,
-        note=note,
-        sections=sections,
-        notices=notices,
-        version=version("surg"),
-        today=date.today(),
-        formats=formats,
-        style=style,
-        script=script,
-        # The page may run this one script, and load nothing.
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
+    return jinja
 
 
 def _gathered(blocks: Sequence[object]) -> list[object]:

@@ -17,3 +17,4 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     note: str = ""
     digits: int = 2
+    shaded: bool = False  # a matrix of percentages, which a page shades by value

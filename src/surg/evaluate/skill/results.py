@@ -12,8 +12,8 @@ from surg.evaluate.skill.outside import read_predictions
 from surg.evaluate.skill.predictions import Predictions, saved_predictions, true_scores
 from surg.evaluate.skill.scoring import SkillRow
 from surg.evaluate.skill.verdict import Obstacle, Verdict, judge
-from surg.evaluate.traits import is_baseline, reads_comments
-from surg.runs.run import Run
+from surg.evaluate.traits import is_baseline, is_model, reads_comments
+from surg.runs.run import Model, Run
 from surg.runs.store import RunStore
 from surg.study.model import Ratings
 from surg.study.names import VideoNames
@@ -28,6 +28,7 @@ class SkillResults:
     matched: Sequence[MatchedRows]
     verdict: Verdict
     problems: Sequence[Problem]
+    used: Model | None = None  # by `surg predict`
 
     @property
     def main(self) -> list[MatchedRows]:
@@ -43,18 +44,19 @@ class SkillResults:
 
     @property
     def featured(self) -> Predictions:
-        """The predictions that illustrate the report: the verdict's, or else the most accurate."""
+        """The predictions that illustrate the report. Without a model in use, the best one's."""
         if self.verdict.best:
             return self.verdict.best.predictions
 
-        def rank(row: SkillRow) -> tuple[bool, bool, float]:
-            return is_baseline(row.model), reads_comments(row.model), row.metrics["mse"].value
+        def rank(row: SkillRow) -> tuple[bool, bool, bool, float]:
+            model, mse = row.model, row.metrics["mse"].value
+            return not is_model(model, self.used), is_baseline(model), reads_comments(model), mse
 
         best = min((row for group in self.main for row in group.rows), key=rank)
         return next(p for p in self.predictions if (p.model, p.part) == (best.model, best.part))
 
 
-def score_runs(store: RunStore, runs: Sequence[Run]) -> SkillResults:
+def score_runs(store: RunStore, runs: Sequence[Run], used: Model | None = None) -> SkillResults:
     ratings = store.study.require_ratings()
     every, problems = [], []
     for predictions in saved_predictions(store, runs):
@@ -67,13 +69,14 @@ def score_runs(store: RunStore, runs: Sequence[Run]) -> SkillResults:
     if left_out := {video for predictions in every for video in predictions.left_out}:
         problems.append(_lacked_features(sorted(left_out)))
 
-    verdict = judge(ratings, [p for p in every if p.model.split == UNSEEN and p.part == "test"])
+    unseen = [p for p in every if p.model.split == UNSEEN and p.part == "test"]
+    verdict = judge(ratings, unseen, used)
     # The verdict's split gets rows only when no other was trained.
     on_other_splits = [predictions for predictions in every if predictions.model.split != UNSEEN]
     rows, matched = score_matched(ratings, on_other_splits or every)
     rows = [_with_standing(row, verdict) for row in rows]
     problems += [_flattered(row) for row in rows if row.part == "test" and row.encoder_saw]
-    return SkillResults(ratings, every, rows, matched, verdict, problems)
+    return SkillResults(ratings, every, rows, matched, verdict, problems, used)
 
 
 def score_outside(store: RunStore, path: Path) -> SkillResults:

@@ -28,7 +28,7 @@ class SkillRow(ResultRow):
     resampled: Literal["trainees", "videos"]
     groups: int  # how many of those
     encoder_saw: int | None  # of the `n` videos, in pretraining
-    dimensions: Mapping[str, Mapping[str, float]]  # the metrics of each
+    dimensions: Mapping[str, Mapping[str, Estimate]]  # the metrics of each
     total_spearman: TotalSpearman
     unseen: Standing | None = None  # of the same head and features, on the verdict's split
 
@@ -41,7 +41,10 @@ class SkillRow(ResultRow):
             "resampled": self.resampled,
             "groups": self.groups,
             "encoder_saw": self.encoder_saw,
-            "dimensions": self.dimensions,
+            "dimensions": {
+                dimension: {name: metric.value for name, metric in metrics.items()}
+                for dimension, metrics in self.dimensions.items()
+            },
             "total_spearman": self.total_spearman._asdict(),
         }
         if self.model.setting:  # predictions from a file have none, and get no verdict
@@ -65,6 +68,13 @@ def score(ratings: Ratings, predictions: Predictions) -> SkillRow:
     for column, name in enumerate(METRICS):
         mean = float(mean_defined(by_fold[:, column]))
         metrics[name] = Estimate(mean, spread(repeats[:, column]), intervals.get(name))
+    dimensions = {
+        dimension: {
+            name: Estimate(value, interval=intervals.get(f"{name} of {dimension}"))
+            for name, value in zip(METRICS, values.tolist(), strict=True)
+        }
+        for dimension, values in zip(ratings.dimensions, by_dimension, strict=True)
+    }
     return SkillRow(
         predictions.model,
         "skill",
@@ -77,10 +87,7 @@ def score(ratings: Ratings, predictions: Predictions) -> SkillRow:
         resampled="trainees" if ratings.trainees else "videos",
         groups=groups,
         encoder_saw=predictions.encoder_saw,
-        dimensions={
-            name: dict(zip(METRICS, values.tolist(), strict=True))
-            for name, values in zip(ratings.dimensions, by_dimension, strict=True)
-        },
+        dimensions=dimensions,
         total_spearman=spearman_on_total(ratings, predictions),
     )
 
@@ -98,18 +105,21 @@ def spearman_on_total(ratings: Ratings, predictions: Predictions) -> TotalSpearm
 def _resampled_metrics(
     ratings: Ratings, predictions: Predictions, group_of: Mapping[str, int], counts: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Each metric's mean over the folds, for each draw of the groups."""
-    total, total_weight = np.zeros((2, len(METRICS), len(counts)))
+    """Each metric's mean over the folds, for each draw of the groups: in all, and by dimension."""
+    suffixes = ["", *(f" of {dimension}" for dimension in ratings.dimensions)]
+    names = [name + suffix for suffix in suffixes for name in METRICS]
+    total, total_weight = np.zeros((2, len(names), len(counts)))
     for fold in predictions.folds:
         video_weights = counts.T[[group_of[video] for video in fold.videos]]
-        metrics = mean_defined(_weighted_metrics(ratings, fold, video_weights), axis=0)
+        by_dimension = _weighted_metrics(ratings, fold, video_weights)
+        metrics = np.vstack([mean_defined(by_dimension, axis=0), *by_dimension])
         # A fold that holds one trainee counts as often as that trainee was drawn.
         weight = video_weights.mean(axis=0) / len(predictions.by_fold[fold.fold])
         is_defined = np.isfinite(metrics)
         total += np.where(is_defined, metrics * weight, 0)
         total_weight += np.where(is_defined, weight, 0)
     with np.errstate(invalid="ignore"):
-        return dict(zip(METRICS, total / total_weight, strict=True))
+        return dict(zip(names, total / total_weight, strict=True))
 
 
 def _measured_metrics(ratings: Ratings, fold: FoldScores) -> np.ndarray:

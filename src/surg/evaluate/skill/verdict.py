@@ -1,4 +1,4 @@
-"""Does any model beat the baselines on trainees that it never saw? The report words the answer."""
+"""Does the model beat the baselines on trainees that it never saw? The report words the answer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,12 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from surg.evaluate.skill.predictions import Predictions, true_scores
-from surg.evaluate.traits import (
-    is_baseline,
-    is_constant_guess,
-    predicts_by_default,
-    reads_comments,
-)
+from surg.evaluate.traits import is_baseline, is_constant_guess, is_model, reads_comments
 from surg.metrics.comparison import LEVEL, constant_errors, gain, p_value, trainee_errors
 from surg.metrics.intervals import MIN_GROUPS, Estimate, mean_defined
 from surg.runs.run import Model
@@ -27,7 +22,7 @@ class Obstacle(Enum):
 
     NO_TRAINEES = auto()
     FEW_TRAINEES = auto()
-    INCOMPLETE = auto()  # no model, or no constant guess, has scored every trainee
+    INCOMPLETE = auto()  # the model, or the constant guess, has not scored every trainee
     FROM_A_FILE = auto()
     WINNER_WAS_PRETRAINED = auto()  # on the videos that it was tested on
     WINNER_READS_COMMENTS = auto()
@@ -88,8 +83,8 @@ class Verdict:
     obstacle: Obstacle | None = None
     trainees: int = 0
     standings: Sequence[Standing] = ()
-    best: Standing | None = None
-    default_head_wins: bool = False  # is the head that scores new videos shown to beat a constant?
+    best: Standing | None = None  # the model that the answer is about
+    rival: Standing | None = None  # another, which is shown to beat more of the baselines
 
     @property
     def constant(self) -> Standing:
@@ -99,8 +94,11 @@ class Verdict:
         return next((standing for standing in self.standings if standing.model == model), None)
 
 
-def judge(ratings: Ratings, unseen: Sequence[Predictions]) -> Verdict:
-    """`unseen` holds each model's test predictions for the split that leaves out every trainee."""
+def judge(ratings: Ratings, unseen: Sequence[Predictions], used: Model | None = None) -> Verdict:
+    """`unseen` holds each model's test predictions for the split that leaves out every trainee.
+
+    The answer is about the model that is `used` on new videos or, without one, about the best.
+    """
     if not ratings.trainees:
         return Verdict("cannot tell", Obstacle.NO_TRAINEES)
     left_out = {video for predictions in unseen for video in predictions.left_out}
@@ -118,14 +116,14 @@ def judge(ratings: Ratings, unseen: Sequence[Predictions]) -> Verdict:
         return Verdict("cannot tell", Obstacle.INCOMPLETE, trainees)
 
     standings = _standings(ratings, complete, videos)
-    candidates = _candidates(standings)
-    best = min(candidates, key=_rank)
-    default_head_wins = any(
-        predicts_by_default(standing.model) and standing.over_constant.is_significant
-        for standing in candidates
-    )
-    answer, obstacle = _answer(best)
-    return Verdict(answer, obstacle, trainees, standings, best, default_head_wins)
+    leader = min(_candidates(standings), key=_rank)
+    judged = next((s for s in standings if is_model(s.model, used)), None) if used else leader
+    if not judged:
+        return Verdict("cannot tell", Obstacle.INCOMPLETE, trainees, standings)
+    answer, obstacle = _answer(judged)
+    is_ahead = _answer(leader)[0] in ("yes", "partly") and _answer(leader)[0] != answer
+    rival = leader if is_ahead and answer != "yes" else None
+    return Verdict(answer, obstacle, trainees, standings, judged, rival)
 
 
 def _holds_trainees_out(ratings: Ratings, predictions: Predictions) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from surg.errors import Problem, SurgError, some
-from surg.evaluate.traits import is_baseline
+from surg.evaluate.traits import is_baseline, is_model
 from surg.evaluate.workflow.outside import read_predictions
 from surg.evaluate.workflow.scorers import Scorer, scorer_for
 from surg.evaluate.workflow.task_result import RunScores, TaskResult, WorkflowRow
@@ -28,6 +28,7 @@ class WorkflowResults:
     task_results: Sequence[TaskResult]  # by task and part
     problems: Sequence[Problem]
     from_file: bool = False
+    used: Model | None = None  # by `surg predict`
 
     @property
     def rows(self) -> list[WorkflowRow]:
@@ -37,19 +38,21 @@ class WorkflowResults:
         return [result for result in self.task_results if result.part == part]
 
     def featured(self) -> list[TaskResult]:
-        """For each task, the test result of the model that did best on validation.
+        """For each task, the test result of the model in use, or else of the best on validation.
 
-        The split is the one that tests most frames. Temporal heads have a best of their own.
+        The split is the one that tests most frames.
         """
         validation = {(r.model, r.task): r.headline.value for r in self.on("val")}
 
-        def rank(result: TaskResult) -> tuple[int, bool, float]:
-            score = np.nan_to_num(validation.get((result.model, result.task), 0))
-            return result.frames, not is_baseline(result.model), float(score)
+        def rank(result: TaskResult) -> tuple[bool, int, bool, float]:
+            score = float(np.nan_to_num(validation.get((result.model, result.task), 0)))
+            is_used = is_model(result.model, self.used)
+            return is_used, result.frames, not is_baseline(result.model), score
 
+        in_use = [result for result in self.on("test") if is_model(result.model, self.used)]
         rivals = defaultdict(list)
-        for result in one_checkpoint_each(self.on("test")):
-            rivals[result.task, result.is_temporal].append(result)
+        for result in sorted([*one_checkpoint_each(self.on("test")), *in_use], key=_order):
+            rivals[result.task].append(result)
         return [max(results, key=rank) for results in rivals.values()]
 
 
@@ -63,7 +66,7 @@ def one_checkpoint_each(results: Iterable[TaskResult]) -> list[TaskResult]:
     return list(chosen.values())
 
 
-def score_runs(store: RunStore, runs: Sequence[Run]) -> WorkflowResults:
+def score_runs(store: RunStore, runs: Sequence[Run], used: Model | None = None) -> WorkflowResults:
     """A result for each model, task and part. Each task is scored on its frames and columns."""
     labels = store.study.labels
     assert labels
@@ -80,7 +83,7 @@ def score_runs(store: RunStore, runs: Sequence[Run]) -> WorkflowResults:
             scores[run.model, scorer, part].append(run_scores)
     surgery_of = surgeries_of(labels, contents_of(store.cache))
     results = [TaskResult(*key, of_runs, surgery_of) for key, of_runs in scores.items()]
-    return WorkflowResults(labels, sorted(results, key=_order), problems)
+    return WorkflowResults(labels, sorted(results, key=_order), problems, used=used)
 
 
 def score_outside(store: RunStore, path: Path) -> WorkflowResults:

@@ -138,15 +138,15 @@ class TaskResult:
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
         """The official metrics and the others."""
-
-        def mean_of_sets(draws: np.ndarray) -> dict[str, np.ndarray]:
-            return {name: mean_defined(sets, 0) for name, sets in self._measure(draws).items()}
-
-        intervals = bootstrap(mean_of_sets, len(self.surgeries))
+        intervals = bootstrap(self.resampled, len(self.surgeries))
         return {
             name: Estimate(float(mean_defined(sets)), spread(sets[:, 0]), intervals.get(name))
             for name, sets in self._measure(self._each_surgery_once).items()
         }
+
+    def resampled(self, draws: np.ndarray) -> dict[str, np.ndarray]:
+        """Each metric, for each draw of the surgeries."""
+        return {name: mean_defined(sets, 0) for name, sets in self._measure(draws).items()}
 
     @property
     def headline(self) -> Estimate:
@@ -160,13 +160,19 @@ class TaskResult:
         ]
         return float(np.mean(values))
 
-    def ap_by_label(self) -> np.ndarray:
-        assert isinstance(self.scorer, ApScorer)
-        sets = [
-            self.scorer.by_label(videos, self._video_counts(videos, self._each_surgery_once))[0]
-            for videos in self.video_sets
+    def ap_by_label(self) -> list[Estimate]:
+        scorer = self.scorer
+        assert isinstance(scorer, ApScorer)
+
+        def by_label(draws: np.ndarray) -> dict[str, np.ndarray]:
+            sets = [scorer.by_label(v, self._video_counts(v, draws)) for v in self.video_sets]
+            return dict(zip(scorer.names, mean_defined(np.array(sets), 0).T, strict=True))
+
+        intervals = bootstrap(by_label, len(self.surgeries))
+        return [
+            Estimate(float(ap[0]), interval=intervals.get(label))
+            for label, ap in by_label(self._each_surgery_once).items()
         ]
-        return mean_defined(np.array(sets), 0)
 
     def row(self) -> WorkflowRow:
         official = {name: self.estimates[name] for name in self.scorer.official}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from surg.evaluate.skill.results import SkillResults
 from surg.evaluate.skill.scoring import spearman_on_total
 from surg.evaluate.skill.verdict import Margin, Obstacle, Standing, Verdict
-from surg.evaluate.traits import built_in_head, built_in_heads, is_baseline
+from surg.evaluate.traits import built_in_head, is_baseline
 from surg.metrics.intervals import Estimate
 from surg.report.formats import shown
 from surg.runs.run import Model
@@ -63,10 +63,10 @@ def reasons(verdict: Verdict) -> list[str]:
         if not best.predictions.encoder_saw:
             notes.append("Models on such an encoder do not count towards this answer.")
         paragraphs.append(" ".join(notes))
-    if verdict.answer in ("yes", "partly") and not verdict.default_head_wins:
-        heads = [f"`{head.name}`" for head in built_in_heads("skill") if head.predicts_by_default]
+    if rival := verdict.rival:
         paragraphs.append(
-            f"But `surg predict` uses {' or '.join(heads)}, which is not shown to beat the average."
+            f"{rival.model.title} is shown to do better against the baselines, but `surg predict` "
+            "does not use it unless you name it."
         )
     return paragraphs
 

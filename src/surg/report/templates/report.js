@@ -17,6 +17,7 @@ function sortBy(table, heading) {
 function addFilter(table) {
   const input = Object.assign(document.createElement("input"), {
     type: "search", placeholder: "Filter rows", ariaLabel: "Filter rows", name: "filter",
+    autocomplete: "off", // or Back would restore the words without the rows that they chose
   });
   input.addEventListener("input", () => {
     const wanted = input.value.toLowerCase().split(/\s+/);
@@ -28,9 +29,31 @@ function addFilter(table) {
   table.parentNode.before(input);
 }
 
-for (const table of document.querySelectorAll("table")) {
-  for (const heading of table.tHead.rows[0].cells) {
-    heading.addEventListener("click", () => sortBy(table, heading));
+// The text that comes before a row's figures names it. Every other cell is told its heading.
+function labelCells(table) {
+  const headings = [...table.tHead.rows[0].cells];
+  const names = Math.max(headings.findIndex((heading) => heading.classList.contains("n")), 1);
+  for (const cell of table.querySelectorAll("td")) {
+    if (cell.cellIndex < names) cell.classList.add("name");
+    else cell.dataset.heading = headings[cell.cellIndex].textContent;
+  }
+}
+
+function stackWideTables() {
+  const frames = tables.map((table) => table.parentNode);
+  for (const frame of frames) frame.classList.remove("stacked");
+  const tooWide = frames.filter((frame) => frame.scrollWidth > frame.clientWidth);
+  for (const frame of tooWide) frame.classList.add("stacked");
+}
+
+const tables = [...document.querySelectorAll(".table:not(.matrix) table")];
+for (const table of tables) {
+  for (const button of table.querySelectorAll("th button")) {
+    button.addEventListener("click", () => sortBy(table, button.parentNode));
   }
   if (table.tBodies[0].rows.length >= FILTER_FROM) addFilter(table);
+  labelCells(table);
 }
+stackWideTables();
+addEventListener("resize", stackWideTables);
+addEventListener("toggle", stackWideTables, { capture: true });

@@ -104,7 +104,7 @@ def _ap_blocks(result: TaskResult, scorer: ApScorer) -> list[Block]:
         return ["No test frame has a positive label, so AP is undefined."]
     labels = [scorer.names[label] for label in occurring]
     frames = positives[occurring]
-    precision = 100 * result.ap_by_label()[occurring]
+    precision = 100 * np.array([ap.value for ap in result.ap_by_label()])[occurring]
     chance = 100 * scorer.chance(result.videos)[occurring]
     draw = partial(
         drawings.ap_by_frequency,
