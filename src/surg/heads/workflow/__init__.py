@@ -9,6 +9,7 @@ PREVALENCE = Head(
     "workflow",
     reads=(),
     fit=one_by_one(late("workflow.untrained:prevalence")),
+    summary="A baseline that knows only how common each label is in training.",
     baseline=True,
     untrained=True,
 )
@@ -18,6 +19,7 @@ ZERO_SHOT = Head(
     reads=("features", "prompts"),
     fit=one_by_one(late("workflow.untrained:zero_shot")),
     apply=late("workflow.readout:apply"),
+    summary="Matches each frame with a sentence about each label, without any training.",
     trains_by_default=True,
     predicts_by_default=True,
     untrained=True,
@@ -29,6 +31,7 @@ LINEAR = Head(
     fit=one_by_one(late("workflow.frozen:linear")),
     apply=late("workflow.readout:apply"),
     recipe=lambda settings: settings.linear,
+    summary="A linear classifier of single frames.",
     trains_by_default=True,
     predicts_by_default=True,
     loss="cross-entropy",
@@ -41,13 +44,18 @@ GCN = Head(
     fit=one_by_one(late("workflow.frozen:gcn")),
     apply=late("workflow.readout:apply"),
     recipe=lambda settings: settings.gcn,
+    summary="Matches each frame with the labels' sentences, refined over a graph of the labels.",
     trains_by_default=True,
     predicts_by_default=True,
     loss="hill",
     takes_loss=True,
 )
 NO_GCN = replace(
-    GCN, name="no-gcn", fit=one_by_one(late("workflow.frozen:no_gcn")), trains_by_default=False
+    GCN,
+    name="no-gcn",
+    summary="As gcn, without the graph.",
+    fit=one_by_one(late("workflow.frozen:no_gcn")),
+    trains_by_default=False,
 )
 CAUSAL = Head(
     "temporal-causal",
@@ -56,11 +64,15 @@ CAUSAL = Head(
     fit=one_by_one(late("workflow.temporal:causal")),
     apply=late("workflow.temporal:apply"),
     recipe=lambda settings: settings.temporal,
+    summary="Reads each frame together with those before it, as it would have to live.",
     predicts_by_default=True,
     loss="cross-entropy",
 )
 OFFLINE = replace(
-    CAUSAL, name="temporal-offline", fit=one_by_one(late("workflow.temporal:offline"))
+    CAUSAL,
+    name="temporal-offline",
+    summary="Reads each frame together with those before and after it.",
+    fit=one_by_one(late("workflow.temporal:offline")),
 )
 
 HEADS = (PREVALENCE, ZERO_SHOT, LINEAR, GCN, NO_GCN, CAUSAL, OFFLINE)
