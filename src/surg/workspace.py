@@ -1,5 +1,6 @@
 """Opening a study together with its cache."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from surg.cache.store import Cache, in_view
@@ -8,6 +9,7 @@ from surg.files import digest
 from surg.study import open_study
 from surg.study.model import Study
 from surg.study.opening import absolute
+from surg.study.workflow.extents import Length, doubts
 from surg.study.workflow.reading import Extracted
 from surg.video import LABELLED, TIMELINE
 
@@ -27,7 +29,7 @@ def load_study(folder: str | Path = ".", *, follow_timelines: bool = True) -> tu
             extracted = in_view(cache.index[video], LABELLED).get("numbers")
             if extracted not in (None, digest(frames.numbers.tolist())):
                 cache.relabelled.add(video)
-    return study, cache
+    return replace(study, problems=(*study.problems, *_doubts(study, cache))), cache
 
 
 def _extracted(cache: Cache, follow_timelines: bool) -> Extracted:
@@ -38,6 +40,20 @@ def _extracted(cache: Cache, follow_timelines: bool) -> Extracted:
         numbers |= dict.fromkeys(cache.features(backbone, TIMELINE))
     is_free = follow_timelines and all(sampler != LABELLED for _, sampler in cache.listed())
     return Extracted(numbers, max(rates.values(), default=None) if is_free else None)
+
+
+def _doubts(study: Study, cache: Cache) -> list[Problem]:
+    """Times that may have been misread. A timeline knows its video's length without a decoder."""
+    extents = study.labels.extents if study.labels else {}
+    unclear = [video for video, extent in extents.items() if extent.other_reading]
+    lengths = {}
+    for backbone in cache.timeline_rates() if unclear else ():
+        timelines = cache.features(backbone, TIMELINE).entries
+        for video in filter(timelines.__contains__, unclear):
+            attrs = timelines[video].attrs
+            start = attrs["trim"][0] if attrs["trim"] else 0
+            lengths[video] = Length(start + attrs["duration"], attrs["last_frame"] + 1)
+    return doubts(extents, lengths)
 
 
 def study_problems(study: Study, cache: Cache) -> list[Problem]:

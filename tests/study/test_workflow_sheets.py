@@ -96,7 +96,7 @@ def test_time_ranges_pick_the_frame_on_show(tmp_path):
         pixels = np.concatenate([frames.pixels for frames in read_frames(video, Decoding())])
         assert (pixels[:, 9, 9, 1] / 8).round().tolist() == [0, 2, 5, 7, 10, 12, 15, 17]
     late = study_of(tmp_path, sheet.replace("b,0,4", "b,0,9"), extra, videos="")
-    assert "is missing the labelled frames" in errors(late)
+    assert "row 5, column C (end): the labels go on to 0:09, but b ends at 0:04" in errors(late)
 
 
 def test_every_fault_is_listed_with_its_place(tmp_path):

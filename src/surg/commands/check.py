@@ -11,12 +11,14 @@ import numpy as np
 from surg.cache.store import Cache
 from surg.errors import Problem, SurgError, plain_os_error, some
 from surg.extract.decode import probe
+from surg.extract.lengths import video_lengths
 from surg.heads.catalogue import Catalogue
 from surg.progress import progress
 from surg.study.folds import study_folds
-from surg.study.model import SKILL_TASK, Kind, Study
+from surg.study.model import SKILL_TASK, Kind, Labels, Study
 from surg.study.splits import TooSmall, group_videos
 from surg.study.summary import describe
+from surg.study.workflow.extents import low_rate_notices, misfits
 from surg.workspace import load_study, study_problems
 
 
@@ -66,6 +68,8 @@ def check_study(folder: str | Path = ".") -> Check:
         if len(copies) > 1:
             message = f"Identical copies of one video, which splits keep together: {some(copies)}."
             problems.append(Problem(message, notice=True))
+    if study.labels:
+        problems += _label_problems(study, study.labels, cache)
     if study.ratings and all(problem.notice for problem in problems):
         problems += _split_problems(study, "skill", contents)
     if study.labels and study.labels.videos:
@@ -93,6 +97,21 @@ def _unreadable(study: Study, cache: Cache) -> dict[str, Problem]:
                 problems[name] = Problem(plain_os_error(error))
             advance(1)
     return problems
+
+
+def _label_problems(study: Study, labels: Labels, cache: Cache) -> list[Problem]:
+    """Labels that do not fit their videos, or the rate at which they are taken."""
+    lengths = video_lengths(study, labels.extents)
+    rates = cache.timeline_rates().values()
+    on_timelines = bool(rates or study.ratings)
+    # Without a timeline, labels by frame number are taken as they stand.
+    at_a_rate = {
+        video: extent
+        for video, extent in labels.extents.items()
+        if on_timelines or extent.unit == "second"
+    }
+    rate = max(rates, default=labels.rate)
+    return misfits(labels.extents, lengths) + low_rate_notices(at_a_rate, lengths, rate)
 
 
 def _contents(

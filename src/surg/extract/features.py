@@ -11,6 +11,7 @@ from surg.errors import Problem, SurgError, refuse_options, require_known
 from surg.extract.encoders import Encoder, find_encoder
 from surg.extract.extractor import CacheTally, Extractor
 from surg.extract.job import ExtractionOptions
+from surg.extract.lengths import require_clear_times
 from surg.extract.outputs import OUTPUTS
 from surg.study.model import NO_COMMENT, Study
 from surg.study.settings.workflow import MAX_RATE
@@ -72,6 +73,8 @@ def extract_features(
     _require_suitable(encoders, samplers, rate, keep_frames)
     if LABELLED in samplers and cache.timeline_rates():
         study, cache = load_study(folder, follow_timelines=False)
+    if LABELLED in samplers:
+        require_clear_times(study)
     rates = [_rate(study, cache, name or encoder.name, rate) for encoder in encoders]
     options = ExtractionOptions(
         samplers,
@@ -112,6 +115,7 @@ def extract_features(
 def cache_frames(folder: str | Path = ".") -> Extraction:
     """Store the pixels that end-to-end training streams, without encoding them."""
     study, cache = load_study(folder)
+    require_clear_times(study)
     decoder = study.settings.video.decoder
     options = ExtractionOptions([LABELLED], decoder, keep_frames=True)
     with Extractor(cache, list(study.views[LABELLED]), options) as extractor:

@@ -109,6 +109,10 @@ def find_columns(sheet: Sheet, roles: dict[str, int], settings: RatingsSettings)
         columns.scores = [column for column in known.scores if column not in ignored]
     else:
         _infer_scores(sheet, columns, settings)
+        return columns
+    if unused := sheet.unused({*roles.values(), *columns.scores, *sheet.columns(*settings.ignore)}):
+        message = f"{sheet.source}: not used: {', '.join(unused)}."
+        columns.problems.append(Problem(message, notice=True))
     return columns
 
 

@@ -19,7 +19,9 @@ def default_split(study: Study) -> str:
         return study.settings.split.name
     if study.labels and (study.labels.has_split or not study.ratings):
         return SPLITS[0]
-    return skill.default_name(study)
+    name = skill.default_name(study)
+    # Where only some videos' people are known, `video` would divide them and `trainee` needs all.
+    return SPLITS[0] if name == "video" and study.people else name
 
 
 def study_folds(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tomlkit
 
-from surg.errors import Problem, SurgError, raise_errors
+from surg.errors import Problem, SurgError, raise_errors, some
 from surg.files import new_file
 from surg.study import datasets
 from surg.study.model import Study
@@ -18,6 +18,9 @@ from surg.study.sheets import SUFFIXES
 from surg.study.summary import describe
 from surg.study.tables import write_csv
 from surg.study.videos import VIDEO_SUFFIXES, FoundFiles, find_files
+from surg.study.workflow.label_studio import ASK_FOR_RATE, is_export, read_export
+from surg.study.workflow.vocabulary import label_key
+from surg.video import WHOLE
 
 BLANK_SHEET = "ratings.csv"
 BLANK_DIMENSIONS = (
@@ -44,7 +47,7 @@ class Initialised:
     def __str__(self) -> str:
         if errors := len(self.study.problems) - len(self.problems):
             then = f"surg check, which lists the errors to mend ({errors})"
-        elif self.study.videos:
+        elif self.study.views[WHOLE]:
             then = "surg check, then surg run"
         else:
             then = f"put videos in {self.study.root / 'videos'} and run surg init again"
@@ -56,8 +59,11 @@ def init_study(folder: str | Path = ".", data: Sequence[str | Path] = ()) -> Ini
     root = absolute(folder)
     before = load_settings(root)
     places = list(dict.fromkeys(map(absolute, data)))
+    exports = _exports(root, places, before)
+    places = [place for place in places if place not in exports]
     for place in places:
-        _require_data(place)
+        if not any(export.parent == place for export in exports):
+            _require_data(place)
     root.mkdir(parents=True, exist_ok=True)
     path = root / FILE_NAME
     document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else _FIRST_LINE)
@@ -69,14 +75,14 @@ def init_study(folder: str | Path = ".", data: Sequence[str | Path] = ()) -> Ini
     for place in places:
         if place not in known:
             document.setdefault("data", []).append(_portable(place, root))
+    steps = _take_export(document, exports, root, before) if exports else []
     study = as_written()
-    is_empty = study.kind == "skill" and not study.videos and not study.settings.data
+    is_empty = not study.views[WHOLE] and not study.settings.data and not datasets.recognise(root)
     if is_empty and _files_in(root).videos:  # they lie loose in the study's folder
         document["data"] = ["."]
         study = as_written()
     if places:
         raise_errors(problem for problem in study.problems if isinstance(problem, SeveralSheets))
-    steps = []
     for place in places:
         if name := datasets.recognise(place):
             steps.append(f"Recognised {name} in {place}.")
@@ -103,6 +109,45 @@ def init_study(folder: str | Path = ".", data: Sequence[str | Path] = ()) -> Ini
     return Initialised(study, steps)
 
 
+def _exports(root: Path, places: Sequence[Path], settings: Settings) -> list[Path]:
+    """The Label Studio exports that were named, or else any that a study without labels holds."""
+    named = [place for place in places if place.is_file() and place.suffix.lower() == ".json"]
+    if named or settings.workflow.tasks:
+        return named
+    files = {file for folder in (root, *places) for file in folder.glob("*.json")}
+    return sorted(filter(is_export, files))
+
+
+def _take_export(
+    document: tomlkit.TOMLDocument, exports: Sequence[Path], root: Path, before: Settings
+) -> list[str]:
+    """Make the export the study's labels, and add its tasks and their labels to those named."""
+    if len(exports) > 1:
+        raise SurgError(
+            f"A study takes one Label Studio export, and these are several: "
+            f"{some(list(map(str, exports)))}. Name the newest with --data."
+        )
+    [path] = exports
+    former = before.workflow.sheet
+    has_sheet = former.suffix.lower() != ".json" if former else any(root.glob("labels.*[vx]"))
+    if before.workflow.tasks and has_sheet:
+        raise SurgError(
+            f"{root} already has a sheet of labels. To use {path.name} in its place, name it with "
+            "`sheet` under [workflow] in surg.toml, and run this again."
+        )
+    found = read_export(path).tasks()
+    workflow = document.setdefault("workflow", {})
+    workflow["sheet"] = _portable(path, root)
+    tasks = workflow.setdefault("tasks", tomlkit.table(is_super_table=True))
+    for name, task in found.items():
+        labels = tasks.setdefault(name, task).get("labels")
+        if labels:  # a task without any has the shipped ones
+            known = set(map(label_key, labels))
+            labels.extend(label for label in task["labels"] if label_key(label) not in known)
+    steps = [f"Took {path} as the labels, with the tasks {', '.join(found)}."]
+    return steps if before.workflow.label_studio_fps else [*steps, ASK_FOR_RATE]
+
+
 def _require_data(place: Path) -> None:
     if not place.exists():
         raise SurgError(f"{place} does not exist. Check the path given with --data.")
@@ -115,8 +160,8 @@ def _require_data(place: Path) -> None:
         known = bool(found.videos or found.sheets)
     if not known:
         raise SurgError(
-            f"FoundFiles no video, rating sheet (.xlsx, .csv, .tsv) or public dataset at {place}. "
-            "Check the path given with --data."
+            f"Found no video, sheet (.xlsx, .csv, .tsv), public dataset or Label Studio export of "
+            f"timeline labels at {place}. Check the path given with --data."
         )
 
 

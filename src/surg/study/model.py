@@ -12,6 +12,7 @@ import numpy as np
 from surg.errors import Problem, SurgError
 from surg.files import digest
 from surg.study.settings import Settings
+from surg.study.workflow.extents import Extent
 from surg.video import LABELLED, WHOLE, Video
 
 Kind = Literal["skill", "workflow"]  # the two questions about a study
@@ -182,6 +183,7 @@ class Labels:
     videos: dict[str, LabelledFrames]
     rate: float = 1.0  # steps a second that suit these labels
     has_split: bool = False  # does a paper or the sheet give the videos their parts?
+    extents: dict[str, Extent] = field(default_factory=dict)  # by video id, of labels by range
 
     @cached_property
     def people(self) -> dict[str, str]:

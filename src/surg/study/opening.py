@@ -50,7 +50,7 @@ def read_study(
         ratings, problems = _ratings(root, settings, found, cached)
         views, unknown = _views(root, settings, found.videos, cached)
         videos = _framed(found.videos, views, settings)
-        problems = [*found.problems, *problems, *unknown]
+        problems = [*found.problems, *problems, *unknown, *_unread_labels(root, settings, found)]
         by_view = {WHOLE: videos, LABELLED: {}}
         return Study(root, settings, "skill", videos, ratings, None, tuple(problems), by_view)
 
@@ -61,6 +61,13 @@ def read_study(
     ratings, problems = None, []
     if rating_files(root, settings, sheets):
         ratings, problems = _ratings(root, settings, found, cached)
+    elif settings.workflow.tasks and collector.sheet and sheets:
+        message = (
+            f"Not read: {some([path.name for path in sheets])}. If one holds ratings, name it "
+            "with `file` under [ratings] in surg.toml."
+        )
+        problems.append(Problem(message, notice=True))
+    problems += _unread_labels(root, settings, found)
     views, unknown = _views(root, settings, found.videos, cached)
     if not ratings and any(view.trim for view in (settings.video, *views.values())):
         raise SurgError(
@@ -112,6 +119,19 @@ def _ratings(
     ):
         problems.append(Problem(f"Not rated, so not trained on: {some(unrated)}.", notice=True))
     return ratings, problems
+
+
+def _unread_labels(root: Path, settings: Settings, found: FoundFiles) -> list[Problem]:
+    """A sheet of labels is read for the tasks that surg.toml names, so it needs one."""
+    sheets = [path for path in found.sheets if path.stem.lower() == "labels"]
+    sheets = [root / settings.workflow.sheet] if settings.workflow.sheet else sheets
+    if settings.workflow.tasks or not sheets or sheets[0] in rating_files(root, settings, sheets):
+        return []
+    message = (
+        f"{sheets[0]} is not read, as surg.toml names no task. For each, add a table such as "
+        '[workflow.tasks.step] with kind = "one-of" and labels = ["cut", "sew"].'
+    )
+    return [Problem(message, notice=True)]
 
 
 def _views(

@@ -6,9 +6,9 @@ import re
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,10 +45,23 @@ class Sheet:
     problems: list[Problem]  # rows that could not be split into the header's columns
     worksheet: str = ""
     lettered: bool = True  # do the columns stand in the file as they do here?
+    row_names: Mapping[int, str] = field(default_factory=dict)  # where the file has no rows
 
     @property
     def source(self) -> str:
         return f"{self.path}, sheet '{self.worksheet}'" if self.worksheet else str(self.path)
+
+    @property
+    def listed_headings(self) -> str:
+        return some([heading for heading in self.header if heading], 30)
+
+    def unused(self, used: Container[int]) -> list[str]:
+        """The labels of the other columns that have a heading or a filled cell."""
+        return [
+            self.label(column)
+            for column, heading in enumerate(self.header)
+            if column not in used and (heading or any(row.cells[column] for row in self.rows))
+        ]
 
     def columns(self, *headings: str) -> list[int]:
         """The columns with one of these headings, whatever their case, spacing or punctuation."""
@@ -73,10 +86,9 @@ class Sheet:
     def required_column(self, *headings: str, remedy: str = "Add it.") -> int:
         column = self.column(*headings)
         if column is None:
-            present = some([heading for heading in self.header if heading], 30)
             raise SurgError(
                 f"{self.source} needs one column named '{headings[0]}'. {remedy} "
-                f"Its columns are: {present}."
+                f"Its columns are: {self.listed_headings}."
             )
         return column
 
@@ -90,8 +102,13 @@ class Sheet:
 
     def place(self, row: SheetRow, column: int | None = None) -> str:
         """Where a row or cell is, for a message."""
+        if row.number in self.row_names:
+            return f"{self.source}, {self.row_name(row)}"
         cell = "" if column is None else f", column {self.label(column)}"
-        return f"{self.source}, row {row.number}{cell}"
+        return f"{self.source}, {self.row_name(row)}{cell}"
+
+    def row_name(self, row: SheetRow) -> str:
+        return self.row_names.get(row.number, f"row {row.number}")
 
     def label(self, column: int) -> str:
         """A column as the user sees it: "C (Flow)"."""

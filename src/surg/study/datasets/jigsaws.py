@@ -10,6 +10,7 @@ import numpy as np
 from surg.errors import Problem, SurgError
 from surg.study.datasets.dataset import Dataset
 from surg.study.sheets import Sheet, SheetRow, read_text
+from surg.study.workflow.extents import Extent, segment_lengths
 from surg.study.workflow.reading import (
     REPLACE,
     Collector,
@@ -109,7 +110,11 @@ def _read_transcriptions(root: Path, collector: Collector) -> None:
 
 
 def _add_trial(path: Path, person: str, collector: Collector) -> None:
-    name, gestures = path.stem, _gesture_by_frame(path)
+    name, spans = path.stem, _spans(path)
+    end = max(last for _, last, _ in spans)
+    gestures = np.full(end + 1, -1)  # the column of each frame's gesture
+    for first, last, gesture in spans:
+        gestures[first : last + 1] = gesture - 1
     steps = np.arange(len(gestures) * collector.rate / FPS)
     on_show = np.unique((steps * FPS / collector.rate).round(6).astype(np.int64))
     numbers = on_show[gestures[on_show] >= 0]
@@ -119,14 +124,16 @@ def _add_trial(path: Path, person: str, collector: Collector) -> None:
         )
         return
     labels = {GESTURES.task: TaskLabels.one_of(gestures[numbers], len(GESTURES.labels))}
+    lengths = segment_lengths((first, last + 1, gesture) for first, last, gesture in spans)
+    extent = Extent("frame", end, numbers[-1], str(path), {GESTURES.task: lengths}, remedy=REPLACE)
     recording = Recording(
-        name, JIGSAWS.name, name, "train", numbers, labels, person=person, fps=FPS
+        name, JIGSAWS.name, name, "train", numbers, labels, person=person, fps=FPS, extent=extent
     )
     collector.add_numbered(recording)
 
 
-def _gesture_by_frame(path: Path) -> np.ndarray:
-    """The column of each frame's gesture, or -1."""
+def _spans(path: Path) -> list[list[int]]:
+    """Each gesture's first frame, last frame and number."""
     spans = []
     for number, line in enumerate(label_text(path).splitlines(), 1):
         if not line.strip():
@@ -140,10 +147,7 @@ def _gesture_by_frame(path: Path) -> np.ndarray:
         spans.append([int(field) for field in fields.groups()])
     if not spans:
         raise SurgError(f"{path} holds no gestures; it may be cut short. {REPLACE}")
-    gestures = np.full(max(last for _, last, _ in spans) + 1, -1)
-    for first, last, gesture in spans:
-        gestures[first : last + 1] = gesture - 1
-    return gestures
+    return spans
 
 
 JIGSAWS = Dataset(

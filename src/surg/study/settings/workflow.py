@@ -8,6 +8,8 @@ from pydantic import Field, StringConstraints
 from surg.study.settings.base import SettingsTable
 
 MAX_RATE = 1000
+Rate = Annotated[float, Field(gt=0, le=MAX_RATE)]
+DataField = Annotated[str, StringConstraints(pattern=r"^\$\w+$")]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
 
 
@@ -27,7 +29,10 @@ class WorkflowSettings(SettingsTable):
     tasks: dict[Text, TaskSettings] = Field(default_factory=dict)
     sheet: Path | None = None
     worksheet: str | None = None
+    ignore: list[str] = Field(default_factory=list)  # headings of the sheet
+    # The `frameRate` of a Label Studio project, or "$name" for a field of each task's data.
+    label_studio_fps: Rate | DataField | None = None
     every: int = Field(default=1, ge=1)  # take the frames whose number is a multiple of this
     # Steps a second, of a timeline and of labels by time. Unset: what suits the data.
-    rate: float | None = Field(default=None, gt=0, le=MAX_RATE)
+    rate: Rate | None = None
     motion: bool | None = None  # measure it with a timeline? Unset: above a step a second

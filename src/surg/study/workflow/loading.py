@@ -92,4 +92,5 @@ def labels_of(collector: Collector) -> Labels:
         {video: frames(recordings[video]) for video in sorted(recordings)},
         collector.rate,
         collector.has_split,
+        {video: known.extent for video, known in sorted(recordings.items()) if known.extent},
     )

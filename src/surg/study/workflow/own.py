@@ -1,8 +1,8 @@
 """A user's own tasks: their sheet of frames or time ranges, joined to their videos."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Sequence, Set
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,18 +16,29 @@ from surg.study.people import person_key
 from surg.study.settings.workflow import WorkflowSettings
 from surg.study.sheets import SUFFIXES, Sheet, SheetRow, read_sheet
 from surg.study.videos import FoundFiles
+from surg.study.workflow.extents import Extent, Length, segment_lengths
+from surg.study.workflow.label_studio import CHECK_RATE, export_sheet
 from surg.study.workflow.reading import OWN, UNLABELLED, Collector, Recording, TaskLabels
-from surg.study.workflow.sheet import TaskColumns, TimeColumns
+from surg.study.workflow.sheet import TaskColumns
+from surg.study.workflow.time_columns import TimeColumns
 from surg.study.workflow.vocabulary import Vocabulary
+from surg.video import Video
 
 MAX_FRAMES = 5_000_000  # over all rows
 MAX_ENTRIES = 500_000_000  # frames x labels
 MAX_PROBLEMS = 100
-FACTS = {"surgery": ("surgery", "case", "patient", "operation"), "split": ("split",)}
+_SURGERIES = ("patient", "case", "surgery", "operation")  # a patient may have several
+FACTS = {
+    "surgery": tuple(word + end for word in _SURGERIES for end in ("", " id", " number", " no")),
+    "person": ROLES["trainee"],
+    "split": ROLES["split"],
+}
 
 
 class _Span(NamedTuple):
     row: SheetRow
+    start: float  # in the sheet's frames, or in seconds
+    end: float
     frames: range
     labels: dict[str, set[int] | None]  # by task; None where blank
 
@@ -57,7 +68,11 @@ def read_own(root: Path, found: FoundFiles, cached: Iterable[str], collector: Co
     tasks = [collector.tasks[name] for name in settings.tasks]
     path = collector.sheet = _choose_sheet(root, settings, found)
     names = VideoNames(found.videos, cached)
-    sheet = read_sheet(path, HEADINGS, worksheet=settings.worksheet)
+    is_export = path.suffix.lower() == ".json"
+    if is_export:
+        sheet = export_sheet(path, [*cached, *found.videos], collector)
+    else:
+        sheet = read_sheet(path, HEADINGS, worksheet=settings.worksheet)
     label_sheet = _read_rows(sheet, tasks, names, collector)
     collector.problems += names.notices()
     collector.has_split |= any(kind == "split" for _, kind in label_sheet.facts)
@@ -77,10 +92,14 @@ def read_own(root: Path, found: FoundFiles, cached: Iterable[str], collector: Co
                 name, OWN, surgery, part, numbers, task_labels, person=person, rate=rate
             )
             observed = np.any([labels.observed for labels in task_labels.values()], axis=0)
-            if observed.any():
-                collector.add_numbered(recording.select(observed))
-            else:
+            if not observed.any():
                 collector.notice(UNLABELLED, name)
+                continue
+            extent = _extent(label_sheet, spans, numbers[observed][-1] / (rate or 1))
+            if is_export:
+                extent = replace(extent, remedy=CHECK_RATE)
+            _require_fit(extent, collector.footage.get(name))
+            collector.add_numbered(replace(recording.select(observed), extent=extent))
     unlabelled = found.videos.keys() - label_sheet.spans.keys() - collector.recordings.keys()
     collector.notice(UNLABELLED, *sorted(unlabelled))
 
@@ -103,12 +122,17 @@ def _choose_sheet(root: Path, settings: WorkflowSettings, found: FoundFiles) -> 
 def _read_rows(
     sheet: Sheet, tasks: Sequence[Vocabulary], names: VideoNames, collector: Collector
 ) -> _LabelSheet:
-    times = TimeColumns.of(sheet)
-    label_sheet = _LabelSheet(sheet, times)
     task_columns = [TaskColumns.of(sheet, task) for task in tasks]
     video_column = sheet.columns(*HEADINGS)[0]
-    facts = {kind: sheet.column(*headings) for kind, headings in FACTS.items()}
-    facts["person"] = _person_column(sheet)
+    taken = {video_column, *sheet.columns(*collector.settings.ignore)}
+    taken.update(column for task in task_columns for column in task.columns)
+    times = TimeColumns.of(sheet, taken)
+    facts = _fact_columns(sheet, taken)
+    notices = times.undone()
+    if unused := sheet.unused({*taken, times.start, times.end, *facts.values()}):
+        notices.append(f"not used: {', '.join(unused)}. {_what_is_read(facts)}")
+    collector.problems += [Problem(f"{sheet.source}: {text}.", notice=True) for text in notices]
+    label_sheet = _LabelSheet(sheet, times)
     ids: dict[str, str | None] = {}
     errors = [problem.message for problem in sheet.problems]
     for row in sheet.rows:
@@ -117,16 +141,17 @@ def _read_rows(
                 ids[name] = None  # so that a missing video is named once
                 with sheet.errors_at(row, video_column):
                     ids[name] = names.find(name)
-            frames = times.frames(sheet, row, collector.rate, collector.settings.every)
+            start, end = times.bounds(sheet, row)
+            frames = times.frames(start, end, collector.rate, collector.settings.every)
             labels = {task.vocabulary.task: task.labels(sheet, row) for task in task_columns}
             if video := ids[name]:
                 _note_facts(label_sheet, video, row, facts)
-                label_sheet.spans[video].append(_Span(row, frames, labels))
+                label_sheet.spans[video].append(_Span(row, start, end, frames, labels))
             if not frames and times.start != times.end:
                 setting = "rate" if times.unit == "second" else "every"
                 collector.notice(
                     f"Too short to hold a frame (see the setting `{setting}`), in {sheet.source}",
-                    f"row {row.number}",
+                    sheet.row_name(row),
                 )
         except SurgError as error:
             errors.append(str(error))
@@ -143,18 +168,30 @@ def _read_rows(
     return label_sheet
 
 
-def _person_column(sheet: Sheet) -> int | None:
-    """Of a trainee's and a surgeon's column, the trainee's."""
-    columns = (sheet.column(heading) for heading in ROLES["trainee"])
-    return next((column for column in columns if column is not None), None)
+def _fact_columns(sheet: Sheet, taken: Set[int]) -> dict[str, int]:
+    """Of a trainee's and a surgeon's column, the trainee's is taken."""
+    columns = {}
+    for kind, headings in FACTS.items():
+        for heading in headings:
+            if set(sheet.columns(heading)) - taken:
+                columns[kind] = sheet.required_column(heading)
+                break
+    return columns
+
+
+def _what_is_read(facts: Container[str]) -> str:
+    advice = "A column is read if it is a task under [workflow.tasks] in surg.toml"
+    if "person" in facts:
+        return advice
+    return f"{advice}. If one says who operates, head it `trainee` or `surgeon`"
 
 
 def _note_facts(
-    label_sheet: _LabelSheet, video: str, row: SheetRow, columns: dict[str, int | None]
+    label_sheet: _LabelSheet, video: str, row: SheetRow, columns: dict[str, int]
 ) -> None:
     """A video's surgery, person and part may stand on any of its rows, but must agree."""
     for kind, column in columns.items():
-        if column is None or not (value := folded(row.cells[column])):
+        if not (value := folded(row.cells[column])):
             continue
         with label_sheet.sheet.errors_at(row, column):
             if kind == "split":
@@ -211,8 +248,9 @@ def _task_labels(
             has_another_label = (source[rows] >= 0) & ~positives[rows, label]
             if has_another_label.any():
                 other = spans[source[rows][has_another_label.argmax()]]
+                sheet = label_sheet.sheet
                 raise SurgError(
-                    f"{label_sheet.sheet.place(span.row)} overlaps row {other.row.number} "
+                    f"{sheet.place(span.row)} overlaps {sheet.row_name(other.row)} "
                     f"with another label of the one-of task '{task.task}'. Mend one of them."
                 )
         positives[rows, list(labels)] = True
@@ -220,6 +258,37 @@ def _task_labels(
     if blank_is_none and positives.any():
         return TaskLabels.everywhere(positives)
     return TaskLabels(positives, observed=source >= 0)
+
+
+def _extent(label_sheet: _LabelSheet, spans: list[_Span], last_taken: float) -> Extent:
+    times = label_sheet.times
+    last = max(spans, key=lambda span: span.end)
+    segments = {}
+    if times.start != times.end:  # single frames say nothing of how long a label lasts
+        included = 1 if times.unit == "frame" else 0
+        for task in last.labels:
+            segments[task] = segment_lengths(
+                (span.start, span.end + included, label)
+                for span in spans
+                for label in span.labels[task] or ()
+            )
+    return Extent(
+        times.unit,
+        last.end,
+        last_taken,
+        label_sheet.sheet.place(last.row, times.end),
+        segments,
+        times.other_reading([span.row for span in spans], last.row),
+    )
+
+
+def _require_fit(extent: Extent, video: Video | None) -> None:
+    """The length of a folder of pictures is known here. That of a file takes a decoder."""
+    if video and video.fps and video.numbers:
+        first, last = video.numbers[0], video.numbers[-1]
+        length = Length((last - first + 1) / video.fps, last + 1)
+        if problem := extent.doubt(video.id, length) or extent.overshoot(video.id, length):
+            raise SurgError(problem.message)
 
 
 def _array(frames: range) -> np.ndarray:

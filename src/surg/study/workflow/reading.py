@@ -15,6 +15,7 @@ import numpy as np
 from surg.errors import Problem, SurgError, some
 from surg.files import digest
 from surg.study.settings.workflow import WorkflowSettings
+from surg.study.workflow.extents import Extent
 from surg.study.workflow.vocabulary import Vocabulary
 from surg.video import Video
 
@@ -59,6 +60,7 @@ class Recording:
     person: str | None = None
     rate: float | None = None  # as in `LabelledFrames`
     fps: float | None = None  # where `numbers` count frames, and the dataset says how fast
+    extent: Extent | None = None
 
     def select(self, rows: slice | np.ndarray) -> Self:
         task_labels = {
