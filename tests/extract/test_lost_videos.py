@@ -9,7 +9,7 @@ from support.datasets import write_cholect50, write_study
 from support.studies import assert_same, cached_features, errors, extract, quarters, write_videos
 
 import surg
-from surg.extract import frames, pipeline
+from surg.extract import frames, pipeline, readers
 from surg.extract.decode import process, read_frames
 
 SHEET = "video,flow\nv0,1\nv1,2\n"
@@ -95,7 +95,7 @@ def test_ctrl_c_ends_any_decoding(tmp_path, monkeypatch, decoder):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(frames, "sample_video", decode_for_ever)
-    monkeypatch.setattr(pipeline, "_take", interrupted)
+    monkeypatch.setattr(readers, "_take", interrupted)
     with pytest.raises(KeyboardInterrupt):
         extract(write_videos(tmp_path, 1))
     assert ended == ["CancelledError"]

@@ -21,7 +21,7 @@ from support.videos import backdrop, shown_by_ffmpeg, write_video
 import surg
 from surg.cache.entry import Draft
 from surg.errors import SurgError
-from surg.extract import frames, models
+from surg.extract import frames, models, readers, sampling
 from surg.extract.models import Models
 from surg.extract.replay import extract_like, extract_with
 from surg.video import Video
@@ -166,6 +166,22 @@ def test_shards_and_simultaneous_commands_equal_one_command(extracted, tmp_path)
         extract(sharded, shard="3/2")
 
 
+@pytest.mark.parametrize("sampler", ["uniform", "timeline"])
+def test_videos_that_are_read_at_once_give_the_same_on_any_cores(tmp_path, monkeypatch, sampler):
+    results = []
+    for cores in (1, 3):
+        monkeypatch.setattr(readers, "cpu_threads", lambda cores=cores: cores)
+        if cores > 1:  # it opens only when all three videos are being read
+            together, probe = threading.Barrier(3, timeout=30), sampling.probe
+            monkeypatch.setattr(
+                sampling, "probe", lambda *a, b=together, p=probe, **k: [b.wait(), p(*a, **k)][1]
+            )
+        study = write_videos(tmp_path / str(cores))
+        assert errors(extract(study, sampler=sampler)) == []
+        results.append(cached_features(study, sampler=sampler))
+    np.testing.assert_equal(*results)
+
+
 def test_an_edited_comment_is_encoded_alone_and_a_score_not_at_all(study):
     (study / "surg.toml").write_text(f"[encoders.gpt2]\nweights = '{checkpoint('gpt2')}'")
     sheet = "video,flow,comment\nv0,1,Rough.\nv1,{},{}\nv2,3,\n"
@@ -174,7 +190,7 @@ def test_an_edited_comment_is_encoded_alone_and_a_score_not_at_all(study):
         assert new(extract(study)) == [0, expected]
 
 
-def test_batches_that_span_surgeries_keep_each_frame_in_its_place(surgeries):
+def test_each_surgery_keeps_each_frame_in_its_place(surgeries):
     assert errors(extract(surgeries, sampler="labelled")) == []
     assert surg.open_cache(surgeries / "cache").listed("frames") == []  # pixels only on request
     extract(surgeries, sampler="labelled", keep_frames=True)

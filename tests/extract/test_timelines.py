@@ -61,9 +61,9 @@ def encoded(monkeypatch):
     """How many inputs each call of the encoder had."""
     counts = []
 
-    def counting(job, vision, batch, run=pipeline._run_batch):
-        counts.append(sum(pixels is not None for _, pixels in batch))
-        run(job, vision, batch)
+    def counting(job, vision, work, run=pipeline._run_batch):
+        counts.append(sum(pixels is not None for pixels in work.batch))
+        run(job, vision, work)
 
     monkeypatch.setattr(pipeline, "_run_batch", counting)
     return counts

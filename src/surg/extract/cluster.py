@@ -20,7 +20,7 @@ from surg.errors import SurgError
 from surg.extract.job import ExtractionJob, WorkItem
 from surg.extract.models import Models
 from surg.extract.pipeline import VideoOutcome, run_job, steps
-from surg.extract.threads import cpu_threads
+from surg.threads import cpu_threads
 
 CONNECT_SECONDS = 15
 VIDEOS_PER_TASK = 8  # at most: enough for decoding to overlap the model, few enough to redo

@@ -227,11 +227,16 @@ class Extractor(ExitStack):
             else:
                 outcomes = run_job(job, items, self._models, advance)
             with closing(outcomes):
-                for outcome in outcomes:
-                    if outcome.error:
-                        self._refuse(by_id[outcome.video], job.sampler, outcome.error)
-                    else:
-                        yield by_id[outcome.video]
+                errors = {}
+                try:
+                    for outcome in outcomes:
+                        if outcome.error:
+                            errors[outcome.video] = outcome.error
+                        else:
+                            yield by_id[outcome.video]
+                finally:
+                    for video in filter(errors.__contains__, by_id):  # in the study's order
+                        self._refuse(by_id[video], job.sampler, errors[video])
 
     def _refuse(self, item: WorkItem, sampler: str, error: str) -> None:
         """Name each file with these bytes: all empty files, for one, are copies of each other."""

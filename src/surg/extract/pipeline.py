@@ -3,13 +3,11 @@
 A single process, a shard and a Dask worker all run `run_job`, and nothing else.
 """
 
-import queue
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import closing, suppress
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -17,7 +15,6 @@ import numpy as np
 from surg.cache.entry import Json
 from surg.errors import SurgError
 from surg.extract.decode import Frames
-from surg.extract.decode.process import STOP
 from surg.extract.encoders import Vision
 from surg.extract.frames import (
     labelled_frames,
@@ -29,11 +26,11 @@ from surg.extract.frames import (
 )
 from surg.extract.job import ExtractionJob, WorkItem
 from surg.extract.models import Models
+from surg.extract.readers import read_ahead
 from surg.extract.rows import FeatureRows
 from surg.extract.scan import Scanner
 from surg.video import LABELLED, SAMPLERS
 
-READ_AHEAD = 16  # batches of frames, about 2.4 MB each
 WRITE_BEHIND = 8  # videos, or parts of one
 
 
@@ -53,6 +50,7 @@ class _Work:
     attrs: Json
     rows: FeatureRows | None  # None if there is nothing to encode
     resumed: int = 0  # how many of the frames to come were encoded before a kill
+    batch: list[np.ndarray | None] = field(default_factory=list)  # waiting for the encoder
     error: str | None = None
 
 
@@ -81,7 +79,7 @@ def run_job(
     scanner = None
     if job.scans and not all(item.entry(job.scans) for item in items):
         scanner = models.scanner(job.scans, job.options)  # here, where Ctrl-C can end a download
-    pieces = _read_ahead(partial(_read, job, items, scanner))
+    pieces = read_ahead([partial(_read, job, item, scanner) for item in items])
     try:
         with ThreadPoolExecutor(1) as writer:
             for write in _encode(job, _counted(job, pieces, advance), models):
@@ -94,20 +92,17 @@ def run_job(
         pieces.close()
 
 
-def _read(
-    job: ExtractionJob, items: Sequence[WorkItem], scanner: Scanner | None, emit: _Emit
-) -> None:
-    for item in items:
-        work = _Work(item, provenance(item, job.frames.get(job.sampler)), None)
-        # Another command or worker may have got here first.
-        if job.features and not item.entry(job.features):
-            work.rows = FeatureRows(job.features, item)
-        try:
-            item.require_unchanged()
-            _read_video(job, work, scanner, emit)
-        except SurgError as error:
-            work.error = str(error)
-        emit((work, None))
+def _read(job: ExtractionJob, item: WorkItem, scanner: Scanner | None, emit: _Emit) -> None:
+    work = _Work(item, provenance(item, job.frames.get(job.sampler)), None)
+    # Another command or worker may have got here first.
+    if job.features and not item.entry(job.features):
+        work.rows = FeatureRows(job.features, item)
+    try:
+        item.require_unchanged()
+        _read_video(job, work, scanner, emit)
+    except SurgError as error:
+        work.error = str(error)
+    emit((work, None))
 
 
 def _read_video(job: ExtractionJob, work: _Work, scanner: Scanner | None, emit: _Emit) -> None:
@@ -129,43 +124,6 @@ def _read_video(job: ExtractionJob, work: _Work, scanner: Scanner | None, emit: 
                 emit_frames(frames)
 
 
-def _read_ahead(read: Callable[[_Emit], None]) -> Generator[_Piece]:
-    pieces: queue.Queue[_Piece | BaseException | None] = queue.Queue(READ_AHEAD)
-    stop = threading.Event()
-
-    def emit(piece: _Piece) -> None:
-        pieces.put(piece)
-        if stop.is_set():
-            raise CancelledError
-
-    def fill() -> None:
-        STOP.set(stop)
-        try:
-            read(emit)
-            pieces.put(None)
-        except BaseException as error:
-            pieces.put(error)
-
-    thread = threading.Thread(target=fill, daemon=True)
-    thread.start()
-    try:
-        while (piece := _take(pieces)) is not None:
-            if isinstance(piece, BaseException):
-                raise piece
-            yield piece
-    finally:
-        stop.set()
-        while thread.is_alive():  # make room, so that it can unwind and drop its drafts
-            with suppress(queue.Empty):
-                pieces.get(timeout=0.02)
-
-
-def _take(pieces: "queue.Queue[_Piece | BaseException | None]") -> _Piece | BaseException | None:
-    while True:  # on Windows, Ctrl-C cannot end a wait that has no timeout
-        with suppress(queue.Empty):
-            return pieces.get(timeout=0.2)
-
-
 def _counted(
     job: ExtractionJob, pieces: Iterable[_Piece], advance: Callable[[float], object]
 ) -> Iterator[_Piece]:
@@ -178,28 +136,25 @@ def _counted(
 
 
 def _encode(job: ExtractionJob, pieces: Iterable[_Piece], models: Models) -> Iterator[_Write]:
-    """Fill batches across videos, and yield each video's writing once all of it is encoded."""
+    """Yield each video's writing once all of it is encoded.
+
+    A batch holds one video, so that its features do not depend on which others were read beside it.
+    """
     vision: Vision | None = None
-    batch: list[tuple[FeatureRows, np.ndarray | None]] = []
-    ended: list[_Work] = []
     for work, frames in pieces:
         if frames is None:
-            ended.append(work)
+            if vision and work.batch and not work.error:
+                _run_batch(job, vision, work)
+            yield partial(_write, work)
         elif rows := work.rows:
             assert job.features and job.encoder
             vision = vision or models.vision(job.features, job.options, job.encoder)
             for pixels in _inputs(job, work, rows, frames):
-                batch.append((rows, pixels))
-                if len(batch) >= vision.batch_size:
-                    _run_batch(job, vision, batch)
+                work.batch.append(pixels)
+                if len(work.batch) >= vision.batch_size:
+                    _run_batch(job, vision, work)
             if job.sampler not in SAMPLERS and (part := rows.due_part()):
                 yield partial(rows.save_part, part)
-        waiting = batch[0][0] if batch else None  # the earliest video that is not fully encoded
-        while ended and not (waiting and ended[0].rows is waiting):
-            yield partial(_write, ended.pop(0))
-    if vision and batch:
-        _run_batch(job, vision, batch)
-    yield from (partial(_write, work) for work in ended)
 
 
 def _inputs(
@@ -219,12 +174,12 @@ def _inputs(
     return [frames.pixels] if job.encoder and job.encoder.kind == "video" else list(frames.pixels)
 
 
-def _run_batch(
-    job: ExtractionJob, vision: Vision, batch: list[tuple[FeatureRows, np.ndarray | None]]
-) -> None:
-    inputs = [pixels for _, pixels in batch if pixels is not None]
+def _run_batch(job: ExtractionJob, vision: Vision, work: _Work) -> None:
+    rows, batch = work.rows, work.batch
+    assert rows
+    inputs = [pixels for pixels in batch if pixels is not None]
     outputs = iter(vision(np.stack(inputs)) if inputs else ())
-    for rows, pixels in batch:
+    for pixels in batch:
         if pixels is None:
             rows.features.append(rows.features[-1])
         elif job.stepping and job.stepping.windows:

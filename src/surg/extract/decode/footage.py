@@ -1,24 +1,21 @@
-"""One video file, decoded front to back and never trusted about its length."""
+"""One video file, gone through once from front to back and never trusted about its length."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import av
 import numpy as np
-from PIL import Image
 
 from surg.errors import SurgError
-from surg.extract.decode import Probe
+from surg.extract.decode import Probe, sparse
 from surg.extract.decode.container import COPY_AGAIN, Container, stamp_of
 from surg.extract.decode.decoded import DecodedFrame
-from surg.extract.decode.labelled import labelled
-from surg.extract.decode.pictures import MAX_PIXELS, nothing_in_trim, squash, trim_bounds
+from surg.extract.decode.pictures import MAX_PIXELS, nothing_in_trim, trim_bounds
 from surg.extract.decode.process import REPAIR
-from surg.extract.decode.scaling import Orientation, Scaler
-from surg.extract.decode.thinning import Thinning
-from surg.extract.decode.with_decord import DecordFrames
-from surg.video import Decoding, Video
+from surg.extract.decode.scaling import Orientation
+from surg.extract.decode.sparse import Irregular, PacketIndex
+from surg.video import Video
 
 MAX_THREADS = 8  # each holds frames of full size
 
@@ -54,18 +51,21 @@ class FrameClock:
 
 
 class Footage:
+    orientation: Orientation  # known from the first decoded frame on
+
     def __init__(self, video: Video, container: Container, threads: int) -> None:
-        self._video, self._container = video, container
+        self._video, self.container = video, container
         self._stream = container.video_stream()
         self._codec = self._stream.codec_context
         self._codec.thread_type, self._codec.thread_count = "AUTO", min(threads, MAX_THREADS)
         self._codec.options = {"max_pixels": str(MAX_PIXELS)}
         if self._codec.name == "hevc":  # this decoder otherwise passes over damage in silence
             self._codec.options["err_detect"] = "explode"
-        self._fps = float(self._stream.average_rate or self._stream.guessed_rate or 25)
+        self.fps = float(self._stream.average_rate or self._stream.guessed_rate or 25)
 
     def close(self) -> None:
         self._codec.flush_buffers()  # decoding threads may be waiting for Python, to log
+        self.container.close()
 
     def probe(self, count: bool) -> Probe:
         start, end = trim_bounds(self._video)
@@ -76,11 +76,11 @@ class Footage:
                 stamps.append(stamp_of(packet))
             return packet
 
-        packets = map(noted, self._container.packets(self._stream))
+        packets = map(noted, self.container.packets(self._stream))
         first = next(self._decode(packets), None)
         if first is None:
             raise self._no_frames()
-        seconds = self._container.seconds
+        seconds = self.container.seconds
         if count:
             for _ in packets:
                 pass
@@ -89,48 +89,56 @@ class Footage:
         elif seconds and start >= seconds:
             raise nothing_in_trim(self._video, seconds)
         else:
-            frames = max(round((min(seconds, end) - start) * self._fps), 0)
+            frames = max(round((min(seconds, end) - start) * self.fps), 0)
         size = (first.width, first.height)
         width, height = size[::-1] if Orientation(first).transposed else size
-        return Probe(width, height, round(first.rotation) % 360, self._fps, frames)
+        return Probe(width, height, round(first.rotation) % 360, self.fps, frames)
 
-    def read(
-        self, decoding: Decoding, thinning: Thinning | None
-    ) -> Iterator[tuple[int, float, np.ndarray]]:
-        """Yield the index, time and pixels of each frame that the video asks for."""
-        frames = self._intact_frames()
-        first = next(frames)
-        render = self._renderer(first.picture, decoding)
-        frames = chain([first], frames)
-        if self._video.numbers is not None or self._video.rate:
-            frames = labelled(self._video, frames, 1 / self._fps)
-        if thinning:
-            frames = thinning(frames)
-        for frame in frames:
-            yield frame.number, frame.time, render(frame)
+    def index(self) -> PacketIndex:
+        """Walk the packets without decoding them. Raises `Irregular` if they cannot be trusted."""
+        if self._codec.name not in sparse.CODECS:
+            raise Irregular
+        index = PacketIndex.of(self.container.packets(self._stream), self._codec.has_b_frames)
+        if self.container.lost:
+            raise Irregular
+        return index
 
-    def _renderer(
-        self, first: av.VideoFrame, decoding: Decoding
-    ) -> Callable[[DecodedFrame], np.ndarray]:
-        if decoding.decoder == "pyav":
-            scale = Scaler(first, self._video.crop, decoding.resize)
-            return lambda decoded: scale(decoded.picture)
-        # decord hides damage and misreports times, so it supplies the pixels and nothing else.
-        frames = DecordFrames(self._video.path, self._container.pulse)
-        return lambda decoded: squash(
-            Image.fromarray(frames.advance_to(decoded.position)), self._video, decoding.resize
-        )
+    def promised_frames(self, index: PacketIndex) -> Iterator[DecodedFrame]:
+        """The frames within the trim that decoding would give, with stamps for pictures."""
+        start, end = trim_bounds(self._video)
+        stamps = index.shown
+        times = stamps * float(self._stream.time_base or 0)
+        elapsed = times - times[0]
+        positions = np.flatnonzero((start <= elapsed) & (elapsed < end)).tolist()
+        if not positions:
+            raise nothing_in_trim(self._video, elapsed[-1] + 1 / self.fps)
+        return (DecodedFrame(n, float(times[n]), n, int(stamps[n])) for n in positions)
 
-    def _intact_frames(self) -> Iterator[DecodedFrame]:
+    def wanted_frames(
+        self, index: PacketIndex, wanted: Sequence[DecodedFrame]
+    ) -> Iterator[DecodedFrame]:
+        """Some of the `promised_frames`, with their pictures."""
+        stamps = {int(index.shown[0]), *(frame.picture for frame in wanted)}
+        packets = self.container.packets(self._stream)
+        pictures = sparse.decode_wanted(self._codec, packets, index, stamps)
+        picture = next(pictures)
+        self.orientation = Orientation(picture)
+        for frame in wanted:
+            if picture.pts != frame.picture:  # several labels may share a picture
+                picture = next(pictures)
+            yield frame._replace(picture=picture)
+
+    def intact_frames(self) -> Iterator[DecodedFrame]:
         """The frames within the trim. At the first damage they stop, and the rest is counted."""
         start, end = trim_bounds(self._video)
-        container = self._container
-        clock = FrameClock(float(self._stream.time_base or 0), self._fps)
+        container = self.container
+        clock = FrameClock(float(self._stream.time_base or 0), self.fps)
         zero, elapsed = None, 0.0
         intact_until = None
         for position, frame in enumerate(self._decode(container.packets(self._stream))):
             time = clock.time_of(frame)
-            zero = time if zero is None else zero
+            if zero is None:
+                zero, self.orientation = time, Orientation(frame)
             elapsed = time - zero
             if frame.key_frame and not frame.is_corrupt and elapsed <= start:
                 container.lost = 0  # damage that is trimmed away does no harm
@@ -148,7 +156,7 @@ class Footage:
                 f"are broken, from about {intact_until or 0:.1f} s. {COPY_AGAIN} {REPAIR}"
             )
         if intact_until is None:
-            raise nothing_in_trim(self._video, elapsed + 1 / self._fps)
+            raise nothing_in_trim(self._video, elapsed + 1 / self.fps)
 
     def _decode(self, packets: Iterator[av.Packet]) -> Iterator[av.VideoFrame]:
         started = False  # a recording may begin between key frames
@@ -158,11 +166,11 @@ class Footage:
                 frames = self._codec.decode(packet)
             except av.FFmpegError:
                 if started:
-                    self._container.lost += 1
+                    self.container.lost += 1
                 continue
             for frame in frames:
                 if frame.is_corrupt:
-                    self._container.lost += 1
+                    self.container.lost += 1
                 yield frame
 
     def _no_frames(self) -> SurgError:

@@ -11,6 +11,7 @@ from surg.errors import SurgError
 from surg.extract.decode import Probe
 from surg.extract.decode.decoded import DecodedFrame
 from surg.extract.decode.thinning import Thinning
+from surg.threads import map_ahead
 from surg.video import SIZE, Video
 
 MAX_PIXELS = 40_000_000  # 8K video has 33 million
@@ -57,15 +58,19 @@ def probe(video: Video) -> Probe:
 
 
 def read(
-    video: Video, resize: str, thinning: Thinning | None, pulse: Callable[[], None]
+    video: Video, resize: str, thinning: Thinning | None, threads: int, pulse: Callable[[], None]
 ) -> Iterator[tuple[int, float, np.ndarray]]:
     assert video.fps
     frames = [
         DecodedFrame(number, number / video.fps, number, path) for path, number in _kept(video)
     ]
-    for frame in thinning(frames) if thinning else frames:
+
+    def render(frame: DecodedFrame) -> tuple[int, float, np.ndarray]:
+        return frame.number, frame.time, squash(_open(frame.picture), video, resize)
+
+    for rendered in map_ahead(render, thinning(frames) if thinning else frames, threads):
         pulse()
-        yield frame.number, frame.time, squash(_open(frame.picture), video, resize)
+        yield rendered
 
 
 def _kept(video: Video) -> list[tuple[Path, int]]:
@@ -84,10 +89,10 @@ def _kept(video: Video) -> list[tuple[Path, int]]:
 
 def _open(path: Path) -> Image.Image:
     try:
-        with Image.open(path, formats=FORMATS) as stored:
-            if stored.width * stored.height > MAX_PIXELS:
+        with Image.open(path, formats=FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
                 raise too_large(path)
-            image = ImageOps.exif_transpose(stored)
+            ImageOps.exif_transpose(image, in_place=True)
     except Image.DecompressionBombError:
         raise too_large(path) from None
     except UnidentifiedImageError:
@@ -97,5 +102,5 @@ def _open(path: Path) -> Image.Image:
         cause = getattr(error, "strerror", None) or "it is incomplete or damaged"
         raise SurgError(f"{path} cannot be read: {cause}. Copy it again.") from None
     if image.mode.startswith("I;16"):  # converting would clip 16-bit grey, not scale it
-        image = image.point(lambda level: level / 257)
-    return image.convert("RGB")
+        return image.point(lambda level: level / 257).convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -17,8 +17,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from surg.errors import SurgError
-from surg.extract.threads import cpu_threads
 from surg.progress import log
+from surg.threads import cpu_threads
 from surg.video import Video
 
 STALL_SECONDS = 60  # without a sign of progress
@@ -28,6 +28,8 @@ Reply = tuple[dict[str, Any], bytearray]
 
 # Ctrl-C reaches only the main thread. Another thread puts here the event that ends its decoding.
 STOP: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
+# A thread that reads beside others puts here its share of the cores.
+THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 class _Decoder:
@@ -97,7 +99,8 @@ def ask(task: str, video: Video, options: dict[str, Any]) -> Generator[Reply]:
     decoder = _idle_decoder() or _Decoder()
     reusable = False
     try:
-        decoder.send({"task": task, "video": fields, "threads": cpu_threads(), **options})
+        threads = THREADS.get() or cpu_threads()
+        decoder.send({"task": task, "video": fields, "threads": threads, **options})
         while received := decoder.receive():
             reply = received[0]
             if "done" in reply:

@@ -48,14 +48,14 @@ class Orientation:
 class Scaler:
     """Shrinks first and turns afterwards, which gives the same square for less work."""
 
-    def __init__(self, first: av.VideoFrame, crop: tuple[float, ...] | None, resize: str) -> None:
-        self._orientation = Orientation(first)
-        self._crop = self._orientation.stored(crop or WHOLE)
-        self._resize = resize
+    def __init__(self, crop: tuple[float, ...] | None, resize: str) -> None:
+        self._crop, self._resize = crop or WHOLE, resize
 
-    def __call__(self, frame: av.VideoFrame) -> np.ndarray:
+    def __call__(self, frame: av.VideoFrame, orientation: Orientation) -> np.ndarray:
         # Size, format and tags may all change in mid-file.
-        left, top, right, bottom = crop_box(self._crop, frame.width, frame.height)
+        left, top, right, bottom = crop_box(
+            orientation.stored(self._crop), frame.width, frame.height
+        )
         tone_map = TONE_MAP if frame.color_trc in HDR_TRANSFERS else ""
         graph = _graph(
             f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1"
@@ -64,7 +64,7 @@ class Scaler:
             f"{SIZE}:{SIZE}:flags={self._resize}+{FLAGS}{tone_map}",
         )
         graph.vpush(frame)
-        return self._orientation.upright(graph.vpull().to_ndarray())
+        return orientation.upright(graph.vpull().to_ndarray())
 
 
 @lru_cache(4)  # a tone map takes seconds to set up, and one phone's clips can share it

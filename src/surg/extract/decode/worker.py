@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from surg.errors import SurgError
-from surg.extract.decode import pictures
+from surg.extract.decode import pictures, reading
 from surg.extract.decode.container import Container
 from surg.extract.decode.footage import Footage
 from surg.extract.decode.process import REPAIR
@@ -45,23 +45,26 @@ class Replies:
 
 def answer(request: dict[str, Any], video: Video, replies: Replies) -> None:
     thinning = Thinning(**request["thinning"]) if request.get("thinning") else None
-    if video.fps is not None:
-        if request["task"] == "probe":
-            replies.send(asdict(pictures.probe(video)))
-        else:
-            send_frames(pictures.read(video, request["resize"], thinning, replies.pulse), replies)
-        return
-    with (
-        closing(Container(video.path, replies.pulse)) as container,
-        closing(Footage(video, container, request["threads"])) as footage,
-    ):
-        if request["task"] == "probe":
+    threads, is_probe = request["threads"], request["task"] == "probe"
+    containers = []
+
+    def open_footage() -> Footage:
+        containers.append(Container(video.path, replies.pulse))
+        return Footage(video, containers[-1], threads)
+
+    if video.fps is not None and is_probe:
+        replies.send(asdict(pictures.probe(video)))
+    elif video.fps is not None:
+        frames = pictures.read(video, request["resize"], thinning, threads, replies.pulse)
+        send_frames(frames, replies)
+    elif is_probe:
+        with closing(open_footage()) as footage:
             replies.send(asdict(footage.probe(request["count"])))
-        else:
-            decoding = Decoding(request["decoder"], request["resize"])
-            send_frames(footage.read(decoding, thinning), replies)
-            for warning in container.warnings:
-                replies.send({"warning": warning})
+    else:
+        decoding = Decoding(request["decoder"], request["resize"])
+        send_frames(reading.read(video, decoding, thinning, open_footage), replies)
+        for warning in {warning for container in containers for warning in container.warnings}:
+            replies.send({"warning": warning})
 
 
 def send_frames(frames: Iterator[tuple[int, float, np.ndarray]], replies: Replies) -> None:

@@ -13,8 +13,8 @@ from surg.errors import SurgError
 from surg.extract.encoders.cpu_kernels import CpuKernels
 from surg.extract.encoders.encoder import Encoder, brief
 from surg.extract.encoders.network import VisionNetwork, require_shape
-from surg.extract.threads import cpu_threads
 from surg.progress import log
+from surg.threads import cpu_threads
 from surg.video import CLIP_FRAMES
 
 # Frames in one forward pass. A CPU is quickest while the activations stay in its cache.

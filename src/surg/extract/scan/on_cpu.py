@@ -14,8 +14,8 @@ from safetensors.numpy import load_file
 
 from surg.errors import SurgError
 from surg.extract.scan.inception import build, ov
-from surg.extract.threads import cpu_threads
 from surg.files import digest, write_json
+from surg.threads import cpu_threads
 from surg.video import SIZE
 
 MAX_INT8_ERROR = 0.025  # cosine distance from float32, on the trial pictures

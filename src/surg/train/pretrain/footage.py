@@ -10,13 +10,13 @@ from surg.cache import Cache
 from surg.errors import Problem, SurgError, plain_os_error, raise_errors
 from surg.extract.decode import probe
 from surg.extract.job import WorkItem
-from surg.extract.threads import cpu_threads
 from surg.progress import progress
 from surg.study.folds import study_folds
 from surg.study.model import Study
 from surg.study.opening import absolute
 from surg.study.splits import BY_TRAINEE, TooSmall
 from surg.study.videos import find_files
+from surg.threads import cpu_threads
 from surg.video import Video
 
 Given = TypeVar("Given")
