@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 
-from surg.evaluate.skill.raters import agreement, biases, stated_score
+from surg.evaluate.skill.raters import agreement, biases, distance_to_one_rater, stated_score
+from surg.evaluate.skill.standard import Decisions, decisions
+from surg.evaluate.skill.trainees import trend
 from surg.study.model import Rating, Ratings
 
 # Shrout and Fleiss (1979), table 2: six targets, four judges.
@@ -38,6 +41,29 @@ def test_bias_is_against_the_same_videos_and_skips_blanks():
         "r0": (2, 1.5),
         "r1": (2, -1.5),
     }
+
+
+def test_a_model_is_held_against_single_raters_only_where_there_are_several():
+    predicted = {"v0": np.array([3.5]), "v1": np.array([2.0]), "v2": np.array([9.0])}
+    assert distance_to_one_rater(rated([[3, 4], [1, 4], [1]]), predicted) == 1
+    assert distance_to_one_rater(rated([[3], [1]]), predicted) is None
+
+
+def test_wrong_passes_and_fails_by_hand():
+    """A total that meets the mark passes, and a blank counts as the mean of the other scores."""
+    given = {"a": (3, 3), "b": (3, 2), "c": (4, np.nan), "d": (1, 1), "e": (5, 5)}
+    ratings = Ratings(("x", "y"), (1, 5), tuple(Rating(v, None, s) for v, s in given.items()))
+    predicted = {"a": (2.9, 3), "b": (2, 4), "c": (2, 2), "d": (2, 2), "e": (3, 3)}
+    assert decisions(ratings, predicted, 6) == Decisions(5, 3, wrongly_passed=1, wrongly_failed=2)
+
+
+def test_a_trend_and_its_interval_are_scipys():
+    course = {1: 2.0, 2: 2.5, 4: 2.4, 5: 3.8}
+    line = stats.linregress(list(course), list(course.values()))
+    assert trend(course).interval == pytest.approx(
+        stats.t.interval(0.95, 2, line.slope, line.stderr)
+    )
+    assert (trend({1: 2, 3: 3}).value, trend({1: 2})) == (pytest.approx(0.5), None)
 
 
 def test_one_rater_has_no_agreement_and_one_grade_is_undefined():

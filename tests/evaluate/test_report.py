@@ -4,13 +4,12 @@ import base64
 import csv
 import html
 import re
-import shutil
 from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
+from support.browser import browser, cut_off, opened  # noqa: F401
 from support.checkpoints import checkpoint
 from support.scored import (
     planted_features,
@@ -26,20 +25,17 @@ from surg.evaluate.skill.results import score_runs
 from surg.report.charts import label
 from surg.report.formats import UNDEFINED
 from surg.report.names import Names
+from surg.report.skill.about_training import more_videos
 from surg.report.skill.sections import skill_sections
 from surg.runs.run import Model
 from surg.runs.store import RunStore
-from surg.train.refits import refit
+from surg.train.refits import Refits, refit
 
 TRAINEE = "<b>$\\frac$ Zoë"
 RATER = "</td><script>alert('Quill')</script>"
 VIDEO = "<img src=x onerror=alert(1)>$"
 COMMENT = "Zoë gets 4/5 </table><img src='missing.png' onerror='alert(2)'> {{ 7 * 7 }}"
 DIMENSION = '"><svg onload=alert(3)>'
-QUIET = (
-    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync"
-)
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +61,9 @@ def study(tmp_path_factory):
         attempts={named(video): attempt for video, attempt in ratings.attempts.items()},
     )
     folder = write_study(tmp_path_factory.mktemp("Hospital"), ratings, features)
-    (folder / "surg.toml").write_text('note = "Synthetic <b>Hospital</b> data"')
+    (folder / "surg.toml").write_text(
+        'note = "Synthetic <b>Hospital</b> data"\n[standard]\ntotal = 6'
+    )
     surg.train_heads(folder, split="loso", epochs=2, device="cpu")
     surg.evaluate_runs(folder, report=True)
     return folder
@@ -84,6 +82,7 @@ def test_the_report_opens_with_the_verdict_and_answers_each_question(study):
     words = words_of(study / "report.html")
     assert re.findall("<h2>(.*)</h2>", words) == [
         "Can a model score a new trainee?",
+        "The evidence on scoring trainees",
         "Results",
         "Predicted and rated scores",
         "How well do the raters agree?",
@@ -93,12 +92,40 @@ def test_the_report_opens_with_the_verdict_and_answers_each_question(study):
         "What does the video add to the comments?",
         "Training curves",
         "Where the key frames fell",
+        "What the words mean",
         "How these figures were made",
     ]
     assert "Synthetic <b>Hospital</b> data" in words
     assert "Each of 8 trainees" in words
     assert "1 of the 48 comments" in words
     assert re.findall(r"data:image/(?!svg)", words) == []  # no frames unless asked for
+
+
+def test_the_first_screen_has_one_error_in_points_and_no_statistics(study):
+    page = (study / "report.html").read_text("utf-8")
+    first = html.unescape(re.sub("<[^>]+>", " ", page.split("<main>")[1].split("</section>")[0]))
+    rows = surg.evaluate_runs(study).to_json()
+    (error,) = {r["unseen"]["mae"] for r in rows if (r["head"], r["setting"]) == ("auto", "video")}
+    pairs = np.array([row.scores for row in RunStore(study).study.ratings.rows]).reshape(-1, 2, 2)
+    apart = np.abs(pairs[:, 0] - pairs[:, 1]).mean()
+    large = re.findall(r"<dd><strong>([\d.]+) points", page)
+    assert large == [f"{error:.2f}", f"{apart:.2f}"]
+    assert "scale of 1 to 5" in first and "pass mark of 6 out of 10" in first
+    assert not re.search(r"auto|paper|\bnet\b|MSE|squared|p [=<]|interval", first)
+
+
+@pytest.mark.parametrize(
+    ("errors", "answer"),
+    [
+        ([2, 1, 0.5, 0.49], "Probably not"),  # half of the videos give twice the error
+        ([1, 1, 1, 0.8], "Probably:"),
+        ([1, 1, 1, [0.1, 1.5, 0.2, 1.6, 0.1, 1.3]], "It is not clear"),
+    ],
+)
+def test_whether_more_videos_would_help_is_read_from_the_curves_end(errors, answer):
+    model = Model("skill", "auto", "unseen")
+    refits = Refits(model, [5, 10, 15, 20], [np.ones(6) * error for error in errors], None)
+    assert next(more_videos(None, refits)).startswith(answer)
 
 
 def test_long_names_stay_apart_in_a_legend():
@@ -133,7 +160,7 @@ def test_seen_and_unseen_trainees_are_compared_on_the_same_videos(tmp_path):
     write_video_split(tmp_path, (ids[2:], ids[1:2], ids[:1]))
     save_run(tmp_path, replace(paper, split="video"), 1, truth[:1] + 0.5)
     store = RunStore(tmp_path)
-    sections = skill_sections(score_runs(store, store.runs), None, store.cache, Names())
+    sections = skill_sections(score_runs(store, store.runs), None, store, Names())
     gap = {section.title: section for section in sections}["Seen and unseen trainees"].blocks[-1]
     assert gap.rows == [["paper (net, ca)", "video", 1, 0.25, 1, 0.75]]
 
@@ -152,10 +179,11 @@ def test_a_users_models_are_named_in_the_verdict_the_glossary_and_the_curves(tmp
         save_run(tmp_path, replace(mean, head="on-motion"), fold, of_trainee + 0.1, **facts)
     surg.evaluate_runs(tmp_path, report=True, anonymise=True)
     words = words_of(tmp_path / "report-anonymised.html")
-    assert "The best, on-motion, is off by 0.10" in words and "for the 2 models tried" in words
-    assert "<td>mine</td><td>A model of your own.</td>" in words and "<td>paper</td>" not in words
-    assert "<td>mine</td><td>net</td><td>uniform</td><td>huber</td><td>video</td>" in words
-    assert words.count("mine (net, uniform, huber)") == 3  # the chart of gains, and two of curves
+    assert "about on-motion, the best" in words and "0.10 points" in words
+    assert "for the 2 models tried" in words
+    assert "<dt>mine</dt><dd>A model of your own.</dd>" in words and "<dt>paper</dt>" not in words
+    assert "<td>mine</td><td>net</td><td>uniform</td><td>huber</td>" in words
+    assert words.count("mine (net, uniform, huber)") == 4  # the gains, drawn and listed; two curves
     assert "None" not in words and "on-motion baseline" not in words and "zoe" not in words
 
 
@@ -196,25 +224,10 @@ def test_frames_and_attention_maps_come_on_request(tmp_path):
     assert re.findall(r'<figcaption>(\w+)</figcaption>.*?"data:image/jpeg', words) == ["v1"]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET.split())
-
-
 @pytest.fixture
-def page(browser, study):
-    """The open report, which must raise no message or dialog and ask for no other file."""
-    page, events, address = browser.new_page(), [], (study / "report.html").as_uri()
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda happened: events.append(str(happened)))
-    page.on("request", lambda request: events.append(request.url))
-    page.goto(address)
-    yield page
-    page.close()
-    assert events == [address]
+def page(browser, study):  # noqa: F811
+    with opened(browser, study / "report.html") as page:
+        yield page
 
 
 def test_hostile_text_stays_text_and_every_chart_shows(page):
@@ -249,9 +262,31 @@ def test_sorting_and_filters(page):
     assert len(column(1)) == 8
 
 
-def test_nothing_runs_off_a_phone_a_desktop_or_a_printed_page(page):
-    page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
-    for width, media in [(360, "screen"), (1400, "screen"), (700, "print")]:
-        page.set_viewport_size({"width": width, "height": 800})
-        page.emulate_media(media=media)
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
+def test_a_filter_stays_in_step_after_back(page):
+    table = page.locator(".table", has_text="Progress over attempts")
+    table.get_by_role("searchbox").fill("003")
+    page.get_by_role("link", name="Training curves").click()
+    table.get_by_role("searchbox").fill("person")
+    page.go_back()
+    words = table.get_by_role("searchbox").input_value()
+    assert table.locator("tbody tr:visible").count() == {"003": 1, "person": 7}[words]
+
+
+def test_nothing_is_cut_off_and_a_phone_keeps_the_contents_and_each_rows_name(page):
+    assert cut_off(page) == {}
+    page.emulate_media(media="screen")
+    page.set_viewport_size({"width": 360, "height": 800})
+    assert page.get_by_role("link", name="Results").is_visible()
+    row = page.locator(".table", has_text="by dimension").first.locator("tbody tr").first
+    boxes = [cell.bounding_box() for cell in row.locator("td:visible").all()]
+    assert len(boxes) == 7 and all(0 <= box["x"] <= 360 - box["width"] for box in boxes)
+    assert row.locator("small").count() >= 2  # a table with a filter has intervals too
+
+
+def test_a_dark_screen_gets_a_dark_page_and_paper_a_light_one_with_the_glossary(page):
+    brightness = "parseInt(getComputedStyle(document.body).backgroundColor.slice(4))"
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate(brightness) < 50
+    page.emulate_media(media="print")
+    assert page.evaluate(brightness) == 255
+    assert page.locator("dt", has_text="AUROC").is_visible()

@@ -8,7 +8,7 @@ from surg.evaluate.skill.verdict import judge
 from surg.heads.registry import HEADS
 from surg.metrics.comparison import beats_mean, gain, p_value
 from surg.metrics.intervals import Estimate
-from surg.report.skill.verdict import headline, in_words, reasons
+from surg.report.skill.verdict import advice, evidence, headline, in_words
 from surg.runs.run import Run
 
 
@@ -27,7 +27,7 @@ def simulate(rng, trainees=20, models=1, signal=0.8, shuffle=None, width=4, pena
 
 
 def explained(verdict):
-    return " ".join(reasons(verdict))
+    return " ".join([advice(verdict), *evidence(verdict)])
 
 
 @pytest.mark.parametrize(("trainees", "models", "shuffle"), [(20, 1, 1), (20, 8, 4), (6, 3, 4)])

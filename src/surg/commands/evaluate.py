@@ -4,7 +4,7 @@ Only a report needs matplotlib, so what draws is imported late.
 """
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,11 +20,13 @@ from surg.evaluate.workflow.labels import label_graph
 from surg.heads.catalogue import Catalogue
 from surg.prediction.in_use import model_in_use
 from surg.report.formats import export, for_terminal, save_csv, wrapped
+from surg.report.glossary import skill_terms, workflow_terms
 from surg.report.names import Names, coded_names
-from surg.report.parts import Section
+from surg.report.parts import Glossary, Section
+from surg.report.skill import first_screen as skill_wording
 from surg.report.skill import tables as skill_tables
-from surg.report.skill import verdict as skill_wording
 from surg.report.tables import Table
+from surg.report.workflow import answer as workflow_wording
 from surg.report.workflow import tables as workflow_tables
 from surg.runs.run import Run
 from surg.runs.store import RunStore
@@ -41,7 +43,7 @@ LONGEST_LINE = 100  # of prose in the terminal
 class Evaluation:
     rows: Sequence[ResultRow]
     tables: Sequence[Table]
-    summary: Sequence[str]  # for a skill study, the verdict
+    summary: Sequence[str]  # the answers, in words
     problems: Sequence[Problem]
     written: Sequence[Path]
     next_step: str = ""
@@ -70,6 +72,7 @@ class _Findings:
     tables: Sequence[Table]
     summary: Sequence[str]
     sections: Sequence[Section]  # of the report, if one was asked for
+    terms: Mapping[str, str]  # for its glossary
     further_tables: Callable[[], Sequence[Table]]  # for CSV and LaTeX alone
     per_video: Callable[[], Table]
 
@@ -129,6 +132,8 @@ def evaluate_runs(
         sections = [section for found in findings for section in found.sections]
         if attention:
             sections.append(_attention(store, attention, names))
+        terms = {term: meaning for found in findings for term, meaning in found.terms.items()}
+        sections.append(Section("What the words mean", [Glossary(terms)]))
         sections.append(provenance(store.cache, current.runs, names))
         left_out = 0 if outside else len(store.runs) + len(store.unreadable) - len(current.runs)
         written.append(write_report(study, kinds, sections, problems, left_out, names))
@@ -173,8 +178,9 @@ def _skill(
         results.rows,
         results.problems,
         skill_tables.main_tables(results),
-        skill_wording.summary(results),
+        skill_wording.summary(results, store.study.settings.standard.total),
         _skill_sections(store, results, names) if report else [],
+        skill_terms(results),
         partial(skill_tables.further_tables, results),
         partial(skill_tables.per_video_table, results, names),
     )
@@ -188,7 +194,7 @@ def _skill_sections(
 
     judged = results.verdict.best
     refits = refit(store, judged.predictions.runs) if judged and can_refit(judged.model) else None
-    return skill_sections(results, refits, store.cache, names)
+    return skill_sections(results, refits, store, names)
 
 
 def _workflow(
@@ -207,13 +213,14 @@ def _workflow(
             graph = label_graph(store, runs)
         except Damaged as fault:
             problems.append(Problem(str(fault)))
-        sections = workflow_sections(results, graph, names)
+        sections = workflow_sections(results, graph, store.cache, names)
     return _Findings(
         results.rows,
         problems,
         workflow_tables.main_tables(results),
-        workflow_tables.summary(results),
+        workflow_wording.summary(results),
         sections,
+        workflow_terms(results),
         partial(workflow_tables.further_tables, results),
         partial(workflow_tables.per_video_table, results, names),
     )

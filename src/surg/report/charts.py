@@ -17,6 +17,8 @@ from surg.report.parts import Figure
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7", "#F0E442", "#000000")
 BLUE, ORANGE = COLOURS[:2]
 GREY = "#6B7280"
+# Black would be lost on a dark page.
+_MORE_COLOURS = ("#8C8C8C", "#882255", "#7B5FD1", "#8C6D31", "#B5DE8B", "#F6B8B0", "#2F5D3A")
 _STYLE = {
     "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.spines.top": False,
@@ -54,6 +56,14 @@ def chart(
         canvas.savefig(svg, format="svg", dpi=150, transparent=True, metadata={"Date": None})
     source = _uri("svg+xml", _NOT_XML.sub(" ", svg.getvalue()).encode())
     return Figure(source, caption, wide, small)
+
+
+def label_colours(count: int) -> list[str]:
+    """As distinct as `count` allows, on a light page and on a dark one."""
+    chosen = [*COLOURS[:-1], *_MORE_COLOURS]
+    # Each golden angle lands far from the hues before it.
+    further = [f"hsl({137.5 * n % 360} 60% {40 + 15 * (n % 3)}%)" for n in range(count)]
+    return [*chosen, *further][:count]
 
 
 def label(name: str, most: int) -> str:

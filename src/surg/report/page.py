@@ -98,10 +98,14 @@ def _templates() -> Environment:
 
 
 def _gathered(blocks: Sequence[object]) -> list[object]:
-    """`blocks`, with each run of neighbouring figures in a list."""
+    """`blocks`, with each run of neighbouring figures of one size in a list."""
+
+    def size(block: object) -> str | None:
+        return ("small" if block.small else "large") if isinstance(block, Figure) else None
+
     gathered: list[object] = []
-    for are_figures, neighbours in groupby(blocks, key=lambda block: isinstance(block, Figure)):
-        if are_figures:
+    for figure_size, neighbours in groupby(blocks, key=size):
+        if figure_size:
             gathered.append(list(neighbours))
         else:
             gathered.extend(neighbours)

@@ -15,7 +15,7 @@ from surg.report.formats import printable
 from surg.study.model import Task
 
 MOST_SHOWN = 12  # labels of a task in the terminal and the picture; the files have them all
-TICKS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 86400)  # seconds
+TICKS = (1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 86400)  # seconds
 
 
 def draw_timeline(timeline: Timeline, path: Path) -> None:
@@ -39,6 +39,11 @@ def clock(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{second:02}"
 
 
+def tick_step(seconds: float, most: int) -> float:
+    """A round time that cuts `seconds` into no more than `most` parts."""
+    return next((tick for tick in TICKS if seconds <= most * tick), seconds)
+
+
 def _figure(timeline: Timeline) -> Figure:
     tasks = timeline.model.tasks
     lanes = [len(prominent(timeline, task)) or 1 for task in tasks]
@@ -47,9 +52,8 @@ def _figure(timeline: Timeline) -> Figure:
     for number, (axes, task) in enumerate(zip(panels, tasks, strict=True)):
         _draw_task(axes, timeline, task, COLOURS[number % len(COLOURS)])
     start, end = timeline.times[0], timeline.times[-1] + timeline.step
-    tick = next((tick for tick in TICKS if end - start <= 10 * tick), end - start)
     panels[-1].set(xlim=(start, end), xlabel="Time (h:mm:ss)")
-    panels[-1].xaxis.set_major_locator(MultipleLocator(tick))
+    panels[-1].xaxis.set_major_locator(MultipleLocator(tick_step(end - start, 10)))
     panels[-1].xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: clock(seconds)))
     title = timeline.model.predictor.model.title
     figure.suptitle(printable(f"{timeline.video}, as predicted by {title}"))

@@ -9,14 +9,15 @@ from PIL import Image, ImageDraw
 from surg.files import new_file
 from surg.study.tables import write_csv
 
-# One frame a second goes through CLIP, so 144 in all. Five test surgeries allow intervals.
+# One frame a second goes through CLIP, so 192 in all. Five test surgeries allow intervals.
 PARTS = ["train"] * 5 + ["val"] * 2 + ["test"] * 5
-SECONDS, FPS, SIDE = 12, 5, 224
+SECONDS, FPS, SIDE = 16, 5, 224
+SMOKE_SECONDS = 3
 STEPS = ("inspection", "incision", "suturing", "dressing")
 TOOLS = ("forceps", "swab", "suction")
 NOTICE = "Synthetic: drawn by `surg demo`. It shows how surg works, and nothing about surgery."
 SETTINGS = f"""\
-# {NOTICE}
+note = "{NOTICE}"
 
 [workflow.tasks.step]
 kind = "one-of"
@@ -61,6 +62,9 @@ def _draw_surgery(path: Path, rng: np.random.Generator) -> list[tuple[int, int, 
     lengths = 2 + rng.multinomial(SECONDS - 2 * len(STEPS), [1 / len(STEPS)] * len(STEPS))
     steps = np.repeat(STEPS, lengths).tolist()
     tools = [[tool for tool in TOOLS if rng.random() < 0.4] for _ in steps]
+    # Smoke hides a change of step, so that no model can be right throughout.
+    smoke_starts = rng.choice(np.cumsum(lengths)[:-1]) - rng.integers(1, SMOKE_SECONDS)
+    smoky = range(smoke_starts, smoke_starts + SMOKE_SECONDS)
     drape = tuple(rng.integers(-20, 20, 3) + np.array([40, 105, 100]))
     skin = tuple(rng.integers(-20, 20, 3) + np.array([225, 160, 150]))
     with new_file(path) as draft, av.open(str(draft), "w") as container:
@@ -69,14 +73,18 @@ def _draw_surgery(path: Path, rng: np.random.Generator) -> list[tuple[int, int, 
         for frame in range(SECONDS * FPS):
             image = Image.new("RGB", (SIDE, SIDE), drape)
             x, y = centre + rng.normal(0, 1.5, 2)
-            _draw_scene(ImageDraw.Draw(image), x, y, skin, steps[frame // FPS], tools[frame // FPS])
+            second, pen = frame // FPS, ImageDraw.Draw(image)
+            _draw_wound(pen, x, y, skin, steps[second])
+            if second in smoky:
+                _draw_smoke(pen, x, y, rng)
+            _draw_tools(pen, x, y, tools[second])
             container.mux(stream.encode(av.VideoFrame.from_image(image)))
         container.mux(stream.encode())
     return [(second, second + 1, steps[second], tools[second]) for second in range(SECONDS)]
 
 
-def _draw_scene(
-    pen: ImageDraw.ImageDraw, x: float, y: float, skin: tuple[int, ...], step: str, tools: list[str]
+def _draw_wound(
+    pen: ImageDraw.ImageDraw, x: float, y: float, skin: tuple[int, ...], step: str
 ) -> None:
     pen.ellipse([x - 80, y - 55, x + 80, y + 55], skin)
     if step == "incision":
@@ -87,6 +95,15 @@ def _draw_scene(
             pen.line([x + offset - 5, y - 16, x + offset + 5, y + 16], "black", 4)
     elif step == "dressing":
         pen.rounded_rectangle([x - 62, y - 26, x + 62, y + 26], 8, "white")
+
+
+def _draw_smoke(pen: ImageDraw.ImageDraw, x: float, y: float, rng: np.random.Generator) -> None:
+    for offset in range(-50, 51, 25):
+        grey = int(rng.integers(140, 180))
+        pen.circle([x + offset, y + rng.uniform(-6, 6)], rng.uniform(38, 46), (grey,) * 3)
+
+
+def _draw_tools(pen: ImageDraw.ImageDraw, x: float, y: float, tools: list[str]) -> None:
     if "forceps" in tools:
         pen.line([x - 50, y - 22, 0, 0, x - 28, y - 38], "silver", 7)
     if "swab" in tools:

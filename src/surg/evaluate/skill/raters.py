@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import combinations
 from typing import NamedTuple
 
@@ -51,6 +51,17 @@ def agreement(ratings: Ratings) -> dict[str, Agreement]:
 
 def mean_agreement(dimensions: Iterable[Agreement]) -> Agreement:
     return Agreement(*mean_defined(np.array(list(dimensions)), axis=0).tolist())
+
+
+def distance_to_one_rater(ratings: Ratings, predicted: Mapping[str, np.ndarray]) -> float | None:
+    """The mean distance of predictions from single ratings, on the videos that have several."""
+    misses = [
+        np.abs(predicted[row.video] - row.scores)
+        for rows in _by_video(ratings)
+        for row in rows
+        if len(rows) > 1 and row.video in predicted
+    ]
+    return float(mean_defined(np.array(misses))) if misses else None
 
 
 def biases(ratings: Ratings) -> dict[str, Bias]:

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import stdtrit
 
 from surg.evaluate.skill.predictions import average_score, true_scores
 from surg.evaluate.skill.results import SkillResults
-from surg.metrics.intervals import mean_defined
+from surg.metrics.intervals import Estimate, mean_defined
 from surg.runs.run import Model
 from surg.study.model import Ratings
 from surg.study.splits import UNSEEN
@@ -45,21 +46,27 @@ def seen_gaps(results: SkillResults) -> list[SeenGap]:
 def courses(ratings: Ratings, scores: Mapping[str, np.ndarray]) -> dict[str, Course]:
     """By trainee, from the rated or predicted `scores` of each video."""
     averages: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for video, row in scores.items():
-        if video in ratings.trainees and video in ratings.attempts:
-            averages[ratings.trainees[video]][ratings.attempts[video]].append(average_score(row))
+    for trainee, videos in ratings.histories.items():
+        for place, video in enumerate(videos, 1):
+            attempt = place if ratings.dates else ratings.attempts.get(video)
+            if video in scores and attempt is not None:
+                averages[trainee][attempt].append(average_score(scores[video]))
     return {
         trainee: {attempt: float(np.mean(by_attempt[attempt])) for attempt in sorted(by_attempt)}
         for trainee, by_attempt in averages.items()
     }
 
 
-def trend(course: Course) -> float | None:
-    """Points gained per attempt, by a straight line."""
+def trend(course: Course) -> Estimate | None:
+    """Points gained per attempt, by a straight line. Its interval takes three attempts."""
+    attempts, scores = list(course), list(course.values())
     if len(course) < 2:
         return None
-    slope, _ = np.polyfit(list(course), list(course.values()), 1)
-    return float(slope)
+    if len(course) == 2:
+        return Estimate(float(np.polyfit(attempts, scores, 1)[0]))
+    (slope, _), covariance = np.polyfit(attempts, scores, 1, cov=True)
+    margin = float(stdtrit(len(course) - 2, 0.975) * np.sqrt(covariance[0, 0]))
+    return Estimate(float(slope), interval=(slope - margin, slope + margin))
 
 
 def _mse(truth: np.ndarray, predicted: np.ndarray) -> float:

@@ -9,55 +9,34 @@ from matplotlib.axes import Axes
 from surg.evaluate.skill.predictions import Predictions, average_score, true_scores
 from surg.evaluate.skill.results import SkillResults
 from surg.evaluate.skill.verdict import Standing, Verdict
-from surg.evaluate.traits import built_in_head, is_baseline, is_constant_guess, reads_comments
+from surg.evaluate.traits import is_baseline, is_constant_guess, reads_comments
 from surg.metrics.intervals import mean_defined
 from surg.report.charts import BLUE, GREY, ORANGE, chart, shortened
 from surg.report.names import Names
-from surg.report.parts import Block, Callout, Figure, Folded
-from surg.report.skill.tables import detail_tables, metrics_table, unseen_table
-from surg.report.skill.verdict import headline, pretraining_notes, ranking, reasons
+from surg.report.parts import Block, Figure, Folded
+from surg.report.skill.tables import detail_tables, metrics_table, standings_table
+from surg.report.skill.verdict import OTHER_FOLDS, evidence, pretraining_notes, ranking
 from surg.report.tables import Cell, Table
 from surg.study.splits import UNSEEN
 
 MOST_DRAWN = 8  # models, or dimensions
 WORST = 10
-_METRIC_TERMS = {
-    "MAE": "How many points a prediction is off on average. Lower is better.",
-    "MSE": "The mean squared error, in which large misses weigh more. Lower is better.",
-    "Kappa": "Agreement with the raters on whole grades (halves round up, quadratic weights): "
-    "0 is chance and 1 is perfect.",
-    "AUROC": "How often a video rated above the training videos' median is ranked above one "
-    "that is not: 0.5 is chance and 1 is perfect.",
-    "Spearman": "Whether videos come out in the raters' order: 0 is no relation and 1 is the "
-    "same order. It is undefined (\N{EN DASH}) for a constant guess.",
-}
-_SET_UP_TERMS = {
-    "Split, fold": "How videos are held out for testing, one fold at a time: by trainee "
-    "(trainee), one trainee at a time (louo), by attempt (loso), by video (video) or as the sheet "
-    "says (own).",
-    "Backbone, sampler": "The network that describes the frames, and how the 16 frames are "
-    "chosen: by content (ca) or evenly (uniform).",
-}
 
 
-def answer(results: SkillResults) -> Iterator[Block]:
+def grounds(results: SkillResults) -> Iterator[Block]:
     verdict = results.verdict
-    yield Callout(headline(verdict), reasons(verdict))
     if not verdict.standings:
         return
-    yield _gains_chart(verdict)
-    yield Folded(
-        "Every model on unseen trainees, and how the verdict is reached",
-        [
-            unseen_table(results),
-            *ranking(results),
-            "Each trainee's videos were scored by a model that was neither trained nor chosen on "
-            "that trainee. A model and a baseline are compared trainee by trainee, and trainees "
-            "are resampled to see how much the result owes to luck. The test is stricter than the "
-            "intervals: it allows for every model that was tried, and holds each to the best "
-            "constant guess, chosen with hindsight.",
-        ],
+    yield (
+        "Each trainee's videos were scored by a model that was neither trained nor chosen on "
+        "that trainee. A model and a baseline are compared trainee by trainee, and trainees are "
+        "resampled to see how much the result owes to luck. In place of the average, the test "
+        "takes the best constant guess, chosen with hindsight."
     )
+    yield from evidence(verdict, results.used)
+    yield _gains_chart(verdict)
+    yield standings_table("Every trainee held out in turn", verdict)
+    yield from ranking(results)
 
 
 def result_tables(results: SkillResults) -> Iterator[Block]:
@@ -66,10 +45,8 @@ def result_tables(results: SkillResults) -> Iterator[Block]:
         f"95% interval from resampling {results.rows[0].resampled}. "
         "Models share a table only if they were scored on the same folds."
     )
-    best = results.verdict.best
-    if best and any(group.rows[0].n < len(best.predictions.by_video) for group in results.main):
-        yield "The answer above rests on every trainee, so it is surer than a table of few videos."
-    yield Folded("What the words mean", [_glossary(results)])
+    if results.verdict.best:
+        yield OTHER_FOLDS
     for group in results.main:
         yield metrics_table(group)
         yield Folded("More detail on this table", detail_tables(group))
@@ -87,12 +64,13 @@ def errors(results: SkillResults, names: Names) -> Iterator[Block]:
         f"These are the scores of {featured.model.title} for {_scored_videos(featured)}. "
         "A dot is a video; on the line, model and raters agree."
     )
+    overall = mean_defined(truth, axis=1), mean_defined(predicted, axis=1)
     panels = list(zip(ratings.dimensions, truth.T, predicted.T, strict=True))
-    if len(panels) > 1:
-        overall = mean_defined(truth, axis=1), mean_defined(predicted, axis=1)
-        panels.insert(0, ("Average over the dimensions", *overall))
-    for name, rated, scores in panels[: MOST_DRAWN + 1]:
-        yield chart(partial(_draw_agreement, rated, scores, ratings.scale), name, height=2.6)
+    caption = "Average over the dimensions" if len(panels) > 1 else ratings.dimensions[0]
+    yield chart(partial(_draw_agreement, *overall, ratings.scale), caption, height=2.6)
+    for name, rated, scores in panels[:MOST_DRAWN] if len(panels) > 1 else ():
+        draw = partial(_draw_agreement, rated, scores, ratings.scale)
+        yield chart(draw, name, small=True, height=1.8)
 
     misses = mean_defined(np.abs(predicted - truth), axis=1)
     rows: list[list[Cell]] = []
@@ -106,17 +84,6 @@ def errors(results: SkillResults, names: Names) -> Iterator[Block]:
     )
     columns = ["Video", "Trainee", "Rated", "Predicted", "Error"]
     yield Table("The largest errors", columns, rows, note)
-
-
-def _glossary(results: SkillResults) -> Table:
-    heads = {}
-    for model in (predictions.model for predictions in results.predictions):
-        head = built_in_head(model)
-        heads[model.head] = head.summary if head else "A model of your own."
-    terms = [*_METRIC_TERMS.items(), *heads.items(), *_SET_UP_TERMS.items()]
-    if any(predictions.model.loss for predictions in results.predictions):
-        terms.append(("Loss", "The error that training minimised. Blank: the head's usual one."))
-    return Table("Terms", ["Term", "Meaning"], terms)
 
 
 def _scored_videos(predictions: Predictions) -> str:
@@ -156,10 +123,10 @@ def _draw_gains(standings: Sequence[Standing], axes: Axes) -> None:
             marker = "<"
         low, high = percent.interval or (percent.value, percent.value)
         axes.axhline(line, color=GREY, alpha=0.25, linewidth=0.6)
+        axes.vlines(0, line - 0.17, line + 0.3, color=GREY, linewidth=0.8)  # clear of the names
         axes.hlines(line, low, high, color=colour)
         axes.plot(max(percent.value, -100), line, marker, color=colour, clip_on=False)
-        axes.text(-100, line - 0.2, shortened(name, 44), bbox={"color": "white", "pad": 0})
-    axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+        axes.text(-100, line - 0.27, shortened(name, 44))
     axes.set(xlim=(-100, 100), ylim=(len(standings) - 0.6, -0.7), yticks=[])
     axes.set_xlabel("Less error than guessing the average (%)")
     axes.spines["left"].set_visible(False)

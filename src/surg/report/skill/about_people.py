@@ -1,24 +1,22 @@
-"""Report sections on the raters, their comments and the trainees."""
+"""Report sections on the raters and their comments."""
 
-from collections.abc import Iterator, Mapping
-from functools import partial
-from itertools import cycle
+from collections.abc import Iterator
 
-import numpy as np
-from matplotlib.axes import Axes
-
-from surg.evaluate.skill.raters import agreement, biases, mean_agreement, stated_score
+from surg.evaluate.skill.raters import (
+    agreement,
+    biases,
+    distance_to_one_rater,
+    mean_agreement,
+    stated_score,
+)
 from surg.evaluate.skill.results import SkillResults
-from surg.evaluate.skill.trainees import Course, courses, trend
 from surg.evaluate.traits import is_baseline, reads_comments
-from surg.report.charts import BLUE, COLOURS, GREY, chart, label
 from surg.report.formats import shown
 from surg.report.names import Names
 from surg.report.parts import Block, Folded
 from surg.report.skill.verdict import guess_of, in_words
 from surg.report.tables import Cell, Table
 from surg.study.model import Ratings
-from surg.text import natural_key
 
 MOST_QUOTED = 200  # comments
 LONGEST_QUOTE = 300  # characters
@@ -40,7 +38,9 @@ def raters(results: SkillResults, names: Names) -> Iterator[Block]:
         f"{average.floor:.2f} against their mean."
     )
     if best := results.verdict.best:
-        text += f" On unseen trainees, the best model has {best.mse:.2f}."
+        text += f" On unseen trainees, {best.model.title} has {best.mse:.2f}."
+        if distance := distance_to_one_rater(results.ratings, best.predictions.by_video):
+            text += f" Held against one rater, as they are, it is {distance:.2f} points apart."
     yield text
     rows: list[list[Cell]] = [[name, *figures] for name, figures in by_dimension.items()]
     if len(rows) > 1:
@@ -58,28 +58,6 @@ def raters(results: SkillResults, names: Names) -> Iterator[Block]:
             [[names.rater(rater), *by_rater[rater]] for rater in sorted(by_rater, key=names.rater)],
             "Above 0 is more lenient than the other raters of the same videos; below 0, stricter.",
         )
-
-
-def progress(results: SkillResults, names: Names) -> Iterator[Block]:
-    ratings, featured = results.ratings, results.featured
-    rated = _as_shown(courses(ratings, ratings.targets), names)
-    if not _has_repeats(rated):
-        yield "This needs `trainee` and `attempt` columns in the sheet, and repeated attempts."
-        return
-    predicted = _as_shown(courses(ratings, featured.by_video), names)
-    yield chart(
-        partial(_draw_courses, list(rated), rated, ratings.scale),
-        "The raters' scores, averaged over the dimensions.",
-    )
-    if _has_repeats(predicted):
-        caption = f"The scores of {featured.model.title}."
-        yield chart(partial(_draw_courses, list(rated), predicted, ratings.scale), caption)
-    rows: list[list[Cell]] = [
-        [trainee, len(course), _path(course), trend(course), trend(predicted.get(trainee, {}))]
-        for trainee, course in rated.items()
-    ]
-    columns = ["Trainee", "Attempts", "Rated scores", "Rated trend", "Model's trend"]
-    yield Table("Progress over attempts", columns, rows, "A trend is in points gained per attempt.")
 
 
 def comments(results: SkillResults, names: Names) -> Iterator[Block]:
@@ -147,48 +125,3 @@ def _stated_scores(ratings: Ratings, names: Names) -> Iterator[Block]:
     note = f"The first {MOST_QUOTED}." if len(rows) > MOST_QUOTED else ""
     table = Table("Comments that state a score", columns, sorted(rows)[:MOST_QUOTED], note)
     yield Folded("Which comments", [table])
-
-
-def _as_shown(by_trainee: Mapping[str, Course], names: Names) -> dict[str, Course]:
-    renamed = {names.trainee(trainee): course for trainee, course in by_trainee.items()}
-    return {name: renamed[name] for name in sorted(renamed, key=natural_key)}
-
-
-def _has_repeats(by_trainee: Mapping[str, Course]) -> bool:
-    return any(len(course) > 1 for course in by_trainee.values())
-
-
-def _path(course: Course) -> str:
-    return " → ".join(f"{score:.1f}" for score in course.values())
-
-
-def _draw_courses(
-    trainees: list[str], by_trainee: Mapping[str, Course], scale: tuple[float, float], axes: Axes
-) -> None:
-    """A few trainees are told apart; many are grey, under their mean."""
-    if len(trainees) <= len(COLOURS):
-        for trainee, colour, marker in zip(trainees, COLOURS, cycle("os^D"), strict=False):
-            if course := by_trainee.get(trainee):
-                axes.plot(
-                    list(course),
-                    list(course.values()),
-                    marker=marker,
-                    markersize=4,
-                    color=colour,
-                    label=label(trainee, 12),
-                )
-    else:
-        every = list(by_trainee.values())
-        for course in every:
-            axes.plot(list(course), list(course.values()), color=GREY, alpha=0.3, linewidth=0.7)
-        attempts = sorted({attempt for course in every for attempt in course})
-        means = [
-            np.mean([course[attempt] for course in every if attempt in course])
-            for attempt in attempts
-        ]
-        axes.plot(attempts, means, "o-", color=BLUE, linewidth=2, label="Mean")
-    lowest, highest = scale
-    margin = (highest - lowest) / 20
-    axes.set(xlabel="Attempt", ylabel="Score", ylim=(lowest - margin, highest + margin))
-    axes.locator_params(axis="x", integer=True)
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1, handletextpad=0.2)

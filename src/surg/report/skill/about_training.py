@@ -15,16 +15,16 @@ from surg.evaluate.skill.results import SkillResults
 from surg.evaluate.skill.trainees import seen_gaps
 from surg.metrics.comparison import gain
 from surg.metrics.intervals import Estimate
-from surg.report.charts import BLUE, COLOURS, GREY, chart, label
+from surg.report.charts import BLUE, COLOURS, GREY, chart, label, shortened
 from surg.report.names import Names
 from surg.report.parts import Block
 from surg.report.skill.verdict import in_words
 from surg.report.tables import Cell, Table
 from surg.study.splits import UNSEEN
-from surg.train.refits import SHARES, Refits
+from surg.train.refits import Refits
 
 MOST_VIDEOS = 40  # drawn line by line
-WORTHWHILE = 0.1  # the least share of the error that is worth rating twice as many videos for
+WORTHWHILE = 0.05  # the least share of the error that is worth rating a third more videos for
 _CURVES = {"train_loss": "Training loss", "val_mae": "Validation MAE"}
 _SETTINGS = {"video": "video only", "comments": "with comments"}
 
@@ -54,12 +54,16 @@ def seen_and_unseen(results: SkillResults, refits: Refits | None) -> Iterator[Bl
 def more_videos(results: SkillResults, refits: Refits | None) -> Iterator[Block]:
     if not refits:
         return
-    half = SHARES.index(0.5)
-    from_doubling = gain(refits.errors[half], refits.errors[-1])
+    # The curve's end says what the next trainees would bring. Its start is steep in any study.
+    size = refits.sizes[-1]
+    before = max((at for at, fewer in enumerate(refits.sizes) if fewer < size), default=None)
+    if before is None:
+        return
+    last_step = gain(refits.errors[before], refits.errors[-1])
     yield (
-        f"{_would_help(from_doubling)}. With {refits.sizes[-1]:.0f} training videos, the squared "
+        f"{_would_help(last_step)} With {size:.0f} training videos, the squared "
         f"error of {refits.model.title} on unseen trainees is "
-        f"{in_words(from_doubling, f'its error with {refits.sizes[half]:.0f}')}."
+        f"{in_words(last_step, f'its error with {refits.sizes[before]:.0f}')}."
     )
     caption = "The error on unseen trainees, as the model is refitted on more and more others."
     yield chart(partial(_draw_learning, refits, results.verdict.constant.mse), caption, height=2.6)
@@ -108,16 +112,16 @@ def key_frames(results: SkillResults, cache: Cache, names: Names) -> Iterator[Bl
     yield chart(
         partial(_draw_key_frames, drawn),
         f"The chosen frames of {which}.",
-        wide=True,
         height=0.7 + 0.15 * len(drawn),
     )
 
 
-def _would_help(from_doubling: Estimate) -> str:
-    low, high = from_doubling.interval or (-np.inf, np.inf)
-    if high < WORTHWHILE:
-        return "Hardly"
-    return "Probably" if low > 0 else "It is not clear"
+def _would_help(last_step: Estimate) -> str:
+    if last_step.value < WORTHWHILE:
+        return "Probably not much: the error has stopped falling."
+    if last_step.interval and last_step.interval[0] > 0:
+        return "Probably: the error is still falling."
+    return "It is not clear: the last fall in the error could be chance."
 
 
 def _has_curves(predictions: Predictions) -> bool:
@@ -162,6 +166,6 @@ def _draw_key_frames(positions: Mapping[str, np.ndarray], axes: Axes) -> None:
     axes.plot(
         100 * np.concatenate(shares), lines, "|", color=BLUE, markersize=7, markeredgewidth=1.5
     )
-    axes.set_yticks(range(len(shares)), [name[-28:] for name in positions], fontsize=7)
+    axes.set_yticks(range(len(shares)), [shortened(name, 18) for name in positions], fontsize=7)
     axes.set(xlabel="Position in the video (%)", xlim=(-1, 101), ylim=(len(shares) - 0.4, -0.6))
     axes.tick_params(axis="y", length=0)

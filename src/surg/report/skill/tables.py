@@ -7,9 +7,9 @@ from surg.evaluate.skill.matched import MatchedRows
 from surg.evaluate.skill.predictions import Predictions, mean_by_video
 from surg.evaluate.skill.results import SkillResults
 from surg.evaluate.skill.scoring import SkillRow, spearman_on_total
-from surg.evaluate.skill.verdict import Standing
+from surg.evaluate.skill.verdict import Standing, Verdict
 from surg.evaluate.traits import is_baseline
-from surg.metrics.intervals import MIN_GROUPS
+from surg.metrics.intervals import MIN_GROUPS, Estimate
 from surg.report.formats import counted
 from surg.report.names import Names
 from surg.report.skill.verdict import pretraining_note, pretraining_notes
@@ -25,6 +25,7 @@ POOLING = (
     "Pooling folds can pull Spearman down, as the mean baseline's figure shows: leaving good "
     "trainees out lowers what a model learns to expect, and then it is tested on them."
 )
+STANDINGS = "Every trainee counts equally. '% below' compares squared errors."
 _TRAINEES = dict.fromkeys(BY_TRAINEE, "unseen trainee") | {"loso": "seen trainee"}
 
 
@@ -68,28 +69,42 @@ def detail_tables(group: MatchedRows) -> list[Table]:
     return [table for table in tables if table]
 
 
+def standings_table(title: str, verdict: Verdict) -> Table:
+    """Narrow enough for a page."""
+    columns, figures = _standing_figures(verdict.standings)
+    rows = [
+        [standing.model.title, *map(_whole_percent, row)]
+        for standing, row in zip(verdict.standings, figures, strict=True)
+    ]
+    note = " ".join([STANDINGS, *pretraining_notes(verdict.standings)])
+    return Table(title, ["Model", *columns], rows, note)
+
+
 def unseen_table(results: SkillResults) -> Table:
+    """In full, for export."""
     standings = results.verdict.standings
     models = _ModelColumns(standing.model for standing in standings)
+    columns, figures = _standing_figures(standings)
+    rows = []
+    for standing, row in zip(standings, figures, strict=True):
+        names = [*models.cells(standing.model), standing.model.setting or ""]
+        rows.append([*names, *row, *spearman_on_total(results.ratings, standing.predictions)])
+    columns = [*models.headings, "Setting", *columns, "Spearman in folds", "Spearman pooled"]
+    note = [STANDINGS, "Spearman is on the total score.", POOLING, *pretraining_notes(standings)]
+    return Table("Every trainee held out in turn", columns, rows, " ".join(note))
+
+
+def _standing_figures(standings: Sequence[Standing]) -> tuple[list[str], list[list[Cell]]]:
+    """Their headings, and a row for each model."""
     compared = {margin.baseline for standing in standings for margin in standing.margins}
     baselines = [standing.model for standing in standings if standing.model in compared]
-    rows = []
+    rows: list[list[Cell]] = []
     for standing in standings:
         percentages = {margin.baseline: margin.gain.times(100) for margin in standing.margins}
-        row: list[Cell] = [*models.cells(standing.model), standing.model.setting or ""]
-        row += [standing.mae, standing.mse, *map(percentages.get, baselines), _beaten_by(standing)]
-        row += spearman_on_total(results.ratings, standing.predictions)
-        rows.append(row)
-    columns = [*models.headings, "Setting", "MAE", "MSE"]
-    columns += [f"% below {baseline.head}" for baseline in baselines]
-    columns += ["Shown to beat", "Spearman in folds", "Spearman pooled"]
-    note = [
-        "Every trainee counts equally. '% below' compares squared errors.",
-        "Spearman is on the total score.",
-        POOLING,
-        *pretraining_notes(standings),
-    ]
-    return Table("Every trainee held out in turn", columns, rows, " ".join(note))
+        gains = map(percentages.get, baselines)
+        rows.append([standing.mae, standing.mse, *gains, _beaten_by(standing)])
+    below = [f"% below {baseline.head}" for baseline in baselines]
+    return ["MAE", "MSE", *below, "Shown to beat"], rows
 
 
 def per_video_table(results: SkillResults, names: Names) -> Table:
@@ -192,6 +207,14 @@ def _pretraining(group: MatchedRows) -> list[str]:
     seen = {row.model.backbone: row.encoder_saw for row in group.rows}
     scored = group.rows[0].n
     return [pretraining_note(backbone, count, scored) for backbone, count in seen.items() if count]
+
+
+def _whole_percent(cell: Cell) -> Cell:
+    """Among a standing's figures, only the percentages are estimates."""
+    if not isinstance(cell, Estimate):
+        return cell
+    interval = cell.interval and (round(cell.interval[0]), round(cell.interval[1]))
+    return Estimate(round(cell.value), interval=interval)
 
 
 def _beaten_by(standing: Standing) -> str:

@@ -1,7 +1,7 @@
 """The verdict in plain words."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from surg.evaluate.skill.results import SkillResults
 from surg.evaluate.skill.scoring import spearman_on_total
@@ -11,13 +11,17 @@ from surg.metrics.intervals import Estimate
 from surg.report.formats import shown
 from surg.runs.run import Model
 
+OTHER_FOLDS = (
+    "The tables of results compare models on a split's folds, so their errors can differ from the "
+    "answer's, which holds out every trainee in turn and counts them equally."
+)
 _CANNOT_TELL = "We cannot tell whether a model can score a new trainee"
 _WITHOUT_A_TEST = {
     Obstacle.NO_TRAINEES: "The sheet names no trainees. Add a `trainee` column and train again.",
     Obstacle.FEW_TRAINEES: "It takes rated videos of at least five trainees, and this study has "
     "{trainees}.",
-    Obstacle.INCOMPLETE: "No model has up-to-date predictions for every trainee. "
-    "Run `surg train-heads` without --fold.",
+    Obstacle.INCOMPLETE: "The model lacks up-to-date predictions for some trainee. "
+    "Run `surg train-heads` without --fold, to score every trainee.",
     Obstacle.FROM_A_FILE: "These predictions come from a file: surg cannot check what was trained "
     "on.",
 }
@@ -27,48 +31,68 @@ _DESPITE_A_WIN = {
 }
 
 
-def summary(results: SkillResults) -> list[str]:
-    """The paragraphs that follow the tables in the terminal."""
-    return [headline(results.verdict), *reasons(results.verdict), *ranking(results)]
-
-
 def headline(verdict: Verdict) -> str:
     best = verdict.best
     if not best:
         return f"{_CANNOT_TELL}."
     if verdict.obstacle:
         return (
-            f"{_CANNOT_TELL}: one beats the average score, but {_DESPITE_A_WIN[verdict.obstacle]}."
+            f"{_CANNOT_TELL}: it beats the average score, but {_DESPITE_A_WIN[verdict.obstacle]}."
         )
     if verdict.answer == "yes":
-        return "Yes: a model beats the baselines on trainees that it has never seen."
+        return "Yes: the model beats simple guesses on trainees that it has never seen."
     if verdict.answer == "partly":
         return (
-            "Partly: on unseen trainees a model beats the average score, "
+            "Partly: on unseen trainees the model beats the average score, "
             f"but is not shown to beat {guess_of(best.unbeaten[0])}."
         )
     if best.over_constant.gain.value > 0:
-        return "Not proven: no model is shown to beat the average on unseen trainees."
-    return "No: on unseen trainees, the best model does not beat the average score."
+        return "Not proven: the model's lead over the average score could be chance."
+    return "No: on unseen trainees, the model does not beat the average score."
 
 
-def reasons(verdict: Verdict) -> list[str]:
-    """A paragraph each."""
+def advice(verdict: Verdict) -> str:
+    """What was tested and what follows from it, or what is missing."""
     best = verdict.best
     if not best:
         assert verdict.obstacle
-        return [_WITHOUT_A_TEST[verdict.obstacle].format(trainees=verdict.trainees)]
-    paragraphs = list(_evidence(verdict, best))
+        return _WITHOUT_A_TEST[verdict.obstacle].format(trainees=verdict.trainees)
+    unseen = "their ratings" if best.predictions.encoder_saw else "them"
+    tested = f"Each of {verdict.trainees} trainees was scored by a model that never saw {unseen}."
+    if verdict.answer in ("yes", "partly"):
+        return tested
+    return f"{tested} Do not rely on its scores for a new trainee."
+
+
+def evidence(verdict: Verdict, used: Model | None = None) -> list[str]:
+    """The statistics behind the headline, a paragraph each."""
+    best = verdict.best
+    if not best:
+        return []
+    why = "which `surg predict` uses" if used else "the best of those tried"
+    paragraphs = [f"The answer is about {best.model.title}, {why}.", *margins_in_words(verdict)]
+    tried = sum(not is_baseline(standing.model) for standing in verdict.standings)
+    if best.over_constant.gain.value > 0:
+        allowance = f", and allows for the {tried} models tried" if tried > 1 else ""
+        paragraphs.append(f"The test of chance is stricter than the intervals{allowance}.")
     if notes := pretraining_notes(verdict.standings):
         if not best.predictions.encoder_saw:
             notes.append("Models on such an encoder do not count towards this answer.")
         paragraphs.append(" ".join(notes))
     if rival := verdict.rival:
+        beaten = [guess_of(margin.baseline) for margin in rival.margins if margin.is_significant]
         paragraphs.append(
-            f"{rival.model.title} is shown to do better against the baselines, but `surg predict` "
-            "does not use it unless you name it."
+            f"Another model, {rival.model.title}, is shown to beat {' and '.join(beaten)}. "
+            "`surg predict` takes it only if you name it."
         )
     return paragraphs
+
+
+def margins_in_words(verdict: Verdict) -> list[str]:
+    """A paragraph for each baseline."""
+    assert verdict.best
+    mae = {standing.model: standing.mae for standing in verdict.standings}
+    return [_against(margin, mae[margin.baseline]) for margin in verdict.best.margins]
 
 
 def ranking(results: SkillResults) -> list[str]:
@@ -80,7 +104,7 @@ def ranking(results: SkillResults) -> list[str]:
     constant = spearman_on_total(results.ratings, verdict.constant.predictions)
     if math.isnan(best.pooled):
         return []
-    text = "On the total score, the best model's Spearman is "
+    text = "On the total score, its Spearman is "
     if not math.isnan(best.mean_of_folds):
         text += f"{shown(best.mean_of_folds, 2)} averaged over folds, and "
     text += f"{shown(best.pooled, 2)} with the folds pooled"
@@ -122,25 +146,6 @@ def in_words(share: Estimate, reference: str) -> str:
     else:
         interval = f"{_change(low)} to {_change(high)}"
     return f"{change} {reference} (95% interval: {interval})"
-
-
-def _evidence(verdict: Verdict, best: Standing) -> Iterator[str]:
-    unseen = "their ratings" if best.predictions.encoder_saw else "them"
-    yield (
-        f"Each of {verdict.trainees} trainees was scored by a model that never saw {unseen}. The "
-        f"best, {best.model.title}, is off by {best.mae:.2f} points on average."
-    )
-    mae = {standing.model: standing.mae for standing in verdict.standings}
-    for margin in best.margins:
-        yield _against(margin, mae[margin.baseline])
-    tried = sum(not is_baseline(standing.model) for standing in verdict.standings)
-    stricter = "The test of chance is stricter than the intervals"
-    if best.over_constant.gain.value <= 0:
-        yield "Do not rely on its scores for a new trainee."
-    elif tried > 1:
-        yield f"{stricter}, and allows for the {tried} models tried."
-    else:
-        yield f"{stricter}."
 
 
 def _against(margin: Margin, baseline_mae: float) -> str:

@@ -1,65 +1,15 @@
 """The charts of a workflow report. Each draws on the axes that it is given."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba_array
-from matplotlib.patches import Patch
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-from surg.report.charts import BLUE, COLOURS, GREY
+from surg.report.charts import BLUE, GREY, shortened
 from surg.study.model import Labels
 
-RIBBON_PIXELS = 1200
 NAMED_UP_TO = 25  # more labels than this would hide the chart
-
-
-def label_colours(count: int) -> np.ndarray:
-    """RGBA rows, as distinct as `count` allows."""
-    if count <= len(COLOURS):
-        return to_rgba_array(COLOURS[:count])
-    palette = colormaps["tab20"] if count <= 20 else colormaps["turbo"].resampled(count)
-    return palette(range(count))
-
-
-def ribbons(axes: Axes, pairs: Mapping[str, np.ndarray], labels: Sequence[str]) -> None:
-    """`pairs` has a (2, frames) array of true and predicted labels for each video."""
-    colours = label_colours(len(labels))
-    bands = np.ones((len(pairs), 12, RIBBON_PIXELS, 4))  # two stripes each, on white
-    for band, pair in zip(bands, pairs.values(), strict=True):
-        frame_of_pixel = np.arange(RIBBON_PIXELS) * pair.shape[1] // RIBBON_PIXELS
-        true, predicted = pair[:, frame_of_pixel]
-        band[1:5], band[6:10] = colours[true], colours[predicted]
-    axes.imshow(np.concatenate(list(bands)), aspect="auto", interpolation="none")
-    axes.set_yticks(12 * np.arange(len(pairs)) + 5, _short(list(pairs)))
-    axes.set_xticks([])
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
-    if len(labels) <= NAMED_UP_TO:
-        keys = [Patch(color=colour) for colour in colours]
-        axes.figure.legend(keys, _short(labels), loc="outside lower center", ncols=4)
-
-
-def confusion(axes: Axes, table: np.ndarray, labels: Sequence[str]) -> None:
-    with np.errstate(invalid="ignore"):
-        shares = 100 * table / table.sum(axis=1, keepdims=True)
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, interpolation="none")
-    axes.set(xlabel="Predicted", ylabel="True")
-    if len(labels) <= NAMED_UP_TO:
-        _name_cells(axes, labels)
-        for row, column in np.argwhere(shares >= 0.5):
-            share = shares[row, column]
-            axes.text(
-                column,
-                row,
-                f"{share:.0f}",
-                ha="center",
-                va="center",
-                size=8,
-                color="white" if share > 55 else "black",
-            )
 
 
 def ap_by_frequency(
@@ -99,4 +49,4 @@ def _name_cells(axes: Axes, labels: Sequence[str], places: Sequence[float] = ())
 
 
 def _short(labels: Sequence[str]) -> list[str]:
-    return [label if len(label) <= 32 else f"{label[:31]}…" for label in labels]
+    return [shortened(label, 32) for label in labels]

@@ -4,50 +4,54 @@ from functools import partial
 
 import numpy as np
 
+from surg.cache import Cache
+from surg.evaluate.workflow.clock import frame_seconds
 from surg.evaluate.workflow.labels import LabelGraph, count_positives
 from surg.evaluate.workflow.results import WorkflowResults
-from surg.evaluate.workflow.scorers import ApScorer, OneOf
+from surg.evaluate.workflow.scorers import ApScorer
 from surg.evaluate.workflow.task_result import TaskResult
-from surg.metrics.workflow import confusion
 from surg.report.charts import chart
 from surg.report.names import Names
-from surg.report.parts import Block, Callout, Figure, Folded, Section
+from surg.report.parts import Block, Folded, Section
 from surg.report.tables import Cell, Table
 from surg.report.workflow import drawings
+from surg.report.workflow.answer import answer_section
+from surg.report.workflow.ribbons import confusion_table, ribbon_blocks
 from surg.report.workflow.tables import (
+    FROZEN,
     TITLES,
     encoder_state,
-    grouped,
+    has_frozen_rows_of_the_paper,
     listed,
     part_tables,
-    summary,
 )
 from surg.study.model import Labels
-from surg.study.workflow.reading import OWN
+from surg.study.workflow.official import TEST_SETS
 
-MAX_RIBBONS = 15
 NEIGHBOURS = 3  # named for each label
 
 
 def workflow_sections(
-    results: WorkflowResults, graph: LabelGraph | None, names: Names
+    results: WorkflowResults, graph: LabelGraph | None, cache: Cache, names: Names
 ) -> list[Section]:
     labels = results.labels
-    sections = [Section("Results", _result_blocks(results))]
-    for task, featured in grouped(results.featured(), lambda result: result.task).items():
-        blocks: list[Block] = []
-        for result in featured:
-            blocks += [_introduction(result, results.from_file), *_task_blocks(result, names)]
-        sections.append(Section(f"{TITLES.get(task, task)} in detail", blocks))
+    sections = [answer_section(results)]
+    for result in results.featured():
+        blocks: list[Block] = [_introduction(result)]
+        if isinstance(result.scorer, ApScorer):
+            blocks += _ap_blocks(result, result.scorer)
+        else:
+            seconds = frame_seconds(labels, cache, result.videos)
+            blocks += [*ribbon_blocks(result, seconds, names), confusion_table(result)]
+        sections.append(Section(f"{TITLES.get(result.task, result.task)} in detail", blocks))
+    sections.append(Section("Every model on every task", _result_blocks(results)))
     if graph:
         sections.append(Section("Label graph", _graph_blocks(graph, labels)))
-    return [*sections, Section("Data", [_data_table(labels), *_single_positives(labels)])]
+    return [*sections, Section("Labels", [_data_table(labels), *_single_positives(labels)])]
 
 
 def _result_blocks(results: WorkflowResults) -> list[Block]:
-    blocks: list[Block] = []
-    if on_frozen_rows := summary(results):
-        blocks.append(Callout("Frozen rows are not the paper's model.", on_frozen_rows))
+    blocks: list[Block] = [FROZEN] if has_frozen_rows_of_the_paper(results) else []
     blocks += part_tables(results, "test")
     if validation := part_tables(results, "val"):
         caution = "These frames chose each model's checkpoint, so their figures flatter it."
@@ -55,45 +59,9 @@ def _result_blocks(results: WorkflowResults) -> list[Block]:
     return blocks
 
 
-def _introduction(result: TaskResult, from_file: bool) -> str:
-    why = None if from_file else "the best on validation"
-    model = listed(result.model.title, result.details.variant, encoder_state(result), why)
+def _introduction(result: TaskResult) -> str:
+    model = listed(result.model.title, result.details.variant, encoder_state(result))
     return f"Test part of the split '{result.model.split}'. Model: {model}."
-
-
-def _task_blocks(result: TaskResult, names: Names) -> list[Block]:
-    if isinstance(result.scorer, ApScorer):
-        return _ap_blocks(result, result.scorer)
-    assert isinstance(result.scorer, OneOf)
-    return [_ribbons(result, names), _confusion(result, result.scorer)]
-
-
-def _ribbons(result: TaskResult, names: Names) -> Figure:
-    drawn = result.videos[:MAX_RIBBONS]
-    pairs = {}
-    for video in drawn:
-        truth, first_run = result.scorer.truth[video].argmax(axis=1), result.by_video[video][0]
-        pairs[names.video(video)] = np.stack([truth, first_run.predicted])
-    caption = (
-        "Truth (top) over the first seed's prediction; each video's labelled frames fill the width."
-    )
-    if len(result.videos) > len(drawn):
-        caption += f" The first {len(drawn)} of {len(result.videos)} videos."
-    legend = result.scorer.names
-    draw = partial(drawings.ribbons, pairs=pairs, labels=legend)
-    return chart(draw, caption, wide=True, height=0.5 + 0.4 * len(drawn) + 0.05 * len(legend))
-
-
-def _confusion(result: TaskResult, scorer: OneOf) -> Figure:
-    tables = [
-        confusion(scorer.true_labels[video], decisions.predicted, len(scorer.names))
-        for run in result.runs
-        for video, decisions in run.reduced
-    ]
-    table = np.sum(tables, axis=0)
-    draw = partial(drawings.confusion, table=table, labels=result.scorer.names)
-    caption = "Of the frames of each true label, the percentage given each label, over all runs."
-    return chart(draw, caption, wide=len(table) > 8, height=min(1.6 + 0.3 * len(table), 9))
 
 
 def _ap_blocks(result: TaskResult, scorer: ApScorer) -> list[Block]:
@@ -104,17 +72,18 @@ def _ap_blocks(result: TaskResult, scorer: ApScorer) -> list[Block]:
         return ["No test frame has a positive label, so AP is undefined."]
     labels = [scorer.names[label] for label in occurring]
     frames = positives[occurring]
-    precision = 100 * np.array([ap.value for ap in result.ap_by_label()])[occurring]
+    by_label = result.ap_by_label()
+    precision = [by_label[label].times(100) for label in occurring]
     chance = 100 * scorer.chance(result.videos)[occurring]
     draw = partial(
         drawings.ap_by_frequency,
         shares=100 * frames / result.frames,
-        precision=precision,
+        precision=np.array([ap.value for ap in precision]),
         chance=chance,
         labels=labels,
     )
     caption = f"AP against frequency, for the {len(labels)} of {len(positives)} classes that occur."
-    rows = list(zip(labels, frames.tolist(), chance.tolist(), precision.tolist(), strict=True))
+    rows = list(zip(labels, frames.tolist(), chance.tolist(), precision, strict=True))
     columns = ["Class", "Positive frames", "AP of a constant score", "AP"]
     table = Table(f"AP per class: {result.task}", columns, rows, "Percent.", digits=1)
     return [chart(draw, caption, height=3.8), Folded("Every class", [table])]
@@ -155,6 +124,6 @@ def _data_table(labels: Labels) -> Table:
         rows.append([dataset, len(videos), *(count or None for count in by_task)])
     columns = ["Dataset", "Videos", *(f"Frames with {task.name}" for task in labels.tasks)]
     credit = ""
-    if any(dataset != OWN for dataset in datasets):
-        credit = "The public datasets are by CAMMA, University of Strasbourg (CC BY-NC-SA 4.0)."
+    if by_camma := [dataset for dataset, *_ in TEST_SETS.values() if dataset in datasets]:
+        credit = f"{', '.join(by_camma)}: by CAMMA, University of Strasbourg (CC BY-NC-SA 4.0)."
     return Table("Labelled frames", columns, rows, credit)

@@ -11,6 +11,7 @@ from surg.evaluate.traits import has_fixed_loss
 from surg.evaluate.workflow.results import WorkflowResults, one_checkpoint_each
 from surg.evaluate.workflow.task_result import TaskResult
 from surg.metrics.intervals import MIN_GROUPS, Estimate
+from surg.report.formats import counted
 from surg.report.names import Names
 from surg.report.tables import Cell, Table
 from surg.study.model import Labels
@@ -49,9 +50,18 @@ def further_tables(results: WorkflowResults) -> list[Table]:
     return part_tables(results, "val") if results.on("test") else []
 
 
-def summary(results: WorkflowResults) -> list[str]:
-    """The paragraphs that follow the tables in the terminal."""
-    return [FROZEN] if any(result.frozen for result in results.task_results) else []
+def has_frozen_rows_of_the_paper(results: WorkflowResults) -> bool:
+    """Might a reader hold a light head against the published figures of its task?"""
+    return any(result.frozen and result.task in TEST_SETS for result in results.task_results)
+
+
+def tested_on(result: TaskResult, labels: Labels) -> str:
+    """As in "36 videos of 8 people"."""
+    groups, videos = len(result.surgeries), len(result.videos)
+    surgeries = "1 surgery" if groups == 1 else f"{groups} surgeries"
+    if len(set(labels.people.values())) > 1 and labels.people.keys() >= set(result.videos):
+        return f"{counted(videos, 'video')} of {'1 person' if groups == 1 else f'{groups} people'}"
+    return surgeries if videos == groups else f"{videos} videos of {surgeries}"
 
 
 def part_tables(results: WorkflowResults, part: str) -> list[Table]:
@@ -141,7 +151,7 @@ def _task_table(title: str, results: Sequence[TaskResult], labels: Labels) -> Ta
     for result in sorted(results, key=_by_encoder):
         figures = [result.estimates[metric].times(100) for metric in metrics]
         rows.append([_flagged_model_cell(result, widest), _encoder_cell(result), *figures])
-    note = _note(widest, has_spread=any(len(result.video_sets) > 1 for result in results))
+    note = _note(widest, labels, has_spread=any(len(result.video_sets) > 1 for result in results))
     if _is_official_test_set(widest, labels) and not widest.is_temporal:
         rows += _cited_rows(metrics, widest.scorer.headline)
         note += " Cited rows are as the MML-SurgAdapt paper prints them, and were not run here."
@@ -154,13 +164,12 @@ def _by_encoder(result: TaskResult) -> tuple[int, str]:
     return [None, True, False].index(result.frozen), _encoder_cell(result)
 
 
-def _note(result: TaskResult, has_spread: bool) -> str:
+def _note(result: TaskResult, labels: Labels, has_spread: bool) -> str:
     classes = result.scorer.classes(result.videos)
     by_metric = ", ".join(f"{count} for {HEADINGS[metric]}" for metric, count in classes.items())
-    surgeries = len(result.surgeries)
     sentences = [
         f"Percent; {result.scorer.variant}.",
-        f"{result.frames:,} frames of {surgeries} {'surgeries' if surgeries > 1 else 'surgery'}.",
+        f"{result.frames:,} frames of {tested_on(result, labels)}.",
         f"Classes scored: {by_metric}.",
     ]
     if "edit" in result.scorer.official:
@@ -172,10 +181,11 @@ def _note(result: TaskResult, has_spread: bool) -> str:
         repeats = f"{result.folds} folds and seeds"
     if has_spread:
         sentences.append(f"± is the spread over {repeats}.")
-    if surgeries < MIN_GROUPS:
-        sentences.append(f"No interval is given from under {MIN_GROUPS} surgeries.")
+    resampled = "people" if labels.people else "surgeries"
+    if len(result.surgeries) < MIN_GROUPS:
+        sentences.append(f"No interval is given from under {MIN_GROUPS} {resampled}.")
     else:
-        sentences.append("The report's ranges are 95% intervals, from resampling surgeries.")
+        sentences.append(f"The report's ranges are 95% intervals, from resampling {resampled}.")
     return " ".join(sentences)
 
 

@@ -1,0 +1,90 @@
+"""How well each task is recognised: beside a constant guess, and beside the other models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from surg.evaluate.traits import is_baseline, is_model
+from surg.evaluate.workflow.results import WorkflowResults, one_checkpoint_each
+from surg.evaluate.workflow.scorers import OneOf
+from surg.evaluate.workflow.task_result import TaskResult
+from surg.metrics.intervals import Estimate, bootstrap
+
+LEVEL_WITHIN = 0.0005  # figures this close are printed alike
+
+# "untested": they differ, but there are too few surgeries to tell that from chance.
+Outcome = Literal["ahead", "behind", "tied", "untested"]
+
+
+@dataclass(frozen=True)
+class Match:
+    """How the featured model fares against another, on the same test videos."""
+
+    other: TaskResult
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class TaskAnswer:
+    result: TaskResult
+    is_used: bool  # by `surg predict`
+    metric: str
+    guess: Match  # the best constant, chosen with hindsight
+    rivals: Sequence[Match]
+
+    @property
+    def figure(self) -> Estimate:
+        return self.result.estimates[self.metric]
+
+    @property
+    def guess_figure(self) -> float:
+        return self.guess.other.estimates[self.metric].value
+
+
+def answers(results: WorkflowResults) -> list[TaskAnswer]:
+    tested = one_checkpoint_each(results.on("test"))
+    found = []
+    for result in results.featured():
+        metric = "accuracy" if isinstance(result.scorer, OneOf) else result.scorer.headline
+        guess = _match(result, _constant_guess(result), metric)
+        rivals = [_match(result, other, metric) for other in tested if _is_rival(other, result)]
+        is_used = is_model(result.model, results.used)
+        found.append(TaskAnswer(result, is_used, metric, guess, rivals))
+    return found
+
+
+def _is_rival(other: TaskResult, result: TaskResult) -> bool:
+    def test_of(of: TaskResult) -> tuple[object, ...]:
+        return of.task, of.model.split, of.fold_numbers, of.videos
+
+    is_itself = replace(other.model, checkpoint=result.model.checkpoint) == result.model
+    return test_of(other) == test_of(result) and not is_itself and not is_baseline(other.model)
+
+
+def _constant_guess(result: TaskResult) -> TaskResult:
+    """The same test, taken by giving every frame the labels' shares of the test videos."""
+    scorer = result.scorer
+    shares = np.mean([scorer.truth[video].mean(axis=0) for video in result.videos], axis=0)
+    guessed = {
+        video: scorer.reduce(video, np.broadcast_to(shares, scorer.truth[video].shape))
+        for video in result.videos
+    }
+    runs = [replace(run, reduced=[(v, guessed[v]) for v, _ in run.reduced]) for run in result.runs]
+    return replace(result, runs=runs)
+
+
+def _match(result: TaskResult, other: TaskResult, metric: str) -> Match:
+    """Both are measured on each draw of the surgeries, so that a hard surgery cancels out."""
+
+    def lead(draws: np.ndarray) -> dict[str, np.ndarray]:
+        return {metric: result.resampled(draws)[metric] - other.resampled(draws)[metric]}
+
+    surgeries = len(result.surgeries)
+    if abs(lead(np.ones((1, surgeries)))[metric][0]) < LEVEL_WITHIN:
+        return Match(other, "tied")
+    if not (interval := bootstrap(lead, surgeries).get(metric)):
+        return Match(other, "untested")
+    low, high = interval
+    return Match(other, "ahead" if low > 0 else "behind" if high < 0 else "tied")
