@@ -235,6 +235,17 @@ def test_outside_predictions_stand_beside_the_mean_of_the_other_videos(tmp_path,
     assert (rows["outside"]["metrics"]["mae"], rows["mean"]["metrics"]["mae"]) == (0.75, 2)
 
 
+def test_the_table_of_predict_is_scored_without_its_new_and_declined_videos(tmp_path):
+    rows = "a,1.5,1,2\nd,4,3,5\nb,,,\nnew,3,2,4\n"
+    (write_sheet(tmp_path) / "scores.csv").write_text(
+        f"scored video,Flow,Flow low,Flow high\n{rows}"
+    )
+    result = surg.evaluate_runs(tmp_path, predictions=tmp_path / "scores.csv")
+    assert rows_of(result)["outside"]["metrics"]["mae"] == 0.75
+    said = " ".join(map(str, result.problems))
+    assert "no rating: new." in said and "declined them: b." in said
+
+
 @pytest.mark.parametrize(
     ("text", "messages"),
     [

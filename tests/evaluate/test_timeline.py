@@ -79,6 +79,16 @@ def test_a_frame_folder_is_sampled_once_a_second_and_gaps_stay_empty(folder, tmp
     assert (study / "timelines" / "case.timeline.png").exists()
 
 
+def test_namesakes_keep_their_own_timelines(folder, tmp_path):
+    written = []
+    for day, video in [("mon", "VID01"), ("tue", "VID02"), ("mon", "VID01")]:
+        if not (case := tmp_path / day / "op").exists():
+            write_pictures(case, frames_of(folder, video)[: len(written) + 2])
+        written.append(predict(case, folder, out=tmp_path, device="cpu").written[0])
+    assert [path.name.partition(".")[0] for path in written] == ["op", "op-2", "op"]
+    assert [len(json.loads(path.read_text())["times"]) for path in written] == [2, 3, 2]
+
+
 def test_uneven_frames_show_one_phase_at_a_time(folder, tmp_path):
     frames = frames_of(folder, "VID01")[:12:2]
     write_pictures(tmp_path / "case", frames, numbers=[0, 10, 12, 22, 32, 60])

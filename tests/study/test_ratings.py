@@ -171,6 +171,7 @@ def test_a_blank_trainee_is_an_error_unless_the_column_is_ignored(read):
     [
         ("José", "jose", 1),
         ("T01", "t-1", 1),
+        ("Al", "\uff21\uff4c", 1),
         ("007", "7", 1),
         ("T1", "T10", 2),
         ("1-11", "11-1", 2),

@@ -9,6 +9,8 @@ from surg.errors import SurgError
 from surg.extract.features import extract_features
 from surg.progress import log
 from surg.train.heads import train_heads
+from surg.video import TIMELINE
+from surg.workspace import load_study
 
 
 def run_study(
@@ -23,7 +25,12 @@ def run_study(
 ) -> Evaluation:
     """Extract, train and evaluate, and write the report. The result has every stage's problems."""
     extraction = extract_features(
-        folder, backbones, samplers, weights=weights, exact=exact, device=device
+        folder,
+        backbones,
+        samplers or _samplers_so_far(folder),
+        weights=weights,
+        exact=exact,
+        device=device,
     )
     for tally in extraction.tallies:
         log.info("%s", tally)
@@ -37,3 +44,15 @@ def run_study(
     evaluation = evaluate_runs(folder, report=True)
     problems = [*extraction.problems, *training.problems, *evaluation.problems]
     return replace(evaluation, problems=list(dict.fromkeys(problems)))
+
+
+def _samplers_so_far(folder: str | Path) -> list[str]:
+    """A study that was begun with another sampler than the default goes on with it."""
+    study, cache = load_study(folder)
+    used = sorted({str(sampler) for _, sampler in cache.clip_features()})
+    if study.kind != "skill" or used in ([], ["ca"]):
+        return []
+    log.info(
+        "Going on with the sampler %s, as before. --sampler chooses another.", " and ".join(used)
+    )
+    return [*used, TIMELINE] if study.labels else used

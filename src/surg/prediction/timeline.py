@@ -31,6 +31,7 @@ class Timeline:
     model: TimelineModel
     names: Sequence[str]
     warnings: Sequence[str]
+    content: str  # the footage's checksum
 
     @cached_property
     def shown(self) -> np.ndarray:
@@ -86,7 +87,7 @@ def draw_timelines(
         logits = predictor.apply(new.inputs(video))
         names = study.labels.names
         timelines.append(
-            Timeline(video.id, video.path, times, step, logits, model, names, warnings)
+            Timeline(video.id, video.path, times, step, logits, model, names, warnings, content)
         )
     return timelines, [*model.problems, *new.problems, *problems]
 

@@ -1,8 +1,10 @@
 """Predicted timelines as JSON, as tables and in the terminal."""
 
+import json
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -44,9 +46,12 @@ class Timelines:
 
 
 def save_timeline(timeline: Timeline, folder: Path) -> list[Path]:
-    name = slug(timeline.video)
-    if name != timeline.video:
-        name += f"-{digest(timeline.video)[:6]}"
+    """It replaces only an earlier timeline of the same video. A namesake's gets a number."""
+    stem = slug(timeline.video)
+    if stem != timeline.video:
+        stem += f"-{digest(timeline.video)[:6]}"
+    names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+    name = next(n for n in names if _is_free(folder / f"{n}.timeline.json", timeline))
     # The middle word keeps these from replacing a label file named after the video.
     as_json, table, picture = (folder / f"{name}.timeline.{end}" for end in ("json", "csv", "png"))
     write_json(as_json, _as_json(timeline))
@@ -58,6 +63,18 @@ def save_timeline(timeline: Timeline, folder: Path) -> list[Path]:
     write_csv(table, ["video", "task", "label", "start", "end"], rows)
     draw_timeline(timeline, picture)
     return [as_json, table, picture]
+
+
+def _is_free(path: Path, timeline: Timeline) -> bool:
+    try:
+        earlier = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return True
+    except ValueError:
+        return False
+    if "content" in earlier:
+        return earlier["content"] == timeline.content
+    return earlier.get("path") == str(timeline.path)  # from before checksums were saved
 
 
 def _as_json(timeline: Timeline) -> dict[str, Any]:
@@ -77,6 +94,7 @@ def _as_json(timeline: Timeline) -> dict[str, Any]:
     return {
         "video": timeline.video,
         "path": str(timeline.path),
+        "content": timeline.content,
         "model": {key: getattr(timeline.model.predictor.model, key) for key in MODEL_KEYS},
         "times": timeline.times.round(3).tolist(),
         "tasks": tasks,

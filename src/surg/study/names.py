@@ -1,6 +1,7 @@
 """Which video a name in a sheet means."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
@@ -22,7 +23,7 @@ class MissingVideo(SurgError):
 
 def folded(text: str) -> str:
     """`text` without what differs between two people typing it."""
-    return " ".join(text.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def without_zeros(name: str) -> str:

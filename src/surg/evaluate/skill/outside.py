@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from surg.heads.skill.baselines import MEAN
 from surg.metrics.intervals import mean_defined
 from surg.runs.run import Model
 from surg.study.model import Ratings
-from surg.study.names import VideoNames
+from surg.study.names import MissingVideo, VideoNames
 from surg.study.sheets import Sheet, SheetRow, read_sheet, to_number
 
 OUTSIDE = "outside"  # the head and split of predictions that name neither
+SCORED_VIDEO = "scored video"  # heads the table that `predict` writes
 Folds = dict[int, dict[str, list[float]]]
 
 
@@ -23,25 +25,35 @@ def read_predictions(
     path: Path, ratings: Ratings, videos: VideoNames
 ) -> tuple[list[Predictions], list[Problem]]:
     """Each model in the file, and notices. Every fault in the file is raised at once."""
-    sheet = read_sheet(path, ["video"])
+    sheet = read_sheet(path, ["video", SCORED_VIDEO])
     columns = {
-        name: sheet.column(name, prefer_exact=True) for name in ("video", "model", "split", "fold")
+        name: sheet.column(name, prefer_exact=True)
+        for name in ("video", "model", "split", "fold", "file")
     }
+    is_from_predict = columns["video"] is None
+    if is_from_predict:
+        columns["video"] = sheet.column(SCORED_VIDEO)
+    find = partial(_find, videos, is_from_predict)
     scores = {name: sheet.column(name, prefer_exact=True) for name in ratings.dimensions}
     if absent := [name for name, column in scores.items() if column is None]:
         raise SurgError(f"{sheet.source} needs a column for each dimension. Add: {some(absent)}.")
     models: dict[tuple[str, str], Folds] = defaultdict(lambda: defaultdict(dict))
-    problems, unrated = list(sheet.problems), []
+    problems, unrated, declined, learned = list(sheet.problems), [], [], []
     for row in sheet.rows:
         cell = {
             name: "" if column is None else row.cells[column] for name, column in columns.items()
         }
         try:
             with sheet.errors_at(row):
-                video = videos.find(cell["video"])
+                video = find(cell["video"], cell["file"])
             if video not in ratings.targets:
                 unrated.append(video)
                 continue
+            if is_from_predict and not any(row.cells[column or 0] for column in scores.values()):
+                declined.append(video)
+                continue
+            if any("trained on this video" in text for text in row.cells):
+                learned.append(video)
             folds = models[cell["model"] or OUTSIDE, cell["split"] or OUTSIDE]
             fold = folds[_fold(sheet, row, columns["fold"])]
             if video in fold:
@@ -55,8 +67,25 @@ def read_predictions(
     raise_errors(problems)
     if not models:
         raise SurgError(f"{sheet.source} predicts no rated video. Add a row for each.")
-    notices = [Problem(f"Not scored, as they have no rating: {some(unrated)}.", notice=True)]
-    return _with_baselines(ratings, models), notices if unrated else []
+    remarks = {
+        "Not scored, as they have no rating": unrated,
+        "Not scored, as the model declined them": declined,
+        "The errors are too low, as the model was trained on": learned,
+    }
+    notices = [
+        Problem(f"{what}: {some(ids)}.", notice=True) for what, ids in remarks.items() if ids
+    ]
+    return _with_baselines(ratings, models), notices
+
+
+def _find(videos: VideoNames, is_from_predict: bool, name: str, file: str) -> str:
+    """`predict` also scores videos from outside the study, and tells namesakes by their folder."""
+    if not is_from_predict:
+        return videos.find(name)
+    try:
+        return videos.find(name, PureWindowsPath(file).parent.name)  # it takes either slash
+    except MissingVideo:
+        return name
 
 
 def _fold(sheet: Sheet, row: SheetRow, column: int | None) -> int:
