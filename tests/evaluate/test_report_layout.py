@@ -99,6 +99,7 @@ def test_cholec_sized_label_sets_fit_and_a_phone_shows_the_last_phase(browser, c
         end = [box["x"] + box["width"] - 2, box["y"] + box["height"] / 2]
         shown = page.evaluate("([x, y]) => document.elementFromPoint(x, y).textContent", end)
         assert shown == shipped()["phase"].labels[-1]
+        assert page.locator("figcaption", has_text="100 of 100 classes").count() == 1
         classes = page.locator(".table", has_text="AP per class: triplet")
         assert classes.get_by_role("searchbox").is_visible()
         assert classes.locator("td small").count() == 100

@@ -33,7 +33,7 @@ def test_the_answer_is_about_the_model_in_use_and_calls_a_tie_a_tie():
     }
     results = results_of(labels_of(STEP, dict.fromkeys(scores["best"], TRUTH)), scores, "used")
     (text,) = summary(results)
-    assert text.startswith("step: right on 85% of the frames")
+    assert text.startswith("Step: right on 85% of the frames")
     assert "commonest label gets 60%. The model's lead is unlikely to be chance." in text
     assert text.endswith(
         "The model is used (net), which `surg predict` uses. It is behind best (net) at 100%. "
@@ -49,6 +49,16 @@ def test_a_model_against_a_constant_guess(mistakes, outcome):
     scores = with_mistakes(mistakes)
     (answer,) = answers(results_of(labels_of(STEP, dict.fromkeys(scores, TRUTH)), {"m": scores}))
     assert answer.guess.outcome == outcome
+
+
+def test_random_scores_are_rarely_ahead_although_they_beat_a_constant_ones_precision():
+    rng, outcomes = np.random.default_rng(1), []
+    for _ in range(20):
+        truth, scores = ({f"v{n}": rng.random((16, 3)) for n in range(12)} for _ in range(2))
+        positives = {video: values < 0.2 for video, values in truth.items()}
+        labels = labels_of({"tool": ("several-of", ["a", "b", "c"])}, positives)
+        outcomes += [answer.guess.outcome for answer in answers(results_of(labels, {"m": scores}))]
+    assert outcomes.count("ahead") <= 2
 
 
 def test_ribbons_lie_on_the_videos_clock_and_leave_gaps_blank(tmp_path):

@@ -228,7 +228,7 @@ def test_the_report_has_its_tables_and_pictures(study):
         "Losses and label set-ups",
     ]  # fmt: skip
     page = (study.root / "report-anonymised.html").read_text(encoding="utf-8")
-    for text in ["clip, frozen", "23.4", "<small>Predicted", "AP against frequency", "Label graph"]:
+    for text in ["clip, frozen", "23.4", "<small>Predicted", "AP per class", "Label graph"]:
         assert text in page
     counts = [int(row.sum()) for rows in study.labels.videos.values() for row in rows.positives]
     assert f"would drop {sum(n - 1 for n in counts if n) / sum(counts):.1%}" in page

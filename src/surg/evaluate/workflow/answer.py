@@ -1,4 +1,4 @@
-"""How well each task is recognised: beside a constant guess, and beside the other models."""
+"""How well each task is recognised: beside a blind guess, and beside the other models."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,9 +9,10 @@ import numpy as np
 from surg.evaluate.traits import is_baseline, is_model
 from surg.evaluate.workflow.results import WorkflowResults, one_checkpoint_each
 from surg.evaluate.workflow.scorers import OneOf
-from surg.evaluate.workflow.task_result import TaskResult
+from surg.evaluate.workflow.task_result import RunScores, TaskResult
 from surg.metrics.intervals import Estimate, bootstrap
 
+RANDOM_GUESSES = 3
 LEVEL_WITHIN = 0.0005  # figures this close are printed alike
 
 # "untested": they differ, but there are too few surgeries to tell that from chance.
@@ -31,7 +32,7 @@ class TaskAnswer:
     result: TaskResult
     is_used: bool  # by `surg predict`
     metric: str
-    guess: Match  # the best constant, chosen with hindsight
+    guess: Match
     rivals: Sequence[Match]
 
     @property
@@ -48,7 +49,7 @@ def answers(results: WorkflowResults) -> list[TaskAnswer]:
     found = []
     for result in results.featured():
         metric = "accuracy" if isinstance(result.scorer, OneOf) else result.scorer.headline
-        guess = _match(result, _constant_guess(result), metric)
+        guess = _match(result, _blind_guess(result), metric)
         rivals = [_match(result, other, metric) for other in tested if _is_rival(other, result)]
         is_used = is_model(result.model, results.used)
         found.append(TaskAnswer(result, is_used, metric, guess, rivals))
@@ -63,15 +64,27 @@ def _is_rival(other: TaskResult, result: TaskResult) -> bool:
     return test_of(other) == test_of(result) and not is_itself and not is_baseline(other.model)
 
 
-def _constant_guess(result: TaskResult) -> TaskResult:
-    """The same test, taken by giving every frame the labels' shares of the test videos."""
-    scorer = result.scorer
+def _blind_guess(result: TaskResult) -> TaskResult:
+    """The same test, taken without a look at the videos.
+
+    A one-of task gets its commonest label, chosen with hindsight. The others get random scores,
+    whose average precision is higher than a constant's where positives are few.
+    """
+    scorer, rng = result.scorer, np.random.default_rng(0)
     shares = np.mean([scorer.truth[video].mean(axis=0) for video in result.videos], axis=0)
-    guessed = {
-        video: scorer.reduce(video, np.broadcast_to(shares, scorer.truth[video].shape))
-        for video in result.videos
-    }
-    runs = [replace(run, reduced=[(v, guessed[v]) for v, _ in run.reduced]) for run in result.runs]
+    is_one_of = isinstance(scorer, OneOf)
+
+    def guessed(video: str) -> tuple[str, object]:
+        shape = scorer.truth[video].shape
+        scores = np.broadcast_to(shares, shape) if is_one_of else rng.random(shape, "float32")
+        return video, scorer.reduce(video, scores)
+
+    videos_by_fold = {run.fold: [video for video, _ in run.reduced] for run in result.runs}
+    runs = [
+        RunScores([guessed(video) for video in videos], fold, seed)
+        for seed in range(1 if is_one_of else RANDOM_GUESSES)
+        for fold, videos in videos_by_fold.items()
+    ]
     return replace(result, runs=runs)
 
 

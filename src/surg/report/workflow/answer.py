@@ -10,9 +10,9 @@ from surg.report.formats import number
 from surg.report.parts import Block, Callout, Section
 from surg.report.workflow.tables import (
     FROZEN,
-    TITLES,
     has_frozen_rows_of_the_paper,
     listed,
+    task_title,
     tested_on,
 )
 
@@ -21,13 +21,13 @@ _AGAINST_THE_GUESS: dict[Outcome, str] = {
     "ahead": "The model's lead is unlikely to be chance.",
     "tied": "That is a tie: the model is not shown to do better. Do not rely on it.",
     "behind": "The model does worse than that. Do not rely on it.",
-    "untested": f"Under {MIN_GROUPS} were tested, too few to rule out chance.",
+    "untested": f"With under {MIN_GROUPS} surgeries or people, the difference could be chance.",
 }
 _AGAINST_RIVALS: dict[Outcome, str] = {
     "behind": "It is behind {}.",
     "tied": "It ties with {}.",
     "ahead": "It is ahead of {}.",
-    "untested": "It cannot be told from {} on so few.",
+    "untested": "It cannot be told from {}.",
 }
 
 
@@ -52,8 +52,7 @@ def _callouts(results: WorkflowResults) -> list[Callout]:
 
 
 def _headline(answer: TaskAnswer) -> str:
-    task = answer.result.task
-    title = TITLES.get(task, task)
+    title = task_title(answer.result.task)
     if number(answer.figure) is None:
         return f"{title}: no test frame has a positive label, so there is no figure."
     if isinstance(answer.result.scorer, OneOf):
@@ -67,8 +66,8 @@ def _evidence(answer: TaskAnswer, results: WorkflowResults) -> Iterator[str]:
     result = answer.result
     tested = f"Tested on {tested_on(result, results.labels)}"
     if interval := answer.figure.interval:
-        tested += f" (95% interval: {interval[0]:.0%} to {interval[1]:.0%})"
-    guess = "Scoring every frame alike"
+        tested += f", which give a 95% interval of {interval[0]:.0%} to {interval[1]:.0%}"
+    guess = "Guessing at random"
     if isinstance(result.scorer, OneOf):
         guess = "Always guessing the commonest label"
     chance = _AGAINST_THE_GUESS[answer.guess.outcome]

@@ -19,15 +19,16 @@ from surg.report.workflow.answer import answer_section
 from surg.report.workflow.ribbons import confusion_table, ribbon_blocks
 from surg.report.workflow.tables import (
     FROZEN,
-    TITLES,
     encoder_state,
     has_frozen_rows_of_the_paper,
     listed,
     part_tables,
+    task_title,
 )
 from surg.study.model import Labels
 from surg.study.workflow.official import TEST_SETS
 
+FEW_CLASSES = 8  # are better listed than drawn
 NEIGHBOURS = 3  # named for each label
 
 
@@ -43,7 +44,7 @@ def workflow_sections(
         else:
             seconds = frame_seconds(labels, cache, result.videos)
             blocks += [*ribbon_blocks(result, seconds, names), confusion_table(result)]
-        sections.append(Section(f"{TITLES.get(result.task, result.task)} in detail", blocks))
+        sections.append(Section(f"{task_title(result.task)} in detail", blocks))
     sections.append(Section("Every model on every task", _result_blocks(results)))
     if graph:
         sections.append(Section("Label graph", _graph_blocks(graph, labels)))
@@ -86,6 +87,8 @@ def _ap_blocks(result: TaskResult, scorer: ApScorer) -> list[Block]:
     rows = list(zip(labels, frames.tolist(), chance.tolist(), precision, strict=True))
     columns = ["Class", "Positive frames", "AP of a constant score", "AP"]
     table = Table(f"AP per class: {result.task}", columns, rows, "Percent.", digits=1)
+    if len(labels) <= FEW_CLASSES:
+        return [table]
     return [chart(draw, caption, height=3.8), Folded("Every class", [table])]
 
 

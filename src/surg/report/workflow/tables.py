@@ -103,6 +103,10 @@ def grouped(
     return groups
 
 
+def task_title(task: str) -> str:
+    return TITLES.get(task, task[:1].upper() + task[1:])
+
+
 def encoder_state(result: TaskResult) -> str | None:
     if result.frozen is None:
         return None
