@@ -31,7 +31,7 @@ def ribbon_blocks(
     predicted = {video: result.by_video[video][0].predicted for video in result.videos}
     accuracy = {video: np.mean(truth[video] == predicted[video]) for video in result.videos}
     best_first = sorted(result.videos, key=lambda video: (-accuracy[video], names.video(video)))
-    occurring = np.unique(np.concatenate([[*truth[v], *predicted[v]] for v in result.videos]))
+    occurring = np.unique(np.concatenate([*predicted.values(), *(truth[v] for v in predicted)]))
     legend = [scorer.names[label] for label in occurring]
 
     def ribbon(video: str) -> Ribbon:
