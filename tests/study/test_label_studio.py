@@ -70,7 +70,8 @@ def test_ways_to_name_the_video(tmp_path, video):
 def test_json_min_gives_the_same_and_the_data_may_name_the_surgeon(tmp_path):
     values = [result["value"] for result in STEPS]
     item = {"video": "case 1.mp4", "id": 7, "step": values, "annotator": 1, "surgeon": "Ann"}
-    study = study_of(tmp_path, [item])
+    study = study_of(tmp_path, [item | {"frame": 3}])
+    assert any("are not used: frame." in notice for notice in messages(study, notice=True))
     assert steps(study) == "ccsss" and study.people == {"case 1": "Ann"}
 
 
@@ -106,6 +107,7 @@ def test_a_newer_export_adds_its_labels_and_faults_have_their_place(tmp_path):
         (json.dumps([task(STEPS)])[:-9], "is cut short"),
         ([task([])], "holds no submitted range"),
         ([task([region("cut", "x", 3)])], "task 7 is not as Label Studio writes it"),
+        ([task([region("", 1, 3)])], "is no name for a tag or label"),
         ([3], "is not as Label Studio writes it"),
     ],
 )

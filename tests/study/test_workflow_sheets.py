@@ -49,6 +49,7 @@ def errors(study):
     "sheet",
     [
         RANGES,
+        RANGES.replace("\na,2", "\n,2").replace("\na,3", "\n,3"),  # a merged cell, saved as CSV
         "My labels\n\nVideo;From;To;STEP;Tool;Note\nA.mp4;0,0;1,5;incision;Forceps;x\n"
         "a;1,5;2,5;wound-closure;Needle holder, forceps;\n\na;2,5;4;Wound closure;-;\n",
         "video,start time,end time,step,tool\na,0:00,0:02,Incision,\n"

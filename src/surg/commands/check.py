@@ -111,7 +111,7 @@ def _label_problems(study: Study, labels: Labels, cache: Cache) -> list[Problem]
         if on_timelines or extent.unit == "second"
     }
     rate = max(rates, default=labels.rate)
-    return misfits(labels.extents, lengths) + low_rate_notices(at_a_rate, lengths, rate)
+    return misfits(labels.extents, lengths) or low_rate_notices(at_a_rate, lengths, rate)
 
 
 def _contents(

@@ -37,6 +37,12 @@ def _ratings(ratings: Ratings) -> dict[str, str]:
         if values:
             facts[title] = f"{len(values)} ({some([str(value) for value in sorted(values)])})"
     facts.setdefault("Trainees", "none named, so a split may test on a person that it trained on")
+    for title, videos in {
+        "Not yet rated": ratings.unrated,
+        "Unfinished": ratings.unfinished,
+    }.items():
+        if videos:
+            facts[title] = f"{len(videos)} ({some(sorted(videos))})"
     if ratings.comments:
         facts["Comments"] = f"on {len(ratings.comments):,} videos"
     return facts
@@ -50,6 +56,8 @@ def _labels(labels: Labels) -> dict[str, str]:
             f"{len(task.columns)} labels ({task.kind}) on {sum(frames):,} frames "
             f"of {sum(count > 0 for count in frames)} videos"
         )
+    if labels.extents and all(extent.unit == "second" for extent in labels.extents.values()):
+        facts["Labels taken"] = f"{labels.rate:g} a second"
     if people := sorted(set(labels.people.values())):
         facts["People in the labels"] = f"{len(people)} ({some(people)})"
     return facts

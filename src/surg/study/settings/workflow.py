@@ -8,16 +8,18 @@ from pydantic import Field, StringConstraints
 from surg.study.settings.base import SettingsTable
 
 MAX_RATE = 1000
+MAX_LABELS = 1000  # of a task
+MAX_TEXT = 1000  # characters
 Rate = Annotated[float, Field(gt=0, le=MAX_RATE)]
 DataField = Annotated[str, StringConstraints(pattern=r"^\$\w+$")]
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT)]
 
 
 class TaskSettings(SettingsTable):
     """A user's own task. Named `phase`, `cvs` or `triplet`, it may leave out kind and labels."""
 
     kind: Literal["one-of", "several-of"] | None = None
-    labels: list[Text] = Field(default_factory=list, max_length=1000)
+    labels: list[Text] = Field(default_factory=list, max_length=MAX_LABELS)
     prompt: Annotated[Text, StringConstraints(pattern=r"\{label\}")] = "a photo of {label}."
     # What a frame without any label of a several-of task means. Unset: the sheet decides.
     blank: Literal["none", "unlabelled"] | None = None

@@ -7,7 +7,7 @@ project's `Video` tag, whatever the video's own rate. The export does not hold t
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
@@ -15,9 +15,11 @@ from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from surg.errors import SurgError, some
-from surg.study.sheets import Sheet, SheetRow, read_text, to_number
+from surg.study.settings.workflow import MAX_LABELS, MAX_TEXT
+from surg.study.sheets import Sheet, SheetRow, heading_words, read_text, to_number
 from surg.study.videos import VIDEO_SUFFIXES
 from surg.study.workflow.reading import Collector, whole_number
+from surg.study.workflow.vocabulary import label_key
 
 SLIP = 12  # frames by which two ranges that were drawn to meet may overlap
 RATE_SETTING = "`label_studio_fps` under [workflow] in surg.toml"
@@ -56,17 +58,20 @@ class Export:
 
     def tasks(self) -> dict[str, dict[str, Any]]:
         """The tables for surg.toml. A task is one-of unless two of its labels overlap."""
-        labels: dict[str, dict[str, None]] = defaultdict(dict)
+        labels: dict[str, dict[str, str]] = defaultdict(dict)
         overlapping = set()
         for video in self.videos:
             for task, regions in _by_task(video.regions).items():
-                labels[task] |= dict.fromkeys(region.label for region in regions)
+                for region in regions:
+                    labels[task].setdefault(label_key(region.label), region.label)
                 if _overlap(_without_slips(regions)):
                     overlapping.add(task)
+                if len(labels[task]) > MAX_LABELS:
+                    raise SurgError(f"{self.path}: {task} has more than {MAX_LABELS:,} labels.")
         return {
             task: {
                 "kind": "several-of" if task in overlapping or len(names) < 2 else "one-of",
-                "labels": list(names),
+                "labels": list(names.values()),
             }
             for task, names in sorted(labels.items())
         }
@@ -100,20 +105,25 @@ def read_export(path: Path) -> Export:
     return export
 
 
-def export_sheet(path: Path, known: Iterable[str], collector: Collector) -> Sheet:
-    """A row for each range, in seconds. The fields of a task's data are further columns."""
+def export_sheet(
+    path: Path, known: Iterable[str], facts: Container[str], collector: Collector
+) -> Sheet:
+    """A row for each range, in seconds. The fields of a task's data that are `facts` follow."""
     export, tasks = read_export(path), list(collector.settings.tasks)
     for heading, items in export.notices.items():
         collector.notice(f"{path}: {heading}", *dict.fromkeys(items))
     unnamed = sorted(export.tasks().keys() - tasks)
     collector.notice(f"{path}: not used, as [workflow.tasks] does not name them", *unnamed)
     rate = collector.settings.label_studio_fps
-    fields = [
+    keys = dict.fromkeys(
         key
-        for key in dict.fromkeys(key for video in export.videos for key in video.data)
-        if key not in ("video", *tasks, str(rate).removeprefix("$"))
-        and not any(_video_path(video.data.get(key)) for video in export.videos)
-    ]
+        for video in export.videos
+        for key, value in video.data.items()
+        if not _video_path(value)
+    )
+    fields = [key for key in keys if heading_words(key) in facts and key not in tasks]
+    unused = [key for key in keys if key not in fields and f"${key}" != rate]
+    collector.notice(f"{path}: fields of its tasks that are not used", *unused)
     rows: list[SheetRow] = []
     places = {}
     stored_as = {_as_stored(name): name for name in known}
@@ -122,11 +132,12 @@ def export_sheet(path: Path, known: Iterable[str], collector: Collector) -> Shee
             continue
         fps = _rate(export, video, rate)
         name = _video_name(export, video, stored_as)
-        facts = [str(video.data.get(key) or "").strip() for key in fields]
+        values = [video.data.get(key) for key in fields]
+        cells = ["" if value is None else str(value).strip() for value in values]
         for region in _regions_to_read(video, collector):
             times = [f"{frame / fps:.9f} s" for frame in (region.first - 1, region.last)]
             labels = [region.label if task == region.task else "" for task in tasks]
-            rows.append(SheetRow(len(rows), [name, *times, *labels, *facts]))
+            rows.append(SheetRow(len(rows), [name, *times, *labels, *cells]))
             places[len(rows) - 1] = f"{video.name}, frames {region.first} to {region.last}"
     header = ["video", "start (s)", "end (s)", *tasks, *fields]
     return Sheet(path, header, rows, [], lettered=False, row_names=places)
@@ -182,8 +193,14 @@ def _annotated(task: Mapping[str, Any], name: str, notices: dict[str, list[str]]
         for frames in whole:
             first, last = sorted(max(whole_number(frames[end]), 1) for end in ("start", "end"))
             for label in [labels] if isinstance(labels, str) else labels or ():
-                video.regions.append(Region(str(result["from_name"]), label.strip(), first, last))
+                video.regions.append(Region(_text(result["from_name"]), _text(label), first, last))
     return video
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str) or not 0 < len(value.strip()) <= MAX_TEXT:
+        raise ValueError(f"{value!r} is no name for a tag or label")
+    return value.strip()
 
 
 def _rate(export: Export, video: Annotated, setting: float | str | None) -> float:

@@ -1,66 +1,22 @@
 """A user's own tasks: their sheet of frames or time ranges, joined to their videos."""
 
-from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence, Set
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from surg.errors import Problem, SurgError, require_known, some
-from surg.study.columns import ROLES
-from surg.study.model import PART_NAMES, PARTS
-from surg.study.names import HEADINGS, VideoNames, folded
-from surg.study.people import person_key
+from surg.errors import SurgError, some
+from surg.study.names import HEADINGS, VideoNames
 from surg.study.settings.workflow import WorkflowSettings
-from surg.study.sheets import SUFFIXES, Sheet, SheetRow, read_sheet
+from surg.study.sheets import SUFFIXES, read_sheet
 from surg.study.videos import FoundFiles
 from surg.study.workflow.extents import Extent, Length, segment_lengths
 from surg.study.workflow.label_studio import CHECK_RATE, export_sheet
 from surg.study.workflow.reading import OWN, UNLABELLED, Collector, Recording, TaskLabels
-from surg.study.workflow.sheet import TaskColumns
-from surg.study.workflow.time_columns import TimeColumns
+from surg.study.workflow.rows import FACTS, LabelSheet, Span, read_rows
 from surg.study.workflow.vocabulary import Vocabulary
 from surg.video import Video
-
-MAX_FRAMES = 5_000_000  # over all rows
-MAX_ENTRIES = 500_000_000  # frames x labels
-MAX_PROBLEMS = 100
-_SURGERIES = ("patient", "case", "surgery", "operation")  # a patient may have several
-FACTS = {
-    "surgery": tuple(word + end for word in _SURGERIES for end in ("", " id", " number", " no")),
-    "person": ROLES["trainee"],
-    "split": ROLES["split"],
-}
-
-
-class _Span(NamedTuple):
-    row: SheetRow
-    start: float  # in the sheet's frames, or in seconds
-    end: float
-    frames: range
-    labels: dict[str, set[int] | None]  # by task; None where blank
-
-
-@dataclass
-class _LabelSheet:
-    """A label sheet, video by video."""
-
-    sheet: Sheet
-    times: TimeColumns
-    spans: dict[str, list[_Span]] = field(default_factory=lambda: defaultdict(list))
-    facts: dict[tuple[str, str], str] = field(default_factory=dict)  # by video and kind
-    spellings: dict[str, str] = field(default_factory=dict)  # of each person, by `person_key`
-
-    def person_in(self, video: str) -> str | None:
-        """A video of an unknown person could sit on the wrong side of a split."""
-        if self.spellings and (video, "person") not in self.facts:
-            raise SurgError(
-                f"{self.sheet.place(self.spans[video][0].row)}: the person of {video} is blank. "
-                "Fill it in, or list the column in `ignore` under [workflow] in surg.toml."
-            )
-        return self.facts.get((video, "person"))
 
 
 def read_own(root: Path, found: FoundFiles, cached: Iterable[str], collector: Collector) -> None:
@@ -70,13 +26,17 @@ def read_own(root: Path, found: FoundFiles, cached: Iterable[str], collector: Co
     names = VideoNames(found.videos, cached)
     is_export = path.suffix.lower() == ".json"
     if is_export:
-        sheet = export_sheet(path, [*cached, *found.videos], collector)
+        facts = {heading for headings in FACTS.values() for heading in headings}
+        sheet = export_sheet(path, [*cached, *found.videos], facts, collector)
     else:
         sheet = read_sheet(path, HEADINGS, worksheet=settings.worksheet)
-    label_sheet = _read_rows(sheet, tasks, names, collector)
+    label_sheet = read_rows(sheet, tasks, names, collector)
     collector.problems += names.notices()
     collector.has_split |= any(kind == "split" for _, kind in label_sheet.facts)
     blank_is_none = {task.task: _blank_is_none(task, label_sheet, collector) for task in tasks}
+    for task in tasks:
+        if not any(span.labels[task.task] for span in label_sheet.every_span()):
+            collector.notice(f"No row of {sheet.source} has a label of the task", task.task)
     rate = collector.rate if label_sheet.times.unit == "second" else None
     for name, spans in label_sheet.spans.items():
         with collector.attempt(path):
@@ -119,100 +79,13 @@ def _choose_sheet(root: Path, settings: WorkflowSettings, found: FoundFiles) -> 
     return sheets[0]
 
 
-def _read_rows(
-    sheet: Sheet, tasks: Sequence[Vocabulary], names: VideoNames, collector: Collector
-) -> _LabelSheet:
-    task_columns = [TaskColumns.of(sheet, task) for task in tasks]
-    video_column = sheet.columns(*HEADINGS)[0]
-    taken = {video_column, *sheet.columns(*collector.settings.ignore)}
-    taken.update(column for task in task_columns for column in task.columns)
-    times = TimeColumns.of(sheet, taken)
-    facts = _fact_columns(sheet, taken)
-    notices = times.undone()
-    if unused := sheet.unused({*taken, times.start, times.end, *facts.values()}):
-        notices.append(f"not used: {', '.join(unused)}. {_what_is_read(facts)}")
-    collector.problems += [Problem(f"{sheet.source}: {text}.", notice=True) for text in notices]
-    label_sheet = _LabelSheet(sheet, times)
-    ids: dict[str, str | None] = {}
-    errors = [problem.message for problem in sheet.problems]
-    for row in sheet.rows:
-        try:
-            if (name := row.cells[video_column]) not in ids:
-                ids[name] = None  # so that a missing video is named once
-                with sheet.errors_at(row, video_column):
-                    ids[name] = names.find(name)
-            start, end = times.bounds(sheet, row)
-            frames = times.frames(start, end, collector.rate, collector.settings.every)
-            labels = {task.vocabulary.task: task.labels(sheet, row) for task in task_columns}
-            if video := ids[name]:
-                _note_facts(label_sheet, video, row, facts)
-                label_sheet.spans[video].append(_Span(row, start, end, frames, labels))
-            if not frames and times.start != times.end:
-                setting = "rate" if times.unit == "second" else "every"
-                collector.notice(
-                    f"Too short to hold a frame (see the setting `{setting}`), in {sheet.source}",
-                    sheet.row_name(row),
-                )
-        except SurgError as error:
-            errors.append(str(error))
-            if len(errors) > MAX_PROBLEMS:
-                errors.append(f"{sheet.place(row)}: stopped here. Mend the faults above first.")
-                break
-    collector.problems += map(Problem, errors)
-    most = min(MAX_FRAMES, MAX_ENTRIES // sum(len(task.labels) for task in tasks))
-    if sum(len(span.frames) for spans in label_sheet.spans.values() for span in spans) > most:
-        raise SurgError(
-            f"{sheet.source} labels more than {most:,} frames. Check that times are in seconds, "
-            "or take fewer frames with `rate` or `every` under [workflow]."
-        )
-    return label_sheet
-
-
-def _fact_columns(sheet: Sheet, taken: Set[int]) -> dict[str, int]:
-    """Of a trainee's and a surgeon's column, the trainee's is taken."""
-    columns = {}
-    for kind, headings in FACTS.items():
-        for heading in headings:
-            if set(sheet.columns(heading)) - taken:
-                columns[kind] = sheet.required_column(heading)
-                break
-    return columns
-
-
-def _what_is_read(facts: Container[str]) -> str:
-    advice = "A column is read if it is a task under [workflow.tasks] in surg.toml"
-    if "person" in facts:
-        return advice
-    return f"{advice}. If one says who operates, head it `trainee` or `surgeon`"
-
-
-def _note_facts(
-    label_sheet: _LabelSheet, video: str, row: SheetRow, columns: dict[str, int]
-) -> None:
-    """A video's surgery, person and part may stand on any of its rows, but must agree."""
-    for kind, column in columns.items():
-        if not (value := folded(row.cells[column])):
-            continue
-        with label_sheet.sheet.errors_at(row, column):
-            if kind == "split":
-                value = PART_NAMES.get(value, value[:40])
-                require_known("part", [value], PARTS)
-            elif kind == "person":
-                name = " ".join(row.cells[column].split())
-                value = label_sheet.spellings.setdefault(person_key(name), name)
-            if (known := label_sheet.facts.setdefault((video, kind), value)) != value:
-                raise SurgError(
-                    f"{video} has the {kind} '{value}' here and '{known}' above. Keep one."
-                )
-
-
-def _blank_is_none(task: Vocabulary, label_sheet: _LabelSheet, collector: Collector) -> bool:
+def _blank_is_none(task: Vocabulary, label_sheet: LabelSheet, collector: Collector) -> bool:
     """A sheet that never writes `none` can only say it with a blank."""
     if task.kind == "one-of":
         return False
     if chosen := collector.settings.tasks[task.task].blank:
         return chosen == "none"
-    cells = [span.labels[task.task] for spans in label_sheet.spans.values() for span in spans]
+    cells = [span.labels[task.task] for span in label_sheet.every_span()]
     is_none = set() not in cells
     if None in cells:
         meaning = "show none of the labels" if is_none else "were not labelled"
@@ -225,9 +98,9 @@ def _blank_is_none(task: Vocabulary, label_sheet: _LabelSheet, collector: Collec
 
 def _task_labels(
     task: Vocabulary,
-    spans: list[_Span],
+    spans: list[Span],
     numbers: np.ndarray,
-    label_sheet: _LabelSheet,
+    label_sheet: LabelSheet,
     blank_is_none: bool,
 ) -> TaskLabels:
     positives = np.zeros((len(numbers), len(task.labels)), bool)
@@ -260,7 +133,7 @@ def _task_labels(
     return TaskLabels(positives, observed=source >= 0)
 
 
-def _extent(label_sheet: _LabelSheet, spans: list[_Span], last_taken: float) -> Extent:
+def _extent(label_sheet: LabelSheet, spans: list[Span], last_taken: float) -> Extent:
     times = label_sheet.times
     last = max(spans, key=lambda span: span.end)
     segments = {}

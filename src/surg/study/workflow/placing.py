@@ -143,6 +143,8 @@ class FoldPlacer:
         """The videos that are not in their usual part, by the reason."""
         roster = self._roster
         unexplained = {video for video in roster.present if self._is_moved(video)}
+        has_people = len(set(roster.people.values())) > 1
+        stand_ins = "all the videos of some people" if has_people else "whole training surgeries"
         reasons = {}
         for part in self._drawn_parts:
             for task, videos in roster.by_task.items():
@@ -152,7 +154,7 @@ class FoldPlacer:
                     moved = {video for video in unexplained if roster.surgery[video] in surgeries}
                     unexplained -= moved
                     lack = f"'{task}' has no {PART_WORDS[part]} part"
-                    reasons[f"{lack}, so whole training surgeries serve as one"] = sorted(moved)
+                    reasons[f"{lack}, so {stand_ins} serve as one"] = sorted(moved)
         kept = f"Kept, until you delete {path}, in another part than their usual one"
         return reasons | {kept: sorted(unexplained)}
 
