@@ -228,3 +228,17 @@ def test_learns_on_a_gpu_in_mixed_precision(study):
     curves = surg.pretrain(study, size="tiny", epochs=30, device="cuda").curves
     assert curves["train_loss"][-1] < curves["train_loss"][0]
     assert np.isfinite(curves["held_out_loss"]).all()
+
+
+def test_in_a_study_of_labels_it_leads_to_trained_heads(study, weights):
+    (study / "ratings.csv").unlink()
+    rows = [f"v{n},{row},T{n}" for n in range(6) for row in ("0,0.5,cut", "0.5,1,sew")]
+    (study / "labels.csv").write_text("\n".join(["video,start (s),end (s),step,trainee", *rows]))
+    task = '[workflow.tasks.step]\nkind = "one-of"\nlabels = ["cut", "sew"]\n'
+    (study / "surg.toml").write_text(f"{RECIPE}[workflow]\nrate = 2\nmotion = false\n{task}")
+    pretrain(study, weights)
+    assert errors(surg.extract_features(study, "surgical-ssl", device="cpu")) == []
+    trained = surg.train_heads(study, heads=["linear"], epochs=1)
+    assert errors(trained) == [] and "linear" in str(trained)
+    refused = errors(surg.train_heads(study, heads=["linear"], split="louo", epochs=1))
+    assert len(refused) == 5 and "pretrained on the test surgeries" in refused[0]

@@ -30,17 +30,25 @@ def seen_by(cache: Cache, backbone: str, sampler: str | None) -> Exposure | None
 
 
 def leak(labels: Labels, cache: Cache, fold: Fold, seen: Exposure) -> str | None:
-    """Why `fold` would flatter an encoder with this history, if it would."""
+    """Why `fold` would flatter an encoder with this history, if it would, and what to do."""
 
     def surgeries(videos: Iterable[str]) -> set[str]:
         return {labels.videos[video].surgery for video in videos}
 
     trained, chosen_on = (_known(labels, cache, seen.get(part, {})) for part in ("train", "val"))
-    if tested := surgeries(fold.test) & (trained | chosen_on):
-        return f"trained or validated on the test surgeries {some(sorted(tested))}"
+    tested = some(sorted(surgeries(fold.test) & (trained | chosen_on)))
+    if "surgeries" not in seen.get("train", {}):  # pretraining reads no label, and names no surgery
+        remedy = "Use the study's default split, or pretrain on other footage with --videos."
+        return f"pretrained on the test surgeries {tested}. {remedy}" if tested else None
+    remedy = (
+        "Use the split and fold that it was trained on, or fine-tune one for this fold. If those "
+        "are other surgeries of the same name, rename them."
+    )
+    if tested:
+        return f"trained or validated on the test surgeries {tested}. {remedy}"
     # The paper's own split has surgeries in both parts, which the split already reports.
     if validated := (surgeries(fold.val) - surgeries(fold.train)) & trained:
-        return f"trained on the validation surgeries {some(sorted(validated))}"
+        return f"trained on the validation surgeries {some(sorted(validated))}. {remedy}"
     return None
 
 

@@ -62,9 +62,7 @@ def clean_folds(
         if seen and (why := leak(grid.study.labels, grid.cache, fold, seen)):
             message = (
                 f"'{backbone}' was left out of fold {fold.number} of the {split.name} "
-                f"split, because that encoder was {why}. Use the split and fold that it was "
-                "trained on, or fine-tune one for this fold. If those are other surgeries of "
-                "the same name, rename them."
+                f"split, because that encoder was {why}"
             )
             grid.result.add(Problem(message, notice))
         else:

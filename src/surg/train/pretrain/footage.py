@@ -129,8 +129,12 @@ def _test_videos(study: Study, contents: Mapping[str, str], problems: list[Probl
     if not tested:
         message = (
             f"The {name} split tests different videos in each fold, so none is left out of "
-            "pretraining. Results will say which of them the encoder saw."
+            "pretraining."
         )
+        if study.ratings:
+            message += " Results will say which of them the encoder saw."
+        if study.labels:
+            message += " No head for the labels is trained on a fold whose test videos it saw."
         problems.append(Problem(message, notice=True))
     people = {trainees[video] for video in tested if video in trainees}
     return {video for video in contents if video in tested or trainees.get(video) in people}
