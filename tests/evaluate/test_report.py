@@ -265,11 +265,11 @@ def test_sorting_and_filters(page):
 def test_a_filter_stays_in_step_after_back(page):
     table = page.locator(".table", has_text="Progress over attempts")
     table.get_by_role("searchbox").fill("003")
-    page.get_by_role("link", name="Training curves").click()
-    table.get_by_role("searchbox").fill("person")
+    page.goto("about:blank")
     page.go_back()
+    page.evaluate("new Promise(requestAnimationFrame)")  # forms are restored after loading
     words = table.get_by_role("searchbox").input_value()
-    assert table.locator("tbody tr:visible").count() == {"003": 1, "person": 7}[words]
+    assert table.locator("tbody tr:visible").count() == {"003": 1, "": 8}[words]
 
 
 def test_nothing_is_cut_off_and_a_phone_keeps_the_contents_and_each_rows_name(page):

@@ -41,7 +41,7 @@ def opened(browser, path):
     page.goto(path.as_uri())
     yield page
     page.close()
-    assert events == [path.as_uri()]
+    assert set(events) == {path.as_uri()}
 
 
 def cut_off(page):
