@@ -66,3 +66,16 @@ def test_a_sheet_that_is_not_read_is_named(tmp_path):
     assert "Not read: scores.csv" in notices(tmp_path)
     (tmp_path / "surg.toml").unlink()
     assert "labels.csv is not read, as surg.toml names no task" in notices(tmp_path)
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_init_does_not_take_labels_for_ratings(tmp_path, named):
+    touch_videos(tmp_path, "a")
+    rows = [["video", "start", "end", "step"], ["a", 0, 2, "cut"], ["a", 2, 4, "sew"]]
+    sheet = write_sheet(tmp_path / "steps.csv", rows)
+    surg.init_study(tmp_path, [sheet] if named else [])
+    assert "steps.csv is not read, as surg.toml names no task" in notices(tmp_path)
+    with (tmp_path / "surg.toml").open("a") as settings:
+        settings.write(STEP)
+    study = surg.open_study(tmp_path)
+    assert study.problems == () and study.labels.videos["a"].positives.sum(0).tolist() == [2, 2]

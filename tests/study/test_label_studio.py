@@ -5,6 +5,7 @@ import tomllib
 
 import pytest
 from support.sheets import messages, touch_videos
+from support.videos import write_video
 
 import surg
 from surg.errors import SurgError
@@ -57,6 +58,16 @@ def test_frames_count_from_one_at_the_projects_rate(tmp_path):
     assert steps(study_of(tmp_path, [task(STEPS)])) == "ccsss"
     assert steps(study_of(tmp_path, [task(STEPS, fps="12")], fps="$fps")) == "ccccssssss"
     assert steps(study_of(tmp_path, [task(STEPS)], fps=30, rate=30)) == "c" * 48 + "s" * 72
+
+
+@pytest.mark.parametrize(
+    ("fps", "message"), [(12, "go on to 0:10, but case 1 ends at 0:05"), (24, None), (30, "At 24,")]
+)
+def test_check_holds_the_rate_against_the_videos_length(tmp_path, fps, message):
+    study_of(tmp_path, [task(STEPS)], fps)
+    write_video(tmp_path / "videos/case 1.mp4", count=10, fps=2)
+    found = [p.message for p in surg.check_study(tmp_path).problems if "frameRate" in p.message]
+    assert len(found) == bool(message) and all(message in text for text in found)
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,10 @@ def _label_problems(study: Study, labels: Labels, cache: Cache) -> list[Problem]
         if on_timelines or extent.unit == "second"
     }
     rate = max(rates, default=labels.rate)
-    return misfits(labels.extents, lengths) or low_rate_notices(at_a_rate, lengths, rate)
+    problems = misfits(labels.extents, lengths)
+    if all(problem.notice for problem in problems):  # misread times say nothing of the rate
+        problems += low_rate_notices(at_a_rate, lengths, rate)
+    return problems
 
 
 def _contents(

@@ -19,6 +19,7 @@ from surg.study.summary import describe
 from surg.study.tables import write_csv
 from surg.study.videos import VIDEO_SUFFIXES, FoundFiles, find_files
 from surg.study.workflow.label_studio import ASK_FOR_RATE, is_export, read_export
+from surg.study.workflow.time_columns import is_by_time
 from surg.study.workflow.vocabulary import label_key
 from surg.video import WHOLE
 
@@ -71,11 +72,14 @@ def init_study(folder: str | Path = ".", data: Sequence[str | Path] = ()) -> Ini
     def as_written() -> Study:
         return read_study(root, Settings.model_validate(document.unwrap()), {})
 
+    steps = _take_export(document, exports, root, before) if exports else []
     known = {absolute(root / place.expanduser()) for place in before.data}
     for place in places:
-        if place not in known:
+        if place.suffix.lower() in SUFFIXES and place not in known and is_by_time(place):
+            document.setdefault("workflow", {})["sheet"] = _portable(place, root)
+            steps.append(f"Took {place} as the labels.")
+        elif place not in known:
             document.setdefault("data", []).append(_portable(place, root))
-    steps = _take_export(document, exports, root, before) if exports else []
     study = as_written()
     is_empty = not study.views[WHOLE] and not study.settings.data and not datasets.recognise(root)
     if is_empty and _files_in(root).videos:  # they lie loose in the study's folder
@@ -92,10 +96,12 @@ def init_study(folder: str | Path = ".", data: Sequence[str | Path] = ()) -> Ini
         files = find_files(root, settings).sheets
         usual = rating_files(root, settings, files)
         others = [file for file in files if file not in usual and _lists_videos(file, settings)]
-        if len(others) == 1 and not any(has_content(file, settings.ratings) for file in usual):
+        if len(others) == 1 and is_by_time(others[0]):
+            document.setdefault("workflow", {}).setdefault("sheet", _portable(others[0], root))
+        elif len(others) == 1 and not any(has_content(file, settings.ratings) for file in usual):
             document.setdefault("ratings", {})["file"] = _portable(others[0], root)
             steps.append(f"Took {others[0]} as the rating sheet.")
-        elif study.videos and not (usual or others):
+        elif study.videos and not (usual or others or settings.workflow.sheet):
             _write_blank_sheet(study)
             steps.append(
                 f"Wrote {root / BLANK_SHEET}. Fill it in, a row for each video and rater; "

@@ -83,7 +83,7 @@ def read_study(
     }
     by_view = {WHOLE: whole, LABELLED: labelled}
     labels = labels_of(collector)
-    problems = [*found.problems, *problems, *collector.findings(), *unknown]
+    problems = [*found.problems, *problems, *collector.findings(bool(ratings)), *unknown]
     if not ratings:
         if not labels.videos and all(problem.notice for problem in problems):
             message = "No labelled video is on disk or in the cache. Check `data` in surg.toml."
@@ -123,9 +123,12 @@ def _ratings(
 
 def _unread_labels(root: Path, settings: Settings, found: FoundFiles) -> list[Problem]:
     """A sheet of labels is read for the tasks that surg.toml names, so it needs one."""
-    sheets = [path for path in found.sheets if path.stem.lower() == "labels"]
+    if settings.workflow.tasks:
+        return []
+    rated = rating_files(root, settings, found.sheets)
+    sheets = [path for path in found.sheets if path.stem.lower() == "labels" and path not in rated]
     sheets = [root / settings.workflow.sheet] if settings.workflow.sheet else sheets
-    if settings.workflow.tasks or not sheets or sheets[0] in rating_files(root, settings, sheets):
+    if not sheets:
         return []
     message = (
         f"{sheets[0]} is not read, as surg.toml names no task. For each, add a table such as "

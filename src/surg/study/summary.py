@@ -2,11 +2,12 @@
 
 from surg.errors import some
 from surg.study.model import Labels, Ratings, Study
+from surg.video import WHOLE
 
 
 def describe(study: Study) -> list[str]:
     facts = {"Study": f"{study.root} ({' and '.join(study.kinds)})"}
-    facts["Videos"] = f"{len(study.videos):,} on disk"
+    facts["Videos"] = f"{len(study.views[WHOLE].keys() | study.videos):,} on disk"
     if rates := {video.fps for video in study.videos.values() if video.fps}:
         folders = sum(video.fps is not None for video in study.videos.values())
         speeds = " or ".join(f"{rate:g}" for rate in sorted(rates))

@@ -12,6 +12,7 @@ from surg.study.times import clock_time
 
 SLIVER = 1 / 30  # of a video. Minutes that were taken for seconds end within a sixtieth
 SHORTEST = 0.05  # the share of a task's segments that may hold under two steps
+USUAL_FPS = (24, 25, 30, 50)
 
 
 class Length(NamedTuple):
@@ -30,6 +31,7 @@ class Extent:
     segments: dict[str, list[float]] = field(default_factory=dict)  # their lengths, by task
     other_reading: str | None = None  # of `end`, and how to settle which is meant
     remedy: str = "Mend it, or check that it is this video's and that the video is complete."
+    counted_at: float | None = None  # the frames a second that the user gave for an export
 
     def doubt(self, video: str, length: Length) -> Problem | None:
         if not self.other_reading or self.end >= SLIVER * length.seconds:
@@ -94,7 +96,28 @@ def misfits(extents: Mapping[str, Extent], lengths: Mapping[str, Length]) -> lis
             "seconds or m:ss, name the unit in the headings, as `start (min)` or `start (h:mm)`."
         )
         problems.append(Problem(message, notice=True))
-    return problems
+    return problems or _slower_count(extents, lengths)
+
+
+def _slower_count(extents: Mapping[str, Extent], lengths: Mapping[str, Length]) -> list[Problem]:
+    """Too high a rate for an export shows only in labels that all stop early."""
+    filling = {  # the rate at which each video's labels would end with it
+        video: fps * extents[video].end / length.seconds
+        for video, length in lengths.items()
+        if (fps := extents[video].counted_at)
+    }
+    if not filling:
+        return []
+    fullest = max(filling, key=filling.__getitem__)
+    given = extents[fullest].counted_at or 0
+    for fps in USUAL_FPS:
+        if abs(filling[fullest] / fps - 1) < 0.01 and fps < 0.98 * given:
+            message = (
+                f"At {given:g} frames a second the labels of every video stop early. At {fps}, "
+                f"those of {fullest} would end just as it does. {extents[fullest].remedy}"
+            )
+            return [Problem(message, notice=True)]
+    return []
 
 
 def low_rate_notices(

@@ -57,7 +57,9 @@ def read_own(root: Path, found: FoundFiles, cached: Iterable[str], collector: Co
                 continue
             extent = _extent(label_sheet, spans, numbers[observed][-1] / (rate or 1))
             if is_export:
-                extent = replace(extent, remedy=CHECK_RATE)
+                fps = settings.label_studio_fps
+                given = fps if isinstance(fps, float) else None
+                extent = replace(extent, remedy=CHECK_RATE, counted_at=given)
             _require_fit(extent, collector.footage.get(name))
             collector.add_numbered(replace(recording.select(observed), extent=extent))
     unlabelled = found.videos.keys() - label_sheet.spans.keys() - collector.recordings.keys()

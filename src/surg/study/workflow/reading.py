@@ -123,8 +123,14 @@ class Collector:
         unlabelled = [path for number, path in footage.items() if number not in labels]
         self.notice(UNLABELLED, *unlabelled)
 
-    def findings(self) -> list[Problem]:
-        notices = [f"{heading}: {some(items)}." for heading, items in self._notices.items()]
+    def findings(self, beside_ratings: bool) -> list[Problem]:
+        reworded = (
+            {UNLABELLED: "Without labels, so used for ratings alone"} if beside_ratings else {}
+        )
+        notices = [
+            f"{reworded.get(heading, heading)}: {some(items)}."
+            for heading, items in self._notices.items()
+        ]
         return self.problems + [Problem(notice, notice=True) for notice in notices]
 
     def add(self, recording: Recording) -> None:

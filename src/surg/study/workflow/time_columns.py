@@ -4,10 +4,13 @@ import math
 import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from surg.errors import SurgError
-from surg.study.sheets import Sheet, SheetRow, heading_words, to_number
+from surg.study.columns import ROLES
+from surg.study.names import HEADINGS
+from surg.study.sheets import Sheet, SheetRow, heading_words, read_sheet, to_number
 from surg.study.times import DAY, Notation, clock_time, dotted_seconds
 from surg.study.workflow.reading import MAX_FRAME
 
@@ -105,6 +108,19 @@ class TimeColumns:
             f"'{end}' may be {seconds:g} seconds or {other}. For seconds, head the columns "
             f"`start (s)` and `end (s)`. Otherwise {remedy}."
         )
+
+
+def is_by_time(path: Path) -> bool:
+    """Does the sheet give a video several times, as labels do and ratings do not?"""
+    try:
+        sheet = read_sheet(path, HEADINGS)
+        _, end, _ = _find_columns(sheet, ())
+    except SurgError:
+        return False
+    video = sheet.columns(*HEADINGS)[0]
+    timed = {(row.cells[video], row.cells[end]) for row in sheet.rows if row.cells[end]}
+    has_raters = bool(sheet.columns(*ROLES["rater"]))  # who may each give their own trim
+    return not has_raters and len(timed) > len({name for name, _ in timed})
 
 
 def _first_step_from(seconds: float, rate: float) -> int:
