@@ -39,7 +39,7 @@ def fast_bfloat16(device: str) -> bool:
 
     if device == "cuda":
         return torch.cuda.get_device_capability()[0] >= 8
-    return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def _may_have_gpu() -> bool:

@@ -77,7 +77,7 @@ def copied(name, tmp_path):
 
 
 def embed(encoder, texts):
-    return load_text(encoder, "cpu", machine_choices(encoder, "cpu", True))(texts)
+    return load_text(encoder, "cpu", machine_choices(encoder))(texts)
 
 
 @pytest.mark.parametrize("name", LIBRARY)

@@ -75,14 +75,14 @@ def hub(tmp_path, monkeypatch):
 def test_a_default_published_only_as_pickled_tensors_downloads_once(hub, absent):
     hub.absent = absent
     encoder = find_encoder("vivit")
-    machine = machine_choices(encoder, "cpu", False)
+    machine = machine_choices(encoder)
     assert machine == {"precision": "float32", "revision": FIRST}
     features = load_vision(encoder, "cpu", machine)(FRAMES[None])[0]
     assert_close(features, encode(with_weights("vivit", checkpoint("vivit"))), 1e-6)
     assert hub.agents
     assert not [agent for agent in hub.agents if "torch" in agent or "agent/" in agent]
     hub.agents.clear()
-    load_vision(encoder, "cpu", machine_choices(encoder, "cpu", False))
+    load_vision(encoder, "cpu", machine_choices(encoder))
     assert hub.agents == []
 
 
@@ -123,7 +123,7 @@ def test_an_impossible_name_and_a_broken_transfer_get_a_remedy(hub, monkeypatch)
         raise RuntimeError("Data processing error: CAS service error")
 
     with pytest.raises(SurgError, match="neither a local path nor a model"):
-        machine_choices(find_encoder("dinov2", "weights/run--2"), "cpu", True)
+        machine_choices(find_encoder("dinov2", "weights/run--2"))
     monkeypatch.setattr("huggingface_hub.hf_hub_download", broken)
     with pytest.raises(SurgError, match=r"could not be downloaded \(Data processing"):
-        machine_choices(find_encoder("vivit"), "cpu", True)
+        machine_choices(find_encoder("vivit"))

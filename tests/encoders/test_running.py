@@ -4,24 +4,24 @@ import numpy as np
 import pytest
 import torch
 from support.checkpoints import BUILDERS, checkpoint
-from support.encoders import FRAMES, assert_close, described, encode, with_weights
-from support.studies import quarters
+from support.encoders import FRAMES, assert_close, encode, with_weights
+from support.studies import extract, quarters, write_videos
+from support.videos import decoded
 from torch import nn
-from torch.nn import functional
 
-from surg import device
+from surg import device, open_cache
 from surg.errors import SurgError
+from surg.extract import cpu_model, models
 from surg.extract.encoders import (
-    cpu_kernels,
+    converted,
     encoder_from_module,
-    find_encoder,
     load_text,
     load_vision,
-    machine_choices,
+    loading,
+    precision,
     running,
 )
-from surg.extract.encoders.cpu_kernels import CpuKernels
-from surg.extract.hub import Repo
+from surg.extract.encoders.encoder import require_finite
 
 VISION = [name for name in BUILDERS if name != "gpt2"]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
@@ -78,40 +78,109 @@ def test_auto_takes_a_gpu_that_torch_sees(monkeypatch):
     assert device.resolve_device("auto") == "cuda"
 
 
-def test_reduced_precision_is_for_measured_weights_on_quick_hardware(monkeypatch, tmp_path):
-    def chosen(encoder, on="cpu", exact=False):
-        return machine_choices(encoder, on, exact)["precision"]
+def test_reduced_precision_is_tried_where_it_is_quick(monkeypatch):
+    for generation, expected in {6: [], 7: ["float16"], 9: ["float16", "bfloat16"]}.items():
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda g=generation: (g, 0))
+        assert precision.quick_precisions(tiny("videomae"), "cuda") == expected
+    monkeypatch.setattr(cpu_model, "has_bfloat16", lambda: True)
+    assert precision.quick_precisions(tiny("dinov2"), "cpu") == []  # too small to gain
+    monkeypatch.setattr(loading, "WORTH_CONVERTING", 0)
+    assert precision.quick_precisions(tiny("dinov2"), "cpu") == ["bfloat16"]
 
-    monkeypatch.setattr(Repo, "commit", lambda *_: "commit")
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (8, 0))
+
+@pytest.mark.parametrize(
+    ("float16", "bfloat16", "expected"),
+    [
+        (0.1, 0.1, {"precision": "float16", "error": 0.025}),
+        (np.inf, 0.16, {"precision": "bfloat16", "error": 0.04}),
+        (0.21, 0.3, {"precision": "float32"}),
+    ],
+)
+def test_a_precision_is_safe_if_its_error_is_small_beside_the_frames_distances(
+    float16, bfloat16, expected
+):
+    points = np.array([[0.0, 0], [3, 0], [0, 4]])  # 3, 4 and 5 apart
+    shifts = {"float32": 0, "float16": float16, "bfloat16": bfloat16}
+
+    def load(name):
+        return lambda x: require_finite(tiny("dinov2"), x + np.array([shifts[name], 0]))
+
+    assert precision.safe_precision(["float16", "bfloat16"], load, points) == expected
+    assert precision.safe_precision(["float16"], load, 0 * points) == {"precision": "float32"}
+
+
+def test_a_set_records_the_precision_that_its_own_frames_allowed(tmp_path, monkeypatch):
+    tried = []
+
+    def load(encoder, device, machine):
+        vision = load_vision(encoder, device, {"precision": "float32"})
+        shift = {"float32": 0, "float16": 10, "bfloat16": 1e-4}[machine["precision"]]
+
+        def rounded(pixels):
+            tried.append(pixels)
+            return vision(pixels) + np.float32(shift)
+
+        rounded.batch_size = 16
+        return rounded
+
+    monkeypatch.setattr(models, "quick_precisions", lambda *_: ["float16", "bfloat16"])
+    monkeypatch.setattr(models, "load_vision", load)
+    write_videos(tmp_path)
+    (tmp_path / "videos/v0.mp4").write_bytes(b"not a video")
+    extract(tmp_path)
+    machine = open_cache(tmp_path / "cache").find("features", "quarters").attrs["machine"]
+    assert machine["precision"] == "bfloat16" and 0 < machine["error"] < 0.01
+    first_frames = [decoded(tmp_path / f"videos/v{n}.mp4").pixels[0] for n in (1, 2)]
+    assert all(any((frame == first).all() for frame in tried[0]) for first in first_frames)
+
+
+def test_a_processor_adds_to_features_of_a_precision_that_it_lacks_in_float32(monkeypatch):
+    exact = encode(tiny("dinov2"))
     monkeypatch.setattr(running, "fast_bfloat16", lambda _: True)
-    dinov2 = find_encoder("dinov2")
-    assert (chosen(dinov2), chosen(dinov2, "cuda")) == ("bfloat16", "float16")
-    assert chosen(find_encoder("dinov2", "facebook/dinov2-small")) == "bfloat16"
-    unmeasured = [
-        tiny("dinov2"),
-        find_encoder("dinov2", "facebook/dinov2-base"),
-        find_encoder("dinov3"),
-        described(tmp_path, 'normalisation = "half"', "dinov2"),
-    ]
-    assert {chosen(encoder, on) for encoder in unmeasured for on in ("cpu", "cuda")} == {"float32"}
-    assert chosen(find_encoder("vjepa2")) == chosen(dinov2, exact=True) == "float32"
-    asked = described(tmp_path, 'precision = "float16"', "videomae")
-    assert (chosen(asked), chosen(asked, exact=True)) == ("float16", "float32")
+    assert 1e-4 < relative_error(encode(tiny("dinov2"), precision="bfloat16"), exact) < 0.03
     monkeypatch.setattr(running, "fast_bfloat16", lambda _: False)
-    assert chosen(dinov2) == "float32"
+    for lacking in ("bfloat16", "float16"):
+        np.testing.assert_array_equal(encode(tiny("dinov2"), precision=lacking), exact)
+
+
+@pytest.fixture
+def converting(tmp_path, monkeypatch):
+    """Even tiny networks are converted, into the folder that this gives."""
+    monkeypatch.setattr(loading, "WORTH_CONVERTING", 0)
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path)
+    return tmp_path / "encoders"
 
 
 @pytest.mark.parametrize("name", VISION)
-def test_any_processor_can_add_to_features_begun_in_reduced_precision(name, monkeypatch):
-    exact = encode(tiny(name))
-    assert 1e-4 < relative_error(encode(tiny(name), precision="bfloat16"), exact) < 0.03
-    monkeypatch.setattr(cpu_kernels, "fast_bfloat16", lambda _: False)
-    assert 1e-4 < relative_error(encode(tiny(name), precision="bfloat16"), exact) < 0.03
-    assert 1e-5 < relative_error(encode(tiny(name), precision="float16"), exact) < 0.004
+def test_a_converted_copy_gives_torchs_features(name, request):
+    expected = encode(tiny(name))
+    folder = request.getfixturevalue("converting")
+    assert_close(encode(tiny(name)), expected)
+    assert len(list(folder.iterdir())) == 1
 
 
-def test_the_patch_embedding_is_never_rounded():
+def test_a_copy_is_kept_until_it_is_damaged_or_crowded_out(converting, monkeypatch):
+    expected = encode(tiny("resnet50"))
+    [weights] = converting.glob("*/model.bin")
+    with monkeypatch.context() as patch:
+        patch.setattr(loading, "load_network", lambda *_: pytest.fail("torch's was loaded"))
+        np.testing.assert_array_equal(encode(tiny("resnet50")), expected)
+    weights.write_bytes(bytes(weights.stat().st_size))
+    np.testing.assert_array_equal(encode(tiny("resnet50")), expected)
+    monkeypatch.setattr(converted, "KEPT", 1)
+    encode(tiny("dinov2"))
+    assert len(list(converting.iterdir())) == 1 and not weights.exists()
+
+
+def test_a_copy_that_computes_something_else_is_not_used(converting, monkeypatch, caplog):
+    monkeypatch.setattr(converted, "MAX_ERROR", 0)
+    caplog.set_level("INFO", "surg")
+    assert encode(tiny("dinov2")).shape[0] == 16
+    assert "stays in torch" in caplog.text and not converting.exists()
+
+
+def test_the_patch_embedding_is_never_rounded(monkeypatch):
+    monkeypatch.setattr(running, "fast_bfloat16", lambda _: True)
     patches = as_encoder(nn.Sequential(nn.Conv2d(3, 4, 112, 112), nn.Flatten()))
     assert_close(encode(patches, precision="bfloat16"), encode(patches), 1e-6)
 
@@ -124,30 +193,6 @@ def test_features_do_not_depend_on_the_batch():
         assert_close(vision(FRAMES[order]), whole[order], 1e-5)
 
 
-def test_kernels_follow_slices_of_a_weight_and_weights_made_on_the_fly():
-    layer, rows = nn.Linear(8, 12), torch.randn(2, 5, 8)
-
-    def products():
-        made = [functional.linear(rows, layer.weight * gain) for gain in (1, 2, 3)]
-        return made + [functional.linear(rows, part) for part in layer.weight.chunk(3)]
-
-    with torch.no_grad():
-        expected = products()
-        with CpuKernels(layer, torch.float32):
-            torch.testing.assert_close(products(), expected)
-
-
-@pytest.mark.parametrize(
-    "options", [{}, {"scale": 0.1}, {"is_causal": True}, {"attn_mask": torch.eye(400) > 0}]
-)
-def test_reduced_attention_agrees_with_torchs_even_on_large_scores(options):
-    query, key, value = torch.randn(3, 2, 5, 400, 16, generator=torch.Generator().manual_seed(0))
-    expected = functional.scaled_dot_product_attention(query, key + 4, value, **options)
-    with torch.autocast("cpu", torch.bfloat16), CpuKernels(nn.Identity(), torch.bfloat16):
-        found = functional.scaled_dot_product_attention(query, key + 4, value, **options)
-    assert relative_error(found.float().numpy(), expected.numpy()) < 0.02
-
-
 def test_the_batch_shrinks_until_it_fits(caplog):
     assert_close(encode(as_encoder(Cramped(1))), encode(as_encoder(Cramped(99))))
     assert caplog.text.count("ran out of memory") == 2
@@ -157,10 +202,9 @@ def test_the_batch_shrinks_until_it_fits(caplog):
 
 def test_values_that_are_not_finite_are_refused():
     overflowing = nn.Sequential(Cramped(99), nn.Linear(3, 2))
-    nn.init.constant_(overflowing[1].weight, 6e4)
-    assert np.isfinite(encode(as_encoder(overflowing))).all()
+    nn.init.constant_(overflowing[1].weight, 3e38)
     with pytest.raises(SurgError, match=r"not finite.*--exact"):
-        encode(as_encoder(overflowing), precision="float16")
+        encode(as_encoder(overflowing))
 
 
 @pytest.mark.cuda
@@ -168,8 +212,8 @@ def test_values_that_are_not_finite_are_refused():
 @pytest.mark.parametrize("name", VISION)
 def test_a_gpu_agrees_with_the_processor(name):
     exact = encode(tiny(name))
-    for precision, limit in {"float32": 1e-4, "float16": 0.005, "bfloat16": 0.04}.items():
-        assert relative_error(encode(tiny(name), device="cuda", precision=precision), exact) < limit
+    for dtype, limit in {"float32": 1e-4, "float16": 0.005, "bfloat16": 0.04}.items():
+        assert relative_error(encode(tiny(name), device="cuda", precision=dtype), exact) < limit
 
 
 @pytest.mark.cuda

@@ -3,6 +3,7 @@
 import json
 import tracemalloc
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -91,13 +92,14 @@ def test_thinning_changes_no_sample_and_no_motion(tmp_path, monkeypatch, reading
     np.testing.assert_equal(thin.meter.arrays(), full.meter.arrays())
 
 
-def test_a_second_scan_is_not_watched(tmp_path, readings):
-    path = write_video(tmp_path / "a.mp4", scenes([16] * 20))
+def test_the_scan_of_quick_footage_decodes_about_thirty_frames_a_second(tmp_path, readings):
+    path = write_video(tmp_path / "a.mp4", scenes([20] * 18), fps=120)
     watched = []
     sampled = sample(Video("a", (path,)), lambda frames: watched.extend(frames.index))
-    assert (len(readings), sampled.scan.precision) == (2, "float32")
-    assert watched == list(range(320))
-    assert sampled.scan.key_rows.tolist() == list(range(0, 320, 16))
+    assert (len(readings), sampled.count) == (1, 360)
+    assert len(watched) < 360 / 3
+    assert sampled.scan.arrays()["pool"] == pytest.approx(range(0, 360, 20), abs=3)
+    assert_true_frames(sampled, decoded(path))
 
 
 @pytest.mark.parametrize("as_pictures", [False, True])
@@ -127,7 +129,8 @@ def test_a_short_clip_is_repeated_and_flagged(tmp_path, caplog, count):
     assert f"only {count} frame" in caplog.text
 
 
-def test_memory_does_not_grow_with_length(tmp_path):
+def test_memory_does_not_grow_with_length(tmp_path, monkeypatch):
+    monkeypatch.setattr(import_module("surg.extract.scan.search"), "WINDOW", 128)
     peaks = []
     for count in (400, 1200):
         video = Video("a", (write_video(tmp_path / "a.mp4", scenes([4] * (count // 4))),))

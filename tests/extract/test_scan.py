@@ -12,7 +12,7 @@ from support.videos import backdrop, moving_square, write_video
 
 from surg.errors import SurgError
 from surg.extract import scan
-from surg.extract.decode import Frames
+from surg.extract.decode import Frames, Probe
 from surg.extract.hub import INCEPTION
 from surg.extract.scan import Scanner, choose_scan, load_scanner, on_cpu, scan_settings
 
@@ -28,17 +28,15 @@ def read_dial(pixels):
     return np.float32(pixels[:, 0, 0, :2]) - 127.5
 
 
-def run(pixels, scanner, batch=16):
-    def read():
-        index = np.arange(len(pixels))
-        whole = Frames(pixels, index, index / 25)
-        return (whole.rows(slice(at, at + batch)) for at in range(0, len(pixels), batch))
-
-    return scanner.scan(read, len(pixels), lambda _: None)
+def run(pixels, scanner, batch=16, fps=25):
+    index = np.arange(len(pixels))
+    whole = Frames(pixels, index, index / fps)
+    batches = (whole.rows(slice(at, at + batch)) for at in range(0, len(pixels), batch))
+    return scanner.scan(batches, Probe(224, 224, 0, fps, len(pixels)), lambda _: None)
 
 
 def dial_scanner(exact):
-    return Scanner(lambda _: read_dial, "int8", exact=exact)
+    return Scanner(lambda _: read_dial, "float32", exact=exact)
 
 
 def plain_pool(features):
@@ -104,21 +102,45 @@ def test_the_choice_does_not_depend_on_how_frames_arrive(seed):
     )
 
 
-@pytest.mark.parametrize(
-    ("degrees", "passes"),
-    [
-        (7.0 * STEPS, ["int8"]),
-        (7.0 * STEPS[:300], ["float32"]),  # short
-        (1.0 * STEPS, ["int8", "float32"]),  # few key frames
-        # A chosen frame sits where a still stretch begins, and could land at its other end.
-        (np.cumsum(10.0 * ((STEPS < 80) | (STEPS >= 240))), ["int8", "float32"]),
-    ],
-)
-def test_a_choice_that_rounding_could_move_is_made_in_float(degrees, passes):
+@pytest.mark.parametrize(("count", "precision"), [(300, "float32"), (301, "int8")])
+def test_a_video_is_scanned_once_and_a_short_one_exactly(count, precision):
     loaded = []
     scanner = Scanner(lambda name: loaded.append(name) or read_dial, "int8", exact=False)
-    assert run(dial(degrees), scanner).precision == passes[-1]
-    assert loaded == passes
+    found = run(dial(1.0 * STEPS[:count]), scanner)
+    assert loaded == [found.precision] == [precision]
+
+
+@pytest.mark.parametrize("fps", [30, 120])
+def test_busy_footage_is_estimated_from_a_few_frames_a_second(fps):
+    """Features that wander like real ones, three times as fast in the second half."""
+    count, embedded = 45 * fps, []
+    pace = np.where(np.arange(count) < count / 2, 1, 3) * 30 / fps
+    angles = np.cumsum(
+        np.random.default_rng(0).normal(size=(count, 200)) * np.sqrt(0.008 * pace)[:, None], axis=0
+    )
+    features = np.hstack([np.cos(angles), np.sin(angles)])
+    pixels = dial(np.cumsum(pace))
+
+    def embed(frames):
+        embedded.extend(rows := [numbers[frame[1, 1].tobytes()] for frame in frames])
+        return features[rows]
+
+    codes = np.uint8(np.stack([*np.divmod(np.arange(count), 256), np.zeros(count)], 1))
+    numbers = {code.tobytes(): row for row, code in enumerate(codes)}
+
+    def batches():
+        for at in range(0, count, 90):
+            index = np.arange(at, at + 90)
+            batch = pixels[index].copy()
+            batch[:, 1, 1] = codes[index]
+            yield Frames(batch, index, index / fps)
+
+    scanner = Scanner(lambda _: embed, "float32", exact=False)
+    found = scanner.scan(batches(), Probe(224, 224, 0, fps, count), lambda _: None).arrays()
+    pool = np.array(plain_pool(features))
+    exact = pool[np.linspace(0, len(pool) - 1, 16).round().astype(int)]
+    assert np.abs(found["selected"] - exact).mean() < 0.02 * count
+    assert len(embedded) < 45 * 12
 
 
 @pytest.fixture
@@ -171,12 +193,6 @@ def test_int8_is_tried_once_and_taken_if_true_and_quick(weights, monkeypatch, tr
     assert scan_settings(exact=True) != scan_settings(exact=False)
 
 
-def test_scans_begun_on_a_gpu_go_on_in_float32_and_say_so(weights, caplog):
-    scanner = load_scanner(False, {"precision": "float16"}, "cpu")
-    assert run(dial(7.0 * STEPS[:301]), scanner).precision == "float32"
-    assert "begun in float16" in caplog.text
-
-
 def test_damaged_weights_are_an_error(weights):
     weights.write_bytes(weights.read_bytes()[:-100])
     with pytest.raises(SurgError, match="is damaged"):
@@ -207,7 +223,6 @@ def test_a_gpu_scans_as_the_processor_does(weights, monkeypatch, exact):
     model = deepcopy(tiny_inception())
     monkeypatch.setattr(timm, "create_model", lambda *_, **__: model)
     monkeypatch.setattr(scan, "SHORT", 0)
-    monkeypatch.setattr(scan, "MAX_SWAY", 1.0)
     pixels = moving_square(40, (224, 224))
     machine = choose_scan("cuda", exact)
     found = run(pixels, load_scanner(exact, machine, "cuda"))

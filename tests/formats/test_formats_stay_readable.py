@@ -89,8 +89,11 @@ def test_a_model_file_gives_its_scores(studies, tmp_path_factory):
 
 
 @pytest.mark.parametrize("kind", ["skill", "workflow"])
-def test_a_head_of_the_same_version_is_up_to_date_and_would_predict_the_same(studies, kind):
+def test_a_head_of_the_same_version_is_up_to_date_and_would_predict_the_same(
+    studies, kind, monkeypatch
+):
     """If this fails because a head was changed on purpose, raise that head's `version`."""
+    monkeypatch.setattr("surg.loop.engine.fast_bfloat16", lambda _: False)  # as they were made
     study = studies / kind
     runs = saved_runs(study)
     same = [run for run in runs if run.code["head"] == HEADS[run.model.head].version]

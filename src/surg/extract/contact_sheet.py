@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from surg.extract.sampling import Sampled
-from surg.extract.scan.search import THRESHOLD
+from surg.extract.scan.walk import THRESHOLD
 from surg.files import new_file
 
 COLUMNS = 8

@@ -13,6 +13,7 @@ from surg.extract.decode.thinning import Thinning
 from surg.extract.job import ExtractionJob, WorkItem
 from surg.extract.outputs.output import Measurement
 from surg.extract.sampling import Sampled, sample_video
+from surg.extract.scan import VERSION as SCAN_VERSION
 from surg.extract.scan import Scanner
 from surg.extract.timeline import Stepper
 from surg.video import CLIP_FRAMES
@@ -136,6 +137,8 @@ def _decode_and_store(
     ca_fallback = False
     if job.scans and sampled.scan:
         ca_fallback = sampled.scan.fallback
+        # A set can hold scans of several machines, and of an earlier release.
+        attrs["scan"] = {"version": SCAN_VERSION, "precision": sampled.scan.precision}
         store(job.scans, sampled.scan.arrays(), ca_fallback)
     elif cached_scan:
         ca_fallback = cached_scan.attrs["fallback"]

@@ -1,6 +1,7 @@
 """What one pass of the pipeline makes, and where in the cache each part belongs."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from surg.cache import Cache, DamagedEntry, Entry
@@ -76,6 +77,7 @@ class ExtractionOptions:
     device: str = "auto"
     keep_frames: bool = False
     outputs: Sequence[Output] = ()  # to measure, where a sampler goes through the whole video
+    scan: Json | None = None  # the key of the scans, where it is another cache's
 
     def decoding(self, sampler: str) -> Decoding:
         # Each paper has its own resize. A timeline shares the skill paper's decoding.
@@ -138,7 +140,7 @@ def plan_job(
     `rate` is a timeline's.
     """
     decoded = {"decoding": options.decoding(sampler).settings()}
-    scanned = {**decoded, "scan": scan_settings(options.exact)}
+    scanned = {**decoded, "scan": options.scan or _scan_settings(cache, options.exact)}
 
     def sampled(name: str) -> Json:
         return {**(scanned if name == "ca" else decoded), "sampler": name}
@@ -164,6 +166,14 @@ def plan_job(
             settings = {**decoded, output.name: output.settings}
             outputs[cache.set_for(output.name, output.name, settings)] = output
     return ExtractionJob(options, sampler, encoder, features, frames, scans, outputs, stepping)
+
+
+def _scan_settings(cache: Cache, exact: bool) -> Json:
+    stored = []
+    for source in cache.sets():
+        with suppress(SurgError):  # damaged, which its own job reports
+            stored.append(source.settings)
+    return scan_settings(exact, stored)
 
 
 def encoder_settings(cache: Cache, encoder: Encoder, exact: bool) -> Json:

@@ -11,8 +11,10 @@ from surg.cache.entry import Json
 from surg.cache.sets import EntrySet
 from surg.device import resolve_device
 from surg.extract.encoders import Encoder, Vision, load_text, load_vision, machine_choices
+from surg.extract.encoders.precision import quick_precisions, safe_precision
 from surg.extract.job import ExtractionOptions
 from surg.extract.scan import Scanner, choose_scan, load_scanner
+from surg.files import digest
 from surg.progress import log
 
 Loaded = TypeVar("Loaded")
@@ -23,21 +25,44 @@ class Models:
 
     def __init__(self) -> None:
         self._loaded: dict[str, tuple[object, Any]] = {}
+        self._scanner: tuple[object, Scanner] | None = None
+        self._chosen: dict[str, Json] = {}
         self._one_at_a_time = threading.Lock()  # torch's imports are not safe across threads
 
     def scanner(self, target: EntrySet, options: ExtractionOptions) -> Scanner:
-        return self._get(
-            "scan", "InceptionV3", target, options,
-            choose=lambda device: choose_scan(device, options.exact),
-            load=lambda device, machine: load_scanner(options.exact, machine, device),
-        )  # fmt: skip
+        """Each machine scans in its own quickest precision, whichever began the set."""
+        with self._one_at_a_time:
+            identity = (options.device, options.exact)
+            if self._scanner is None or self._scanner[0] != identity:
+                device = resolve_device(options.device)
+                machine = choose_scan(device, options.exact)
+                log.info("Scanning with InceptionV3 on %s (%s)", device, machine["precision"])
+                self._scanner = identity, load_scanner(options.exact, machine, device)
+            target.create({})
+            return self._scanner[1]
 
-    def vision(self, target: EntrySet, options: ExtractionOptions, encoder: Encoder) -> Vision:
-        return self._get(
-            "vision", encoder.name, target, options,
-            choose=partial(machine_choices, encoder, exact=options.exact),
-            load=partial(load_vision, encoder),
-        )  # fmt: skip
+    def vision(
+        self,
+        target: EntrySet,
+        options: ExtractionOptions,
+        encoder: Encoder,
+        trial: Callable[[], np.ndarray | None],
+    ) -> Vision:
+        """`trial` gives real inputs, on which a new set's precision is chosen."""
+
+        def choose(device: str, loaded: Callable[[Json], Vision]) -> Json:
+            machine = machine_choices(encoder, options.exact)
+            if options.exact or encoder.precision:
+                return machine
+            candidates = quick_precisions(encoder, device, machine.get("revision"))
+            if not candidates or (inputs := trial()) is None:
+                return machine
+            return machine | safe_precision(
+                candidates, lambda precision: loaded(machine | {"precision": precision}), inputs
+            )
+
+        load = partial(load_vision, encoder)
+        return self._get("vision", encoder.name, target, options, choose, load)
 
     def text(
         self, target: EntrySet, options: ExtractionOptions, encoder: Encoder
@@ -45,7 +70,8 @@ class Models:
         self._loaded.clear()  # texts come last
         return self._get(
             "text", encoder.name, target, options,
-            choose=partial(machine_choices, encoder, exact=True), load=partial(load_text, encoder),
+            choose=lambda *_: machine_choices(encoder, exact=True),
+            load=partial(load_text, encoder),
         )  # fmt: skip
 
     def _get(
@@ -54,14 +80,15 @@ class Models:
         title: str,
         target: EntrySet,
         options: ExtractionOptions,
-        choose: Callable[[str], Json],
+        choose: Callable[[str, Callable[[Json], Loaded]], Json],
         load: Callable[[str, Json], Loaded],
     ) -> Loaded:
         # The sets of two samplers differ in their frames, and share a model.
-        model = [target.settings.get(key) for key in ("encoder", "weights")]
+        settings = [target.settings.get(key) for key in ("encoder", "weights")]
+        model = digest([role, settings, options.device, options.exact])
 
         def loaded(machine: Json) -> Loaded:
-            identity = (model, machine, options.device, options.exact)
+            identity = (model, machine["precision"], machine.get("revision"))
             if role not in self._loaded or self._loaded[role][0] != identity:
                 self._loaded.pop(role, None)
                 device = resolve_device(options.device)
@@ -71,8 +98,9 @@ class Models:
 
         with self._one_at_a_time:
             if not target.path.exists():
-                machine = choose(resolve_device(options.device))
+                machine = self._chosen.get(model) or choose(resolve_device(options.device), loaded)
                 loaded(machine)  # a model that cannot load must leave no choice behind
+                self._chosen[model] = machine
                 target.create(machine)
-            # Whoever began the set decided, so no set mixes precisions or revisions.
+            # Whoever began the set decided its precision and revision.
             return loaded(target.attrs["machine"])

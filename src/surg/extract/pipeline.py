@@ -29,6 +29,7 @@ from surg.extract.models import Models
 from surg.extract.readers import read_ahead
 from surg.extract.rows import FeatureRows
 from surg.extract.scan import Scanner
+from surg.extract.trial import trial_inputs
 from surg.video import LABELLED, SAMPLERS
 
 WRITE_BEHIND = 8  # videos, or parts of one
@@ -79,10 +80,16 @@ def run_job(
     scanner = None
     if job.scans and not all(item.entry(job.scans) for item in items):
         scanner = models.scanner(job.scans, job.options)  # here, where Ctrl-C can end a download
+
+    def load_vision() -> Vision:
+        assert job.features and job.encoder
+        trial = partial(trial_inputs, job, items)
+        return models.vision(job.features, job.options, job.encoder, trial)
+
     pieces = read_ahead([partial(_read, job, item, scanner) for item in items])
     try:
         with ThreadPoolExecutor(1) as writer:
-            for write in _encode(job, _counted(job, pieces, advance), models):
+            for write in _encode(job, _counted(job, pieces, advance), load_vision):
                 writes.append(writer.submit(write))
                 while writes and (writes[0].done() or len(writes) > WRITE_BEHIND):
                     if outcome := writes.popleft().result():
@@ -135,7 +142,9 @@ def _counted(
             advance(1)
 
 
-def _encode(job: ExtractionJob, pieces: Iterable[_Piece], models: Models) -> Iterator[_Write]:
+def _encode(
+    job: ExtractionJob, pieces: Iterable[_Piece], load: Callable[[], Vision]
+) -> Iterator[_Write]:
     """Yield each video's writing once all of it is encoded.
 
     A batch holds one video, so that its features do not depend on which others were read beside it.
@@ -147,8 +156,7 @@ def _encode(job: ExtractionJob, pieces: Iterable[_Piece], models: Models) -> Ite
                 _run_batch(job, vision, work)
             yield partial(_write, work)
         elif rows := work.rows:
-            assert job.features and job.encoder
-            vision = vision or models.vision(job.features, job.options, job.encoder)
+            vision = vision or load()
             for pixels in _inputs(job, work, rows, frames):
                 work.batch.append(pixels)
                 if len(work.batch) >= vision.batch_size:

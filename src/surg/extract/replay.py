@@ -51,6 +51,7 @@ def extract_like(
         recipe["exact"],
         device,
         outputs=outputs,
+        scan=(later or recipe)["features"]["settings"].get("scan"),
     )
     cache.create()
     job = plan_job(cache, options, encoder, recipe["sampler"], rate)

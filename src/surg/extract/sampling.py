@@ -9,7 +9,6 @@ from typing import BinaryIO
 
 import numpy as np
 
-from surg.errors import SurgError
 from surg.extract.decode import Frames, Probe, probe, read_frames
 from surg.extract.decode.thinning import Thinning
 from surg.extract.scan import Scanner
@@ -18,6 +17,7 @@ from surg.progress import log
 from surg.video import CLIP_FRAMES, SIZE, Decoding, Video
 
 SPOOL_FRAMES = 2000  # 300 MB on disk; a video with more candidates is decoded a second time
+NOTHING = Thinning()
 
 
 @dataclass(frozen=True)
@@ -35,22 +35,24 @@ def sample_video(
     *,
     scanner: Scanner | None,
     watch: Callable[[Frames], object],
-    watched: Thinning | None = None,
+    watched: Thinning = NOTHING,
 ) -> Sampled:
     """Sample uniformly and, given a scanner, by CA-Frame.
 
-    `watch` sees every frame once, or at least those that are `watched`.
+    `watch` sees each decoded frame once, among them all that are `watched`.
     """
     source = probe(video, count=True)
     likely_rows = evenly(source.frames)  # of the uniform frames, if the file's count is right
     thinning = None
-    if watched and not (scanner or video.fps or video.numbers or video.rate):
-        thinning = replace(watched, rows=likely_rows.tolist())
+    scan_rate = scanner.frame_rate(source) if scanner else None
+    if (scan_rate or not scanner) and not (video.fps or video.numbers or video.rate):
+        rates = [*watched.rates, *([scan_rate] if scan_rate else [])]
+        thinning = replace(watched, rates=rates, rows=likely_rows.tolist())
     numbers: list[int] = []  # the index of every frame so far, by row
     with ExitStack() as stack:
         spool = _Spool(stack.enter_context(tempfile.TemporaryFile(buffering=0)))
 
-        def first_reading() -> Iterator[Frames]:
+        def read() -> Iterator[Frames]:
             for batch in stack.enter_context(closing(read_frames(video, decoding, thinning))):
                 watch(batch)
                 for number in batch.index.tolist():
@@ -61,21 +63,14 @@ def sample_video(
                 spool.keep(batch.rows(np.isin(batch.index, likely)))
                 yield batch
 
-        def read() -> Iterator[Frames]:
-            if numbers:
-                return stack.enter_context(closing(read_frames(video, decoding)))
-            return first_reading()
-
-        scan = scanner.scan(read, source.frames, spool.keep) if scanner else None
+        scan = scanner.scan(read(), source, spool.keep) if scanner else None
         if not scan:
             for _ in read():
                 pass
         index = np.array(numbers)
-        if scan and len(scan.index) != len(index):
-            raise SurgError(f"{video.path} changed while it was being read. Run the command again.")
         chosen = {"uniform": index[evenly(len(index))]}
         if scan:
-            chosen["ca"] = index[scan.selected_rows]
+            chosen["ca"] = scan.index[scan.selected_rows]
         found = spool.fetch(video, decoding, np.concatenate(list(chosen.values())))
 
     count = len(index)

@@ -1,8 +1,6 @@
 """How a model is run: its device, its precision, micro-batches and reading ahead."""
 
-from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +11,7 @@ from torch import Tensor
 
 from surg.device import fast_bfloat16
 from surg.loop.processes import Processes
+from surg.threads import map_ahead
 
 
 @dataclass(frozen=True)
@@ -50,14 +49,8 @@ class Engine:
         """A generator of `load(part)`, in order, with a bounded number loaded in advance."""
         if not self.readers:
             yield from map(load, parts)
-            return
-        with ThreadPoolExecutor(self.readers) as pool:
-            pending: deque[Future[Any]] = deque()
-            for part in parts:
-                pending.append(pool.submit(load, part))
-                if len(pending) > 2 * self.readers:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
+        else:
+            yield from map_ahead(load, parts, self.readers)
 
     def infer(
         self,

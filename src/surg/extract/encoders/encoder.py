@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 from surg.errors import SurgError
 from surg.extract.encoders import checkpoint as checkpoints
 from surg.extract.encoders.checkpoint import Checkpoint, Layout
@@ -30,7 +32,6 @@ class Encoder:
     pooling: str
     normalisation: Normalisation | None = None  # None: the checkpoint's own
     family: str | None = None  # a built-in backbone's config must name an architecture like this
-    safe_in: tuple[str, ...] = ()  # reduced precisions in which these very weights were measured
     # The rest is as in surg.toml.
     file: str | None = None
     options: Json = field(default_factory=dict)
@@ -101,3 +102,12 @@ class Encoder:
 
 def brief(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+
+
+def require_finite(encoder: Encoder, features: np.ndarray) -> np.ndarray:
+    if not np.isfinite(features).all():
+        raise SurgError(
+            f"'{encoder.name}' gave values that are not finite, so they were not stored. Try "
+            "--exact; if that fails too, its weights are damaged."
+        )
+    return features

@@ -84,7 +84,7 @@ def _trained(name: str, study: Study | None, has_weights: bool) -> Encoder:
     folder = (study.runs_dir if study else Path("runs")) / name
     if not has_weights and not folder.is_dir():
         raise SurgError(f"'{name}' is what `{command}` writes to {folder}. Run that first.")
-    return replace(RECORDS[like].encoder, name=name, source=folder, safe_in=())
+    return replace(RECORDS[like].encoder, name=name, source=folder)
 
 
 def _described(name: str, study: Study, has_weights: bool) -> Encoder:
@@ -101,12 +101,10 @@ def _described(name: str, study: Study, has_weights: bool) -> Encoder:
             f"surg.toml: [encoders.{name}] needs `library` (timm, transformers or open_clip), or "
             f"one of these as its `architecture`: {', '.join(RECORDS)}."
         )
-    is_as_measured = not (described.file or described.options or described.normalisation)
     encoder = replace(
         encoder,
         name=name,
         normalisation=described.normalisation or encoder.normalisation,
-        safe_in=encoder.safe_in if is_as_measured else (),
         file=described.file,
         options=described.options,
         prefix=described.prefix,
@@ -144,4 +142,4 @@ def _with_weights(encoder: Encoder, weights: str, root: Path) -> Encoder:
         source = Repo(on_hub[1], on_hub[2])
         if isinstance(encoder.source, Repo) and source == Repo(encoder.source.id):
             return encoder  # the default, spelt out
-    return replace(encoder, source=source, safe_in=())
+    return replace(encoder, source=source)

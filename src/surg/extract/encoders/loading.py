@@ -1,6 +1,7 @@
 """From an `Encoder` to a model that runs. Each function imports torch only when it is called."""
 
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -16,6 +17,7 @@ from surg.extract.hub import Repo
 if TYPE_CHECKING:
     from surg.extract.encoders.network import VisionNetwork
 
+WORTH_CONVERTING = 20_000_000  # bytes of weights; a smaller network is done before it is converted
 ADAPTER_MODULES = {
     "transformers": "transformers_models",
     "timm": "timm_models",
@@ -31,12 +33,9 @@ class Vision(Protocol):
     def __call__(self, pixels: np.ndarray) -> np.ndarray: ...
 
 
-def machine_choices(encoder: Encoder, device: str, exact: bool) -> Json:
-    """What this machine picks by itself, for whoever adds to the same features later."""
-    from surg.extract.encoders.running import quickest_precision
-
-    reduced = encoder.precision or quickest_precision(device, encoder.safe_in)
-    machine = {"precision": "float32" if exact else reduced}
+def machine_choices(encoder: Encoder, exact: bool = False) -> Json:
+    """What is settled before any frame is seen, for whoever adds to the same features later."""
+    machine = {"precision": "float32" if exact else encoder.precision or "float32"}
     if isinstance(encoder.source, Repo):
         machine["revision"] = encoder.source.commit(encoder.file or encoder.layout.config)
     return machine
@@ -52,11 +51,24 @@ def load_network(encoder: Encoder, revision: str | None = None) -> "VisionNetwor
         return _adapter(encoder, checkpoint).build_network(encoder, checkpoint).eval()
 
 
+def is_worth_converting(encoder: Encoder, revision: str | None) -> bool:
+    if not isinstance(encoder.source, Repo | Path):
+        return False
+    weights = encoder.checkpoint(revision).weights
+    return sum(path.stat().st_size for path in weights) >= WORTH_CONVERTING
+
+
 def load_vision(encoder: Encoder, device: str, machine: Json) -> Vision:
+    revision = machine.get("revision")
+    network = cache(partial(load_network, encoder, revision))
+    if device == "cpu" and is_worth_converting(encoder, revision):
+        from surg.extract.encoders.converted import ConvertedVision, converted
+
+        if model := converted(encoder, encoder.checkpoint(revision), network):
+            return ConvertedVision(encoder, model, machine["precision"])
     from surg.extract.encoders.running import VisionRunner
 
-    network = load_network(encoder, machine.get("revision"))
-    return VisionRunner(encoder, network, device, machine["precision"])
+    return VisionRunner(encoder, network(), device, machine["precision"])
 
 
 def load_text(

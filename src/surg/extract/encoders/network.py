@@ -38,9 +38,14 @@ class Prepare(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         frames = (pixels.flatten(0, -4).permute(0, 3, 1, 2) - self.mean).div_(self.std)
-        if frames.shape[-2:] != self.size:
-            frames = functional.interpolate(frames, self.size, mode="bilinear", antialias=True)
-        return frames.unflatten(0, pixels.shape[:-3])
+        return self.resized(frames.unflatten(0, pixels.shape[:-3]))
+
+    def resized(self, frames: Tensor) -> Tensor:
+        if frames.shape[-2:] == self.size:
+            return frames
+        stills = frames.flatten(0, -4)
+        stills = functional.interpolate(stills, self.size, mode="bilinear", antialias=True)
+        return stills.unflatten(0, frames.shape[:-3])
 
 
 class VisionNetwork(nn.Module):
@@ -62,6 +67,17 @@ class VisionNetwork(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.features(self.prepare(pixels))
+
+
+class OnNormalised(nn.Module):
+    """A network that takes frames (..., 3, 224, 224) which are already normalised."""
+
+    def __init__(self, network: VisionNetwork) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.network.features(self.network.prepare.resized(frames))
 
 
 def wrap_module(encoder: Encoder, module: nn.Module) -> VisionNetwork:

@@ -26,13 +26,12 @@ def _transformers(name: str, kind: Any, source: Repo, pooling: str, **rest: Any)
     return Encoder(name, kind, "transformers", source=source, pooling=pooling, **defaults | rest)
 
 
-# `safe_in` comes from `benchmarks/backbones.py --errors`; docs/speed.md has the figures.
 _RECORDS = [
     Record(
         _transformers(
             "dinov2", "image",
             Repo("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
-            CLASS_TOKEN, safe_in=("float16", "bfloat16"),
+            CLASS_TOKEN,
         ),
         88, "Apache-2.0",
     ),
@@ -49,7 +48,7 @@ _RECORDS = [
             Repo(
                 "timm/vit_large_patch14_clip_224.openai", "18d0535469bb561bf468d76c1d73aa35156c922b"
             ),
-            "projection, not normalised", family="clip", safe_in=("float16", "bfloat16"),
+            "projection, not normalised", family="clip",
         ),
         1711, "MIT",
     ),
@@ -57,7 +56,7 @@ _RECORDS = [
         Encoder(
             "resnet50", "image", "timm", "resnet50",
             Repo("timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"),
-            OVER_SPACE, family="resnet", safe_in=("float16",),
+            OVER_SPACE, family="resnet",
         ),
         102, "Apache-2.0",
     ),

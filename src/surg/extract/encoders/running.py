@@ -1,5 +1,6 @@
-"""Runs a loaded network on a device, in batches that fit."""
+"""Runs a torch network on a device, in batches that fit."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -10,8 +11,7 @@ from torch import Tensor, nn
 
 from surg.device import fast_bfloat16
 from surg.errors import SurgError
-from surg.extract.encoders.cpu_kernels import CpuKernels
-from surg.extract.encoders.encoder import Encoder, brief
+from surg.extract.encoders.encoder import Encoder, brief, require_finite
 from surg.extract.encoders.network import VisionNetwork, require_shape
 from surg.progress import log
 from surg.threads import cpu_threads
@@ -21,13 +21,8 @@ from surg.video import CLIP_FRAMES
 FRAMES_A_PASS = {"cpu": 4, "cuda": 128, "mps": 32}
 PASSES_A_CALL = 4  # a GPU computes one while the next is copied
 TEXTS_A_PASS = 16
-
-
-def quickest_precision(device: str, safe_in: Sequence[str]) -> str:
-    """The reduced precision among `safe_in` that this hardware is quick at, or float32."""
-    if "float16" in safe_in and device == "cuda" and torch.cuda.get_device_capability()[0] >= 7:
-        return "float16"
-    return "bfloat16" if "bfloat16" in safe_in and fast_bfloat16(device) else "float32"
+# Scans run on readers' threads. MPS dies of two threads at once, and cuDNN's flags are global.
+_ONE_AT_A_TIME = threading.RLock()
 
 
 class VisionRunner:
@@ -38,7 +33,7 @@ class VisionRunner:
     ) -> None:
         self._encoder = encoder
         self._device = device
-        with _fitting(encoder, device):
+        with _running(encoder, device):
             self._network = network.to(device)
         self._arithmetic = _Arithmetic(network, device, precision)
         self._copies = torch.cuda.Stream() if device == "cuda" else None
@@ -49,7 +44,7 @@ class VisionRunner:
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         outputs, done = [], 0
-        with self._arithmetic.applied(), _fitting(self._encoder, self._device):
+        with _running(self._encoder, self._device), self._arithmetic.applied():
             while done < len(pixels):
                 part = pixels[done : done + self._per_pass]
                 try:
@@ -62,7 +57,7 @@ class VisionRunner:
                     log.warning(
                         "The GPU ran out of memory; going on in batches of %d", self._per_pass
                     )
-        return _finite(self._encoder, outputs)  # the only wait for the GPU
+            return _finite(self._encoder, outputs)  # the only wait for the GPU
 
     def _forward(self, pixels: np.ndarray) -> Tensor:
         try:
@@ -97,7 +92,7 @@ def text_runner(
 
     def encode(texts: Sequence[str]) -> np.ndarray:
         starts = range(0, len(texts), TEXTS_A_PASS)
-        with arithmetic.applied(), _fitting(encoder, device):
+        with _running(encoder, device), arithmetic.applied():
             return _finite(encoder, [embed(texts[at : at + TEXTS_A_PASS], device) for at in starts])
 
     return encode
@@ -112,12 +107,13 @@ class _Arithmetic:
 
     def __init__(self, model: nn.Module, device: str, precision: str) -> None:
         self._device = device
-        self._dtype = getattr(torch, precision)
+        # A processor would take many times as long over a precision that it lacks.
+        is_native = device != "cpu" or (precision == "bfloat16" and fast_bfloat16(device))
+        self._dtype = getattr(torch, precision) if is_native else torch.float32
         if torch.get_num_threads() > cpu_threads():  # torch overlooks a container's quota
             torch.set_num_threads(cpu_threads())
         for layer in filter(_is_patch_embedding, model.modules()):
             layer.forward = torch.autocast(device, enabled=False)(layer.forward)
-        self._kernels = CpuKernels(model, self._dtype) if device == "cpu" else None
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -125,8 +121,8 @@ class _Arithmetic:
         if self._dtype != torch.float32:
             reduced = torch.autocast(self._device, self._dtype)
         # Left alone, cuDNN keeps only ten bits in a float32 convolution.
-        kernels = self._kernels or torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
-        with torch.inference_mode(), reduced, kernels:
+        exact_convolutions = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+        with torch.inference_mode(), reduced, exact_convolutions:
             yield
 
 
@@ -136,9 +132,10 @@ def _is_patch_embedding(layer: nn.Module) -> bool:
 
 
 @contextmanager
-def _fitting(encoder: Encoder, device: str) -> Iterator[None]:
+def _running(encoder: Encoder, device: str) -> Iterator[None]:
     try:
-        yield
+        with _ONE_AT_A_TIME:
+            yield
     except torch.OutOfMemoryError:
         raise SurgError(
             f"'{encoder.name}' does not fit in the free memory of the {device} device, even one "
@@ -147,10 +144,4 @@ def _fitting(encoder: Encoder, device: str) -> Iterator[None]:
 
 
 def _finite(encoder: Encoder, outputs: list[Tensor]) -> np.ndarray:
-    features = torch.cat(outputs).cpu().numpy()
-    if not np.isfinite(features).all():
-        raise SurgError(
-            f"'{encoder.name}' gave values that are not finite, so they were not stored. Try "
-            "--exact; if that fails too, its weights are damaged."
-        )
-    return features
+    return require_finite(encoder, torch.cat(outputs).cpu().numpy())

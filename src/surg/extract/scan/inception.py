@@ -4,7 +4,6 @@ Describing the network here, rather than exporting it from torch, means that a s
 processor never imports torch and that the int8 network is the same on every machine.
 """
 
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -12,16 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from surg.extract.cpu_model import ov
 from surg.video import SIZE
 
-# Importing OpenVINO's model converter sends a usage event. We need no converter, and
-# `import openvino` goes on without one if it cannot be imported.
-sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
-import openvino as ov  # noqa: E402
-import openvino.opset13 as ops  # noqa: E402
-
-if sys.modules["openvino.tools.ovc"] is None:
-    del sys.modules["openvino.tools.ovc"]
+ops = ov.opset13
 
 EPSILON = 1e-3  # of this network's batch normalisation
 # Batch normalisation has recorded each channel's mean and spread on ImageNet, so int8 needs

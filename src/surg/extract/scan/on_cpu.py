@@ -1,7 +1,6 @@
 """The scan's network on the processor, and whether int8 suits this one."""
 
 import json
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -13,49 +12,23 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from surg.errors import SurgError
-from surg.extract.scan.inception import build, ov
+from surg.extract.cpu_model import CpuModel, ov
+from surg.extract.scan.inception import build
 from surg.files import digest, write_json
-from surg.threads import cpu_threads
 from surg.video import SIZE
 
 MAX_INT8_ERROR = 0.025  # cosine distance from float32, on the trial pictures
 MAX_INT8_TIME = 0.8  # as a share of float32's
 
 
-class CpuInception:
-    """Each core embeds a frame of its own, so the features do not depend on cores or batches."""
-
+class CpuInception(CpuModel):
     def __init__(self, weights: Path, precision: str) -> None:
         try:
-            model = build(load_file(weights), int8=precision == "int8")
+            super().__init__(build(load_file(weights), int8=precision == "int8"))
         except (SafetensorError, KeyError):
             raise SurgError(
                 f"{weights.resolve()} is damaged. Delete it, and it will be downloaded again."
             ) from None
-        threads = cpu_threads()
-        options = {
-            "INFERENCE_PRECISION_HINT": "f32",  # the default is bfloat16 or float16 where it can be
-            "INFERENCE_NUM_THREADS": threads,
-            "NUM_STREAMS": str(threads),
-            "ENABLE_HYPER_THREADING": True,
-            "ENABLE_CPU_PINNING": False,  # or several workers would share the first cores
-        }
-        self._queue = ov.AsyncInferQueue(ov.Core().compile_model(model, "CPU", options), threads)
-        self._queue.set_callback(_store)
-        self._width = model.output().shape[1]
-        self._one_caller = threading.Lock()
-
-    def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        features = np.empty((len(pixels), self._width), np.float32)
-        with self._one_caller:
-            for picture, row in zip(pixels, features, strict=True):
-                self._queue.start_async(picture[None], row)
-            self._queue.wait_all()
-        return features
-
-
-def _store(request: ov.InferRequest, row: np.ndarray) -> None:
-    row[:] = request.get_output_tensor().data[0]
 
 
 def quickest_precision(weights: Path, recipe: object) -> str:

@@ -1,22 +1,16 @@
-"""CA-Frame's walk over a video, which may pass over frames that cannot well be key frames."""
+"""CA-Frame's walk over a video: over every frame, or over an estimate from some of them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, partial
-from itertools import pairwise
 
 import numpy as np
 
 from surg.extract.decode import Frames
+from surg.extract.scan.walk import THRESHOLD, Walk
 from surg.video import CLIP_FRAMES
 
-THRESHOLD = 0.05  # cosine distance from the last key frame that makes the next one
-WINDOW = 128  # frames held and searched at a time
-STRIDE = 8  # a search embeds at least one frame in so many
-ROUGHNESS = 0.15  # of real footage, where a random walk has 0 and pure noise 0.5
-
-Embed = Callable[[np.ndarray], np.ndarray]  # uint8 (n, 224, 224, 3) -> float32 (n, 2048)
+WINDOW = 256  # frames held and searched at a time
 
 
 def evenly(count: int) -> np.ndarray:
@@ -26,10 +20,10 @@ def evenly(count: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Scan:
-    index: np.ndarray  # of every frame
+    index: np.ndarray  # of every frame that the scan was shown
     times: np.ndarray
     distance: np.ndarray  # to the key frame before; NaN where a frame was passed over
-    precision: str  # of the pass that decided
+    precision: str
 
     @property
     def key_rows(self) -> np.ndarray:
@@ -55,17 +49,9 @@ class Scan:
 
 
 def search(
-    batches: Iterable[Frames],
-    embed: Embed,
-    caution: float | None,
-    noise: float,
-    keep: Callable[[Frames], None],
+    batches: Iterable[Frames], walk: Walk, keep: Callable[[Frames], None]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each frame's index, time and distance, less the `noise` that rounding adds to distances.
-
-    With no `caution`, every frame is embedded.
-    """
-    walk = _Walk(embed, caution, noise)
+    """Each frame's index, time and distance. `keep` is handed the key frames."""
     rows: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
     def scan(window: Frames) -> None:
@@ -98,78 +84,3 @@ def _windows(batches: Iterable[Frames]) -> Iterator[Frames]:
         room -= len(batch.index)
     if room < WINDOW:
         yield Frames.join(held)
-
-
-class _Walk:
-    """Embeds a coarse grid of frames, then halves each gap that may hide a key frame."""
-
-    def __init__(self, embed: Embed, caution: float | None, noise: float) -> None:
-        self._embed, self._caution, self._noise = embed, caution, noise
-        # The last key frame's features, and the features and thumbnail of the last frame.
-        self._state: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
-
-    def through(self, pixels: np.ndarray) -> np.ndarray:
-        """The distances of the next frames. Row -1 stands for the frame before them."""
-        thumbnails = dict(enumerate(pixels[:, ::4, ::4].astype(np.int16)))
-        if self._state is None:
-            first = self._features(pixels[:1])[0]
-            self._state = first, first, thumbnails[0]
-        reference, last_features, thumbnails[-1] = self._state
-        features = {-1: last_features}
-        eventful = cache(partial(_eventful, thumbnails))
-
-        last = len(pixels) - 1
-        stride = 1 if self._caution is None else STRIDE
-        wanted = list(range(last, -1, -stride))
-        while wanted:
-            features.update(zip(wanted, self._features(pixels[wanted]), strict=True))
-            distance = np.full(len(pixels), np.nan, np.float32)
-            wanted, key = [], reference
-            for a, b in pairwise(sorted(features)):
-                distance[b] = self._distance(key, features[b])
-                if b > a + 1 and (
-                    self._near(key, features[a], features[b], b - a) or eventful(a, b)
-                ):
-                    wanted.append((a + b) // 2)
-                if distance[b] > THRESHOLD:
-                    key = features[b]
-        self._state = key, features[last], thumbnails[last]
-        return distance
-
-    def _distance(self, key: np.ndarray, features: np.ndarray) -> np.ndarray:
-        return np.maximum(1 - features @ key - self._noise, 0)
-
-    def _near(self, key: np.ndarray, a: np.ndarray, b: np.ndarray, steps: int) -> bool:
-        """Whether a frame between `a` and `b`, which are `steps` apart, may be past the threshold.
-
-        Frames stray from the straight line, most of all midway. Distance is a squared length, so
-        straying adds a part that is as good as certain, and one that grows with its root.
-        """
-        assert self._caution is not None
-        way = np.arange(1, steps) / steps
-        straight = (1 - way) * self._distance(key, a) + way * self._distance(key, b)
-        stray = 4 * way * (1 - way) * max(1 - a @ b, 0)
-        farthest = straight + ROUGHNESS * stray + self._caution * np.sqrt(stray * THRESHOLD)
-        return farthest.max() > THRESHOLD
-
-    def _features(self, pixels: np.ndarray) -> np.ndarray:
-        features = self._embed(pixels)
-        return features / np.linalg.norm(features, axis=1, keepdims=True)
-
-
-def _eventful(thumbnails: dict[int, np.ndarray], a: int, b: int) -> bool:
-    """Whether some frame between two others is unlike both, all over or in one place.
-
-    A flash or a brief event that returns to the same view leaves no trace in the ends' features.
-    """
-
-    def change(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        """The mean difference in each cell of a 7 x 7 grid."""
-        return np.abs(one - other).reshape(-1, 7, 8, 7, 24).sum(2).sum(3) / 192
-
-    inside = np.stack([thumbnails[row] for row in range(a + 1, b)])
-    detour = np.minimum(change(inside, thumbnails[a]), change(inside, thumbnails[b]))
-    direct = change(thumbnails[a], thumbnails[b])
-    return bool(
-        detour.mean((1, 2)).max() > 1.25 * direct.mean() + 0.25 or (detour > 1.5 * direct + 6).any()
-    )

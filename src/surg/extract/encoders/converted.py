@@ -1,0 +1,129 @@
+"""An encoder's copy for OpenVINO, made once and kept in the user's cache folder."""
+
+import json
+import logging
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import platformdirs
+
+from surg.cache.store import file_stamp
+from surg.extract.cpu_model import CpuModel, has_bfloat16, ov
+from surg.extract.encoders.checkpoint import Checkpoint
+from surg.extract.encoders.encoder import Encoder, brief, require_finite
+from surg.files import digest, digest_files, leftovers, new_folder, remove
+from surg.progress import log
+from surg.video import CLIP_FRAMES, SIZE
+
+if TYPE_CHECKING:
+    from surg.extract.encoders.network import VisionNetwork
+
+KEPT = 4  # copies, each as large as the float32 weights; the longest unused goes first
+MAX_ERROR = 1e-3  # of a copy against torch, relative to the features' length
+FILES = ("model.xml", "model.bin")
+FRAMES_A_CORE = 4  # in one call, so that few cores wait for the last frame
+
+
+class ConvertedVision:
+    """The `Vision` of a converted copy. Without bfloat16 instructions it computes in float32."""
+
+    def __init__(self, encoder: Encoder, model: ov.Model, precision: str) -> None:
+        self._encoder = encoder
+        self._model = CpuModel(model, bfloat16=precision == "bfloat16" and has_bfloat16())
+        # Normalised out here, as OpenVINO would round the result to bfloat16.
+        normalisation = json.loads(model.get_rt_info("normalisation").astype(str))
+        self._mean, self._std = np.array(normalisation, np.float32)
+        self.batch_size = self._model.cores * (1 if encoder.kind == "video" else FRAMES_A_CORE)
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        frames = np.moveaxis(pixels, -1, -3).astype(np.float32, order="C")
+        frames -= self._mean
+        frames /= self._std
+        return require_finite(self._encoder, self._model(frames))
+
+
+def converted(
+    encoder: Encoder, checkpoint: Checkpoint, load: Callable[[], "VisionNetwork"]
+) -> ov.Model | None:
+    """The kept copy, or a new one. None if OpenVINO cannot compute what torch does."""
+    files = checkpoint.files
+    key = digest([encoder.settings(), list(map(str, files)), file_stamp(files), ov.__version__])
+    folder = platformdirs.user_cache_path("surg") / "encoders" / key
+    with suppress(OSError):
+        if (folder / "checksum").read_bytes() == _checksum(folder):
+            with suppress(OSError):
+                (folder / "checksum").touch()
+            return ov.Core().read_model(folder / FILES[0])
+    network = load()
+    log.info("Converting %s for this processor, which is done once", encoder.name)
+    try:
+        model = _convert(encoder, network)
+    except Exception as error:  # a user's architecture can hold any operation
+        log.info("%s stays in torch, which is slower (%s)", encoder.name, brief(error))
+        return None
+    # A read-only or full home folder only means converting again. OpenVINO's is a RuntimeError.
+    with suppress(OSError, RuntimeError):
+        _keep(model, folder)
+    return model
+
+
+def _convert(encoder: Encoder, network: "VisionNetwork") -> ov.Model:
+    import torch
+    from openvino.frontend import FrontEndManager
+    from openvino.frontend.pytorch.ts_decoder import TorchScriptPythonDecoder
+
+    from surg.extract.encoders.network import OnNormalised
+
+    # Tracing reads every property of a transformers model, and one complains that it has no loss.
+    logging.getLogger("transformers.modeling_utils").addFilter(_is_not_about_loss)
+    clip = [CLIP_FRAMES] if encoder.kind == "video" else []
+    blank = torch.zeros(1, *clip, 3, SIZE, SIZE)
+    noise = np.random.default_rng(0).integers(0, 256, [1, *clip, SIZE, SIZE, 3], np.uint8)
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        expected = network(torch.from_numpy(noise)).numpy()
+        traced = torch.jit.trace(OnNormalised(network).eval(), blank, check_trace=False)
+        graph = TorchScriptPythonDecoder(traced)  # the frontend does not keep it alive
+    frontend = FrontEndManager().load_by_framework("pytorch")
+    source = frontend.load(graph)
+    [frames] = source.get_inputs()
+    source.set_partial_shape(frames, ov.PartialShape(list(blank.shape)))
+    source.set_element_type(frames, ov.Type.f32)
+    model = frontend.convert(source)
+    with warnings.catch_warnings(action="ignore"):  # should the mark go, the error will tell
+        _keep_first_layer_exact(model)
+    normalisation = [network.prepare.mean.tolist(), network.prepare.std.tolist()]
+    model.set_rt_info(json.dumps(normalisation), "normalisation")
+    found = ConvertedVision(encoder, model, "float32")(noise)
+    error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+    if not error < MAX_ERROR:
+        raise ValueError(f"its copy is off by {error:.1%}")
+    return model
+
+
+def _is_not_about_loss(record: logging.LogRecord) -> bool:
+    return "loss_type" not in record.getMessage()
+
+
+def _keep_first_layer_exact(model: ov.Model) -> None:
+    """Up to the patch embedding, rounding does more harm than in all later layers together."""
+    for node in model.get_ordered_ops():
+        node.get_rt_info()["precise_0"] = ""
+        if node.get_type_name() == "Convolution":
+            return
+
+
+def _keep(model: ov.Model, folder: Path) -> None:
+    with new_folder(folder, replace=True) as draft:
+        ov.save_model(model, draft / FILES[0], compress_to_fp16=False)
+        (draft / "checksum").write_bytes(_checksum(draft))
+    by_use = sorted(folder.parent.glob("[!.]*/checksum"), key=lambda path: path.stat().st_mtime)
+    for unwanted in [*(path.parent for path in by_use[:-KEPT]), *leftovers(folder.parent)]:
+        remove(unwanted)
+
+
+def _checksum(folder: Path) -> bytes:
+    return digest_files(folder / name for name in FILES).encode()
