@@ -27,6 +27,7 @@ from surg.prediction.skill_model import choose_skill_model
 from surg.prediction.trust import margins, model_warnings
 from surg.runs.model_file import load_model
 from surg.runs.store import RunStore
+from surg.train.final import DESCRIBED_BY
 from surg.workspace import load_study
 
 SKILLS = np.linspace(0, 1, 12)
@@ -124,15 +125,15 @@ def test_a_bad_video_costs_only_itself(result):
     assert "broken.mp4" in broken
 
 
-def test_a_black_screen_is_flagged(result):
-    said = " ".join(by_video(result)["black"]["warnings"])
-    assert "Nothing moves" in said
-    assert "looks unlike the training videos" in said
+def test_a_black_screen_is_declined(result):
+    black = by_video(result)["black"]
+    assert (black["status"], black["scores"], black["total"]) == ("unfinished", {}, None)
+    assert "Nothing moves" in black["reason"]
 
 
 def test_a_training_video_is_treated_as_in_training_and_flagged(result, study):
     (weights,) = chosen(study)[0].ensembles["video"].members
-    cached = Inputs(load_study(study)[1], ["v3"], ["features", "motion"], "resnet50", "uniform")
+    cached = Inputs(load_study(study)[1], ["v3"], DESCRIBED_BY, "resnet50", "uniform")
     expected = weights["bias"] + sum(x @ weights[n] for n, x in video_blocks(cached).items())
     row = by_video(result)["v3"]
     assert values(row) == pytest.approx(expected[0], abs=1e-4)

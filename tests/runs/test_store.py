@@ -225,7 +225,7 @@ def test_another_text_encoder_trains_what_reads_comments_again(study):
     ("column", "value", "expected"),
     [
         ("comment", "Remark v001a", WITH_COMMENTS),
-        ("attempt", 9, set()),
+        ("attempt", 9, {"auto (dinov2, uniform)", "auto (dinov2, uniform, with comments)"}),
         ("trainee", "T1", {"auto (dinov2, uniform)", "auto (dinov2, uniform, with comments)"}),
     ],
 )

@@ -76,7 +76,7 @@ def test_a_fit_sees_nothing_of_other_videos(quick):
     others = {name: np.concatenate([block[:20], 9 * block[20:]]) for name, block in blocks.items()}
     first = fit(blocks, quick.truth, trainees_of(quick), train)
     second = fit(others, replace(quick.truth, targets=targets), trainees_of(quick), train)
-    np.testing.assert_array_equal(first(blocks), second(blocks))
+    np.testing.assert_array_equal([own(blocks) for own in first], [own(blocks) for own in second])
 
 
 @pytest.mark.parametrize("rows", [[0], [0, 1], [0, 1, 2], [0, 3], [0, 3, 6, 9]], ids=str)
@@ -101,30 +101,29 @@ def test_the_scale_does_not_matter(quick):
 
 def test_the_average_equals_one_worked_from_dense_covariances():
     rng = np.random.default_rng(0)
-    person, inputs = np.array([0, 0, 0, 1, 1, 2, 3, 3, 4]), rng.normal(size=(9, 3))
+    inputs = rng.normal(size=(9, 3))
+    inputs -= inputs.mean(axis=0)
     economy = inputs[:, 0] / inputs[:, 0].std()
     target = 0.5 * economy + inputs[:, 1] + 0.3 * rng.normal(size=9)
     target = (target - target.mean()) / target.std()
-    kernel, same = inputs @ inputs.T / 3, person[:, None] == person
+    kernel, prior = inputs @ inputs.T / 3, regression.Prior(0.5, {"motion": 0.6})
 
     odds, predictions = [], []
-    for (strength, prior), share, (slope, slope_prior) in product(
-        regression.STRENGTHS.items(),
-        regression.TRAINEE_SHARES,
-        zip(regression.SLOPES, regression.SLOPE_PRIOR, strict=True),
+    for (strength, strength_prior), (slope, slope_prior) in product(
+        zip(regression.STRENGTHS, prior.strengths("motion"), strict=True),
+        zip(regression.SLOPES, prior.slopes, strict=True),
     ):
-        signal, rest = strength * kernel + 1e6, target - slope * economy
-        covariance = signal + share * same + (1 - share) * np.eye(9)
+        signal, rest = strength * kernel + 1e6, target - slope * economy  # with a flat intercept
+        covariance = signal + np.eye(9)
         solved = np.linalg.solve(covariance, rest)
         # The noise level is integrated out; at zero the density is just its normaliser.
         density = multivariate_normal(cov=covariance, allow_singular=True).pdf(np.zeros(9))
-        odds.append(prior * slope_prior * density * (rest @ solved) ** -4)
+        odds.append(strength_prior * slope_prior * density * (rest @ solved) ** -4)
         predictions.append(slope * economy + signal @ solved)
 
-    blocks = {"motion": inputs}
-    model = regression.regress(blocks, np.array([1.0, 0, 0]), target[:, None], person)
-    expected = np.average(predictions, axis=0, weights=odds)
-    np.testing.assert_allclose(model(blocks)[:, 0], expected, atol=1e-4)
+    slopes = regression.regress({"motion": inputs}, economy, target[:, None], 8, prior)
+    found = inputs @ slopes.blocks["motion"][:, 0] + economy * slopes.economy
+    np.testing.assert_allclose(found, np.average(predictions, axis=0, weights=odds), atol=1e-4)
 
 
 def test_intervals_cover_unseen_trainees(tmp_path):

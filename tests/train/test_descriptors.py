@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from surg.heads.skill.activity import Attempt
 from surg.heads.skill.auto.descriptors import DESCRIPTORS, describe, nothing_moves
 
 TIMES = np.arange(200) / 10
@@ -11,7 +12,7 @@ def described(velocity, columns=(1,)):
     motion = np.zeros((len(velocity), 8, 8, 2))
     motion[:, :4, list(columns), 0] = velocity[:, None, None]
     view = np.cumsum(velocity)[:, None] * np.ones(32) / 10
-    values = describe(motion, np.zeros((len(velocity), 2)), view, len(velocity) / 10)
+    values = describe(Attempt(motion, np.zeros((len(velocity), 2)), view, 0, len(velocity) / 10))
     return dict(zip(DESCRIPTORS, values, strict=True))
 
 

@@ -16,7 +16,7 @@ from surg.heads.registry import HEADS
 from surg.runs.store import RunStore
 from surg.train.heads import train_heads
 
-SKILL_HEADS = [head for head in HEADS.values() if head.kind == "skill"]
+SKILL_HEADS = [head for head in HEADS.values() if head.kind == "skill" and not head.needs_history]
 VIDEO_ONLY = {"heads": ["paper"], "settings": ["video"]}
 
 

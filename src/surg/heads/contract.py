@@ -19,6 +19,7 @@ from surg.study.settings import Settings
 from surg.study.settings.base import SettingsTable
 
 if TYPE_CHECKING:
+    from surg.heads.skill.levels import Readings
     from surg.loop.processes import Processes
 
 SETTINGS = ("video", "comments")
@@ -139,12 +140,16 @@ class Head:
     fit: Callable[[Sequence[Job[Any]]], Iterable[Fitted]]
     # Scores all rows of the inputs, as `fit` scored the held-out ones. None: it has no weights.
     apply: Callable[[Learned, Inputs], np.ndarray] | None = None
+    # A skill head that can use a trainee's rated attempts has `Levels` among its weights, and gives
+    # the readings that those take.
+    read: Callable[[Learned, Inputs], "Readings"] | None = None
     version: str = "1"  # rises whenever the same recipe and seed would give other results
     recipe: Callable[[Settings], SettingsTable] | None = None
     summary: str = ""  # for the report's glossary
 
     baseline: bool = False  # trained beside whatever was asked for, for models to beat
     guess: str = ""  # a baseline's, as in "... is off by 0.8 points"
+    needs_history: bool = False  # a baseline for the splits that test a trainee's later attempts
     trains_by_default: bool = False
     predicts_by_default: bool = False  # a skill head that does is also fitted on all rated videos
     validates: bool = True  # chooses something on validation videos, so never learns from them

@@ -38,6 +38,7 @@ class Inputs:
     features   a backbone's: `tokens` for skill; `frames` and `times`, or `steps`, for workflow
     pixels     `frames` as pictures, with the `encoder` to start from
     comments, durations, trainees, prompts, wording   the properties of those names
+    attempts   what the sheet says of them: `spans`, `order` and `vouched`
     motion, or any other cached output                `output(name)`, and `has_output(name)`
     """
 
@@ -71,6 +72,16 @@ class Inputs:
         """Float32 (videos, tokens, width)."""
         entries = self._features()
         return self.derived("tokens", lambda: np.stack([e.read("features") for e in entries]))
+
+    @property
+    def token_times(self) -> list[np.ndarray]:
+        """Each token's seconds. A video encoder's tokens share out the frames."""
+        entries, count = self._features(), self.tokens.shape[1]
+
+        def spread(times: np.ndarray) -> np.ndarray:
+            return np.interp(np.linspace(0, len(times) - 1, count), np.arange(len(times)), times)
+
+        return self.derived("token times", lambda: [spread(e.read("times")) for e in entries])
 
     @property
     def frames(self) -> Source:
@@ -128,6 +139,27 @@ class Inputs:
         self._require("trainees")
         assert self.ratings
         return self.ratings.trainee_numbers(self.videos)
+
+    @property
+    def spans(self) -> list[tuple[float | None, float | None]]:
+        """The exercise's start and end in seconds, where the sheet gives them."""
+        self._require("attempts")
+        given = self.ratings.spans if self.ratings else {}
+        return [given.get(video, (None, None)) for video in self.videos]
+
+    @property
+    def order(self) -> np.ndarray:
+        """How many of the trainee's rated attempts came before each video."""
+        self._require("attempts")
+        before = self.ratings.rated_before if self.ratings else {}
+        return np.array([before.get(video, 0) for video in self.videos])
+
+    @property
+    def vouched(self) -> np.ndarray:
+        """Does the sheet say that the attempt was finished?"""
+        self._require("attempts")
+        finished = self.ratings.finished if self.ratings else {}
+        return np.array([finished.get(video, False) for video in self.videos])
 
     @property
     def comments(self) -> list[np.ndarray]:

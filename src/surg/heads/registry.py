@@ -10,6 +10,7 @@ HEADS = {
         baselines.MEAN,
         baselines.DURATION,
         baselines.TEXT_ONLY,
+        baselines.HISTORY,
         paper.HEAD,
         auto.HEAD,
         *workflow.HEADS,

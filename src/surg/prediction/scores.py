@@ -1,42 +1,28 @@
 """New videos' skill scores, with their intervals and warnings."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from surg.cache import Entry
 from surg.errors import Problem, SurgError, require_known
 from surg.heads.catalogue import Catalogue
-from surg.heads.contract import Learned
-from surg.heads.skill.auto.blocks import video_blocks
-from surg.prediction.choice import head_to_apply
-from surg.prediction.predictor import Extracted, Predictor, Scratch
+from surg.heads.skill.activity import OPEN, Span
+from surg.prediction.history import History, find_trainee
+from surg.prediction.predictor import Extracted, Scratch
+from surg.prediction.scorer import Score, ScoredVideo, Scorer
 from surg.prediction.skill_model import Choice
-from surg.prediction.trust import evidence, margins, model_warnings, video_warnings
 from surg.prediction.videos import find_videos, framed, framing_warnings
+from surg.runs.learned_from import learned_from
 from surg.runs.model_file import SkillModel
 from surg.runs.store import RunStore
 from surg.study.model import Rating, Ratings
-from surg.train.final import DESCRIBED_BY
 from surg.video import Video
 
+__all__ = ["Comments", "Score", "ScoredVideo", "score_videos"]
+
 Comments = str | Sequence[str]
-
-
-class Score(NamedTuple):
-    value: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
-class ScoredVideo:
-    video: str
-    file: str
-    setting: str  # "comments" if they were used, else "video"
-    scores: dict[str, Score]
-    warnings: list[str]
 
 
 def score_videos(
@@ -46,49 +32,84 @@ def score_videos(
     paths: Sequence[Path],
     comments: Comments | Mapping[str, Comments],
     scratch: Scratch,
+    trainee: str | None = None,
+    trim: Span | None = None,
 ) -> tuple[list[ScoredVideo], list[Problem]]:
+    """`trim` is the exercise's start and end in seconds. One that is None, 0 or inf is found."""
     study, model = store.study, choice.model
-    predictor = _predictor(model, catalogue)
+    scorer, span = Scorer(model, catalogue), _checked(trim or OPEN)
+    history = None if trainee is None else _history(store, scorer, trainee)
     videos, problems = find_videos(paths, model.framing.fps)
     learned_on = _training_entries(model, store)
     videos = framed(videos, model.framing, study, store.cache, learned_on)
+    videos = [_trimmed(video, span) for video in videos]
     said = _comments_by_video(comments, videos)
     if "video" not in model.ensembles and not all(said.get(video.id) for video in videos):
         raise SurgError(f"'{model.head}' reads comments alone. Give one with --comment.")
     texts = [text for texts in said.values() for text in texts if "comments" in model.ensembles]
     trained_on = {store.cache.identities[video]["content"] for video in learned_on}
-    of_model = {setting: list(model_warnings(model, setting)) for setting in model.ensembles}
+    sheet = study.ratings or Ratings((), model.scale, ())
+    known = store.cache.identities if sheet.spans or sheet.finished else {}
+    listed_as = {known[video]["content"]: video for video in sheet.listed if video in known}
 
     scored = []
-    new = scratch.extract(predictor, videos, texts)
+    new = scratch.extract(scorer.predictor, videos, texts)
     for video in new.videos:
-        result = _score(model, predictor, new, video, said.get(video.id, []))
-        result.warnings.extend(of_model[result.setting])
-        if new.cache.identities[video.id]["content"] in trained_on:
-            result.warnings.append("The model was trained on this video, so this is no test.")
+        content, own = new.cache.identities[video.id]["content"], said.get(video.id, [])
+        listed = listed_as.get(content, "") if span == OPEN else ""
+        remarks = tuple(Rating(video.id, None, (), comment) for comment in own)
+        spans = {video.id: sheet.spans.get(listed, span)}
+        inputs = new.inputs(video, ratings=Ratings((), model.scale, remarks, spans=spans))
+        setting, unused = _setting(model, new, own)
+        declined = scorer.declines(inputs, sheet.finished.get(listed))
+        earlier = history and history.for_video(content)
+        result = scorer.score(inputs, str(video.path), declined, setting, earlier)
+        if not declined:
+            result.warnings.extend(unused)
+            if earlier and not result.history:
+                result.warnings.append(f"{trainee} has no other rated attempt to go by.")
+            if content in trained_on:
+                result.warnings.append("The model was trained on this video, so this is no test.")
         result.warnings.extend([*framing_warnings(model.framing, study), *choice.warnings])
         scored.append(result)
     return scored, [*choice.problems, *problems, *new.problems]
 
 
-def _predictor(model: SkillModel, catalogue: Catalogue) -> Predictor:
-    version = model.method.code["head"]
-    members: dict[str | None, list[Learned]] = {
-        setting: [Learned(w, model.method.recipe, version=version) for w in ensemble.members]
-        for setting, ensemble in model.ensembles.items()
-    }
-    head = head_to_apply(catalogue, "skill", model.head, version)
-    return Predictor(head, model.model(None), members, model.features)
+def _history(store: RunStore, scorer: Scorer, name: str) -> History:
+    trainee = find_trainee(store.study.ratings, name)
+    if not scorer.uses_history:
+        remedy = "Train it again" if scorer.predictor.head.read else "Use the `auto` head"
+        raise SurgError(
+            f"This '{scorer.model.head}' model cannot use a trainee's rated attempts. {remedy}, "
+            "with no --split, or leave out --trainee."
+        )
+    return History.of(store, scorer.model, trainee)
+
+
+def _checked(trim: Span) -> Span:
+    start, end = trim[0] or 0, math.inf if trim[1] is None else trim[1]
+    if not 0 <= start < end:
+        raise SurgError(
+            f"The start ({start:g} s) must be 0 or more, and before the end ({end:g} s)."
+        )
+    return start or None, end if math.isfinite(end) else None
+
+
+def _trimmed(video: Video, span: Span) -> Video:
+    if span == OPEN:
+        return video
+    start, end = video.trim or (0, math.inf)
+    trim = span[0] or start, span[1] or end
+    return replace(video, trim=trim if trim[0] < trim[1] else (span[0] or 0, span[1] or math.inf))
 
 
 def _training_entries(model: SkillModel, store: RunStore) -> dict[str, Entry]:
     """The features that the model learned from, if this is its study."""
-    learned = next(iter(model.ensembles.values())).inputs.get("ratings")
-    is_cached = (model.backbone, model.sampler) in store.cache.listed()
-    if not is_cached or learned != store.fingerprints.one(model.model(None), "ratings"):
+    videos = learned_from(store, model)
+    if not videos or (model.backbone, model.sampler) not in store.cache.listed():
         return {}
     entries = store.cache.features(model.backbone, model.sampler).entries
-    return {video: entries[video] for video in store.study.videos_for("skill") if video in entries}
+    return {video: entries[video] for video in videos if video in entries}
 
 
 def _comments_by_video(
@@ -107,24 +128,12 @@ def _comments_by_video(
     return said
 
 
-def _score(
-    model: SkillModel, predictor: Predictor, new: Extracted, video: Video, comments: list[str]
-) -> ScoredVideo:
-    remarks = tuple(Rating(video.id, None, (), comment) for comment in comments)
-    inputs = new.inputs(video, ratings=Ratings((), model.scale, remarks))
-    warnings = list(video_warnings(model, video_blocks(inputs.declaring(DESCRIBED_BY))))
-    setting = "video"
-    if comments and "comments" not in model.ensembles:
-        warnings.append("The comments were not used: the model was not trained on today's.")
-    elif comments and not new.cache.listed("texts") and "video" in model.ensembles:
-        warnings.append("The comments were not used: they could not be encoded.")
-    elif comments:
-        setting = "comments"
-
-    truth, held_out, _ = evidence(model, setting)
-    values = predictor.apply(inputs, setting)[0].astype(float).clip(*model.scale)
-    margin = margins(truth, held_out)
-    low, high = (values - margin).clip(*model.scale), (values + margin).clip(*model.scale)
-    scores = map(Score, values.tolist(), low.tolist(), high.tolist())
-    by_dimension = dict(zip(model.dimensions, scores, strict=True))
-    return ScoredVideo(video.id, str(video.path), setting, by_dimension, warnings)
+def _setting(model: SkillModel, new: Extracted, comments: list[str]) -> tuple[str, list[str]]:
+    """With a warning, if the comments go unused."""
+    if not comments:
+        return "video", []
+    if "comments" not in model.ensembles:
+        return "video", ["The comments were not used: the model was not trained on today's."]
+    if not new.cache.listed("texts") and "video" in model.ensembles:
+        return "video", ["The comments were not used: they could not be encoded."]
+    return "comments", []

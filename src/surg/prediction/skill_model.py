@@ -16,7 +16,7 @@ from surg.runs.model_file import Ensemble, SkillModel, load_model, model_path
 from surg.runs.run import Method, Run
 from surg.runs.store import RunStore
 from surg.runs.view import framing_of
-from surg.study.splits import BY_TRAINEE, UNSEEN
+from surg.study.splits import BY_TRAINEE, KNOWN, UNSEEN
 from surg.train.final import hold_out_groups, skill_model
 from surg.train.skill import skill_material
 
@@ -43,7 +43,7 @@ def choose_skill_model(store: RunStore, catalogue: Catalogue, wanted: Wanted) ->
 
 
 def _held_out_error(model: SkillModel) -> float:
-    truth, held_out, groups = evidence(model, next(iter(model.ensembles)))
+    truth, held_out, groups, _ = evidence(model, next(iter(model.ensembles)))
     return float(np.mean(trainee_errors(truth, held_out, groups)))
 
 
@@ -105,6 +105,7 @@ def _models_of_folds(store: RunStore, catalogue: Catalogue, wanted: Wanted) -> l
     choices = []
     for splits in by_split.values():
         unseen = splits.pop(UNSEEN, {})
+        splits.pop(KNOWN, None)
         if usable := [name for name in splits if wanted.split in (None, name)]:
             split = min(usable, key=lambda name: (name not in BY_TRAINEE, name))
             averaged = _model_of_folds(store, splits[split], unseen)

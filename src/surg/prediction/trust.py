@@ -1,26 +1,60 @@
 """How far a new video's scores can be trusted: their intervals, and what to warn of."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from surg.heads.skill.auto.blocks import Blocks, Norms
-from surg.heads.skill.auto.descriptors import nothing_moves
+from surg.heads.skill import screen
 from surg.metrics.comparison import beats_mean
 from surg.metrics.intervals import MIN_GROUPS, mean_defined
 from surg.runs.model_file import SkillModel
+from surg.study.model import total
 
 COVERAGE = 0.8
 # How many times the usual distance from the training videos makes a video unlike them.
-UNLIKE = {"appearance": (1.5, "looks"), "motion": (2.0, "moves, or lasts,")}
+UNLIKE = {"appearance": (screen.UNLIKE, "looks"), "motion": (2.0, "moves, or lasts,")}
 
 
-def evidence(model: SkillModel, setting: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The ratings, held-out scores and groups, numbered from 0, of the videos that were tested."""
-    held_out = model.ensembles[setting].held_out
-    tested = np.isfinite(held_out).all(axis=1)
-    groups = np.unique(model.groups[tested], return_inverse=True)[1]
-    return model.truth[tested], held_out[tested], groups
+class Evidence(NamedTuple):
+    """Of the held-out videos that a model did not decline."""
+
+    truth: np.ndarray
+    scores: np.ndarray
+    groups: np.ndarray  # numbered from 0
+    rows: np.ndarray
+
+
+def evidence(model: SkillModel, setting: str, is_known: bool = False) -> Evidence:
+    """For a new trainee, or for a known one, whose earlier ratings were used."""
+    ensemble = model.ensembles[setting]
+    scores = ensemble.followed if is_known and ensemble.followed is not None else ensemble.held_out
+    tested = np.flatnonzero(np.isfinite(scores).all(axis=1))
+    rows = np.setdiff1d(tested, list(model.declined))
+    groups = np.unique(model.groups[rows], return_inverse=True)[1]
+    return Evidence(model.truth[rows], scores[rows], groups, rows)
+
+
+def half_widths(model: SkillModel, setting: str, rated: int) -> tuple[np.ndarray, float]:
+    """Of each dimension's interval and the total's, where `rated` of the trainee's attempts are."""
+    new, known = (evidence(model, setting, is_known) for is_known in (False, True))
+    widths = _with_total(new.truth, new.scores)
+    if rated and model.order is not None and len(known.rows):
+        relative = _doubt(rated) / _doubt(model.order[known.rows])[:, None]
+        expected = np.nan_to_num(known.truth + (known.scores - known.truth) * relative)
+        scores = np.where(np.isnan(known.truth), known.scores, expected)
+        widths = np.minimum(widths, _with_total(known.truth, scores))
+    return widths[:-1], float(widths[-1])
+
+
+def _doubt(rated: np.ndarray | int) -> np.ndarray:
+    """An attempt's own noise, and that of a level known from so many ratings and the video."""
+    return np.sqrt(1 + 1 / (np.asarray(rated) + 1))
+
+
+def _with_total(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    rated = np.where(np.isnan(truth), np.nan, scores)
+    return np.append(margins(truth, scores), margins(total(truth)[:, None], total(rated)[:, None]))
 
 
 def margins(truth: np.ndarray, held_out: np.ndarray) -> np.ndarray:
@@ -43,11 +77,12 @@ def _all_equal(truth: np.ndarray) -> np.ndarray | np.bool:
     return np.isclose(np.fmin.reduce(truth), np.fmax.reduce(truth))
 
 
-def model_warnings(model: SkillModel, setting: str) -> Iterator[str]:
+def model_warnings(model: SkillModel, setting: str, is_known: bool = False) -> Iterator[str]:
     """What holds for every score of this model."""
-    truth, held_out, groups = evidence(model, setting)
+    truth, held_out, groups, _ = evidence(model, setting, is_known)
     beats = beats_mean(truth, held_out, groups, model.compared)
     unit = "trainees" if model.by_trainee else "videos"
+    tested = "the later attempts of known" if is_known else "held-out"
     if beats is None:
         yield (
             f"The model is not shown to beat the mean score: it was tested on under {MIN_GROUPS} "
@@ -55,10 +90,10 @@ def model_warnings(model: SkillModel, setting: str) -> Iterator[str]:
         )
     elif not beats:
         yield (
-            f"The model did not beat the mean score beyond chance on held-out {unit} "
+            f"The model did not beat the mean score beyond chance on {tested} {unit} "
             f"({groups.max() + 1} in all). Do not rely on this score."
         )
-    if not model.by_trainee:
+    if not model.by_trainee and not is_known:
         yield (
             "No whole trainee was held out, so the model was never tested on a new person, for "
             "whom the intervals may be too narrow. That takes a `trainee` column with two names."
@@ -80,17 +115,12 @@ def model_warnings(model: SkillModel, setting: str) -> Iterator[str]:
         )
 
 
-def video_warnings(model: SkillModel, blocks: Blocks) -> Iterator[str]:
-    """What is amiss with one video, given as blocks of one row."""
-    familiar = model.familiar
-    distances = Norms(familiar.centres, familiar.spreads).distances(blocks)
-    if nothing_moves(blocks["motion"][0]) and not nothing_moves(familiar.centres["motion"]):
-        yield "Nothing moves in this video, unlike in the training videos. Is it blank or frozen?"
+def video_warnings(distances: Mapping[str, float]) -> Iterator[str]:
+    """What is amiss with one video, from its distances over the usual ones."""
     for name, (limit, verb) in UNLIKE.items():
-        usual = max(familiar.usual[name], 1.0)
-        if distances[name][0] > limit * usual:
+        if distances[name] > limit:
             yield (
-                f"This video {verb} unlike the training videos ({distances[name][0] / usual:.1f} "
-                "times the usual distance). If it shows another exercise or set-up, neither its "
-                "score nor its interval holds."
+                f"This video {verb} unlike the training videos ({distances[name]:.1f} times the "
+                "usual distance). If it shows another exercise or set-up, neither its score nor "
+                "its interval holds."
             )

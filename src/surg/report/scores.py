@@ -42,9 +42,8 @@ class Prediction:
         entries = {t["video"]: t for t in self.timelines.to_json()} if self.timelines else {}
         for video in self.videos:
             timeline = entries.pop(video.video, {})
-            scores = {dimension: score._asdict() for dimension, score in video.scores.items()}
             warnings = list(dict.fromkeys([*video.warnings, *timeline.get("warnings", ())]))
-            entry = {**vars(video), "scores": scores, **model}
+            entry = video.to_json() | model
             entries[video.video] = entry | timeline | {"warnings": warnings}
         return list(entries.values())
 

@@ -13,7 +13,8 @@ from surg.video import LABELLED, Decoding
 TEXT_ENCODER = "gpt2"
 ABSENT = "absent"
 TRUTH: dict[Kind, str] = {"skill": "ratings", "workflow": "labels"}  # what every head learns from
-FROM_THE_SHEET = {*TRUTH.values(), "trainees", "wording"}  # a change of these needs no extraction
+# A change of these needs no extraction.
+FROM_THE_SHEET = {*TRUTH.values(), "trainees", "attempts", "wording"}
 
 
 class Fingerprints:
@@ -58,6 +59,9 @@ class Fingerprints:
                 return digest([tasks, labels.names, frames])
             case "trainees":
                 return digest(self._ratings.trainee_numbers(videos).tolist())
+            case "attempts":
+                facts = self._ratings.spans, self._ratings.rated_before, self._ratings.finished
+                return digest([[fact.get(video) for video in videos] for fact in facts])
             case "durations":
                 return digest(self.durations)
             case "comments":

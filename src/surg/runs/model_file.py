@@ -5,9 +5,9 @@ The file holds no picture, video id, trainee's name or comment, and names no cod
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -23,6 +23,13 @@ FORMAT = 2
 ALL_VIDEOS = "all"  # in place of a split's name
 
 
+class Declined(NamedTuple):
+    """Why a video gets no score."""
+
+    status: Literal["unfinished", "unlike"]
+    reason: str
+
+
 @dataclass(frozen=True)
 class Ensemble:
     """A head's trained weights for one setting. The members' scores are averaged."""
@@ -30,6 +37,8 @@ class Ensemble:
     members: Sequence[Tensors]
     held_out: np.ndarray  # each video's scores from a model that saw none of its group
     inputs: dict[str, str]  # fingerprints, as in a run
+    # As `held_out`, but given the ratings of the trainee's earlier attempts; NaN without any.
+    followed: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,9 @@ class Familiar:
     centres: dict[str, np.ndarray]
     spreads: dict[str, np.ndarray]
     usual: dict[str, float]  # the distance that nine in ten held-out videos stay within
+
+    def times_usual(self, block: str, distance: float) -> float:
+        return distance / max(self.usual[block], 1.0)
 
 
 @dataclass(frozen=True)
@@ -56,6 +68,10 @@ class SkillModel:
     ensembles: dict[str, Ensemble]  # by setting
     loss: str | None = None  # a user's own
     compared: int = 1  # how many models it was picked from
+    screen: Tensors = field(default_factory=dict)  # see `Screen`; empty in an older file
+    declined: dict[int, Declined] = field(default_factory=dict)  # rows, when they were held out
+    given_up: Sequence[int] = ()  # rows that it left out, as too quick for their low ratings
+    order: np.ndarray | None = None  # (videos,) see `Inputs.order`
 
     @property
     def backbone(self) -> str:
@@ -74,7 +90,12 @@ class SkillModel:
         tensors = {"truth": self.truth, "groups": self.groups}
         tensors |= _within("centres", self.familiar.centres)
         tensors |= _within("spreads", self.familiar.spreads)
+        tensors |= _within("screen", self.screen)
+        if self.order is not None:
+            tensors["order"] = self.order
         for setting, ensemble in self.ensembles.items():
+            if ensemble.followed is not None:
+                tensors[f"followed/{setting}"] = ensemble.followed
             tensors[f"held_out/{setting}"] = ensemble.held_out
             for number, weights in enumerate(ensemble.members):
                 tensors |= _within(f"{setting}/{number}", weights)
@@ -84,6 +105,8 @@ class SkillModel:
             "method": asdict(self.method),
             "view": asdict(self.framing),
             "usual": self.familiar.usual,
+            "declined": self.declined,
+            "given_up": self.given_up,
             "settings": {
                 setting: {"members": len(ensemble.members), "inputs": ensemble.inputs}
                 for setting, ensemble in self.ensembles.items()
@@ -107,6 +130,7 @@ def load_model(path: Path, format1: Format1 | None = None) -> SkillModel:
             [_under(f"{setting}/{number}", tensors) for number in range(facts["members"])],
             tensors[f"held_out/{setting}"],
             facts["inputs"],
+            tensors.get(f"followed/{setting}"),
         )
         for setting, facts in record["settings"].items()
     }
@@ -124,6 +148,10 @@ def load_model(path: Path, format1: Format1 | None = None) -> SkillModel:
         ensembles=ensembles,
         loss=record.get("loss"),
         compared=record["compared"],
+        screen=_under("screen", tensors),
+        declined={int(row): Declined(*why) for row, why in record.get("declined", {}).items()},
+        given_up=record.get("given_up", ()),
+        order=tensors.get("order"),
     )
 
 

@@ -9,11 +9,11 @@ from surg.errors import Problem, raise_errors
 from surg.progress import log
 from surg.study.folds import limited, study_folds
 from surg.study.model import Fold, Study
-from surg.study.splits import UNSEEN, TooSmall
+from surg.study.splits import FOR_VERDICT, NEXT, TooSmall
 
 # Under these, validation is only borrowed from the training side. The folds of the paper's skill
 # splits differ in nothing else, and a user's own split is taken as it stands.
-LEAVE_OUT = ("louo", "loso", UNSEEN, "surgery")
+LEAVE_OUT = ("louo", "loso", NEXT, *FOR_VERDICT, "surgery")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from surg.runs import files
 from surg.runs.fingerprints import FROM_THE_SHEET
 from surg.runs.run import Method, Model, Run
 from surg.runs.store import RunStore
-from surg.study.splits import UNSEEN
+from surg.study.splits import FOR_VERDICT
 
 Methods = Callable[[Model], Method | None]  # today's; None where its code is not at hand
 
@@ -91,7 +91,7 @@ def _one_row(runs: Sequence[Run], today: Method | None) -> list[Run]:
 
 def _out_of_date(stale: Sequence[Run], total: int, changes: set[str]) -> Problem:
     steps = ["extract"] if changes - FROM_THE_SHEET - {"split"} else []
-    splits = sorted({run.model.split for run in stale} - {UNSEEN})
+    splits = sorted({run.model.split for run in stale} - {*FOR_VERDICT})
     steps += [f"train-heads --split {split}" for split in splits] or ["train-heads"]
     if any(run.details.end_to_end for run in stale):
         steps.append("finetune")

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from surg.errors import Problem, require_known
 from surg.study.model import Fold, Kind, Study
-from surg.study.splits import UNSEEN, TooSmall, skill, skill_split
+from surg.study.splits import FOR_VERDICT, TooSmall, skill, skill_split
 from surg.study.workflow.splits import SPLITS, workflow_folds
 
 
@@ -37,7 +37,7 @@ def study_folds(
 
     See `workflow_folds` for the other arguments. Nothing may train on an error.
     """
-    if name and (kind, name) != ("skill", UNSEEN):
+    if name and not (kind == "skill" and name in FOR_VERDICT):
         require_known("split", [name], split_names(study))
     if (chosen := name or default_split(study)) not in SPLITS:
         return skill_split(study, name, contents, save=save, kind=kind)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal
 
@@ -109,6 +110,15 @@ class Ratings:
             if video in self.trainees:
                 videos.setdefault(self.trainees[video], []).append(video)
         return {trainee: self._in_order(own) for trainee, own in sorted(videos.items())}
+
+    @cached_property
+    def rated_before(self) -> dict[str, int]:
+        """For each video that has a trainee: how many of their earlier attempts have a score."""
+        counts: dict[str, int] = {}
+        for videos in self.histories.values():
+            rated = accumulate((video in self.targets for video in videos), initial=0)
+            counts |= dict(zip(videos, rated, strict=False))
+        return counts
 
     def _in_order(self, videos: list[str]) -> tuple[str, ...]:
         """By date, then attempt number, then row. A blank cell continues the row above."""

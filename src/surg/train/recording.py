@@ -15,7 +15,7 @@ from surg.runs.splits import Split
 from surg.runs.store import RunStore
 from surg.runs.view import framing_of
 from surg.study.model import HELD_OUT
-from surg.study.splits import UNSEEN
+from surg.study.splits import FOR_VERDICT
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Recorder:
             if self.writes:
                 self.store.renew(run, plan)
             return run
-        if plan.model.split == UNSEEN and (twin := self.store.twin(plan)):
+        if plan.model.split in FOR_VERDICT and (twin := self.store.twin(plan)):
             predictions = self._stored(self.store.predictions(twin))
             return self.store.publish(
                 replace(twin, model=plan.model, checksums={}), predictions, {}
@@ -52,7 +52,7 @@ class Recorder:
             run, predictions = self._without_repeats(run, fitted, inputs)
         # The verdict needs no weights, and has many folds.
         return self.store.publish(
-            run, predictions, {} if plan.model.split == UNSEEN else fitted.weights
+            run, predictions, {} if plan.model.split in FOR_VERDICT else fitted.weights
         )
 
     def _stored(self, scores: Tensors) -> dict[str, np.ndarray]:

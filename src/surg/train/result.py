@@ -8,7 +8,12 @@ from pathlib import Path
 from surg.errors import Problem, SurgError
 from surg.heads.custom.faults import CodeFault
 from surg.runs.run import Model
-from surg.study.splits import UNSEEN
+from surg.study.splits import KNOWN, UNSEEN
+
+PURPOSES = {
+    UNSEEN: ", which holds out every trainee for the verdict",
+    KNOWN: ", which holds out their later attempts for the verdict",
+}
 
 
 @dataclass
@@ -36,8 +41,7 @@ class TrainingResult:
         tallies = {model: tally for model, tally in self.tallies.items() if str(tally)}
         lines = []
         for split in dict.fromkeys(model.split for model in tallies):
-            purpose = ", which holds out every trainee for the verdict" if split == UNSEEN else ""
-            lines.append(f"Runs on the {split} split{purpose}:")
+            lines.append(f"Runs on the {split} split{PURPOSES.get(split, '')}:")
             lines += [f"  {m.title}: {tally}" for m, tally in tallies.items() if m.split == split]
         where, then = f"The runs are in {self.folder}", "Next: surg evaluate --report"
         if self.encoder:

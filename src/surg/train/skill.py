@@ -1,6 +1,7 @@
 """Trains on a study's ratings: which heads, on which features and splits."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from surg.cache import Cache
 from surg.errors import Problem, SurgError, raise_errors, some
@@ -8,10 +9,11 @@ from surg.heads.contract import Head
 from surg.heads.inputs import Inputs
 from surg.heads.registry import HEADS
 from surg.heads.skill.rated import RatedVideos
+from surg.runs.learned_from import doubts_about
 from surg.runs.splits import Split
 from surg.runs.store import RunStore
 from surg.study.model import Fold
-from surg.study.splits import UNSEEN
+from surg.study.splits import KNOWN, UNSEEN, WITH_HISTORY, TooSmall
 from surg.train.feature_sets import extract_command, feature_sets
 from surg.train.final import fit_final
 from surg.train.grid import Grid, Material
@@ -35,7 +37,8 @@ def train_skill(grid: Grid, heads: Sequence[Head]) -> None:
 
     def train(head: Head, material: Material) -> None:
         for split, folds in splits:
-            grid.train(head, material, split, folds)
+            if _suits(head, split):
+                grid.train(head, material, split, folds)
 
     baselines = [head for head in HEADS.values() if head.kind == "skill" and head.baseline]
     models = [head for head in heads if not head.baseline]
@@ -49,7 +52,8 @@ def train_skill(grid: Grid, heads: Sequence[Head]) -> None:
                 train(head, material)
                 if head.predicts_by_default:
                     with result.going_on():
-                        fit_final(grid.store, grid.catalogue, head, material)
+                        final = fit_final(grid.store, grid.catalogue, head, material)
+                        result.add(*doubts_about(grid.store, final))
 
 
 def skill_material(
@@ -78,7 +82,7 @@ def _require_all(cache: Cache, videos: Sequence[str], backbone: str, sampler: st
 
 
 def _splits(grid: Grid, videos: Sequence[str]) -> list[tuple[Split, Sequence[Fold]]]:
-    """The split that was asked for and, with all its folds, the verdict's too."""
+    """The split that was asked for and, with all its folds, the verdict's two."""
     split = grid.store.split("skill", grid.request.split, save=True)
     splits: list[tuple[Split, Sequence[Fold]]] = [(split, grid.asked_folds(split))]
     is_whole = len(splits[0][1]) == len(split.folds)
@@ -87,7 +91,18 @@ def _splits(grid: Grid, videos: Sequence[str]) -> list[tuple[Split, Sequence[Fol
         with grid.result.going_on():
             unseen = grid.store.split("skill", UNSEEN, save=True)
             splits.append((unseen, unseen.folds))
+    if is_whole and split.name != KNOWN and len(trainees) >= VERDICT_TRAINEES:
+        with suppress(TooSmall):  # nobody has enough rated attempts yet
+            known = grid.store.split("skill", KNOWN)
+            splits.append((known, known.folds))
     return splits
+
+
+def _suits(head: Head, split: Split) -> bool:
+    """Unless it is asked for, only quick heads are tested on trainees' later attempts."""
+    if head.needs_history:
+        return split.name in WITH_HISTORY
+    return split.name != KNOWN or head.baseline or head.predicts_by_default
 
 
 def _left_out(videos: Sequence[str], rated: int) -> str:

@@ -11,13 +11,15 @@ from surg.evaluate.skill.matched import MatchedRows, score_matched
 from surg.evaluate.skill.outside import read_predictions
 from surg.evaluate.skill.predictions import Predictions, saved_predictions, true_scores
 from surg.evaluate.skill.scoring import SkillRow
-from surg.evaluate.skill.verdict import Obstacle, Verdict, judge
+from surg.evaluate.skill.verdict import Obstacle, Verdict, judge, judge_next
 from surg.evaluate.traits import is_baseline, is_model, reads_comments
+from surg.heads.skill.screen import kinds_declined
+from surg.runs.learned_from import declined_videos, doubts_about
 from surg.runs.run import Model, Run
 from surg.runs.store import RunStore
 from surg.study.model import Ratings
 from surg.study.names import VideoNames
-from surg.study.splits import UNSEEN
+from surg.study.splits import FOR_VERDICT, KNOWN, UNSEEN
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class SkillResults:
     verdict: Verdict
     problems: Sequence[Problem]
     used: Model | None = None  # by `surg predict`
+    next: Verdict | None = None  # on known trainees' later attempts
+    declines: tuple[str, ...] = ()  # the kinds of video that the model in use can decline
 
     @property
     def main(self) -> list[MatchedRows]:
@@ -69,14 +73,30 @@ def score_runs(store: RunStore, runs: Sequence[Run], used: Model | None = None) 
     if left_out := {video for predictions in every for video in predictions.left_out}:
         problems.append(_lacked_features(sorted(left_out)))
 
-    unseen = [p for p in every if p.model.split == UNSEEN and p.part == "test"]
-    verdict = judge(ratings, unseen, used)
-    # The verdict's split gets rows only when no other was trained.
-    on_other_splits = [predictions for predictions in every if predictions.model.split != UNSEEN]
+    final = next((model for model in store.final_models()[0] if model.model("video") == used), None)
+    declined = declined_videos(store, final) if final else {}
+    problems += doubts_about(store, final) if final else []
+    unseen, known = (
+        [p for p in every if p.model.split == split and p.part == "test"]
+        for split in (UNSEEN, KNOWN)
+    )
+    verdict = judge(ratings, unseen, used, declined)
+    # The verdict's splits get rows only when no other was trained.
+    on_other_splits = [p for p in every if p.model.split not in FOR_VERDICT]
     rows, matched = score_matched(ratings, on_other_splits or every)
     rows = [_with_standing(row, verdict) for row in rows]
     problems += [_flattered(row) for row in rows if row.part == "test" and row.encoder_saw]
-    return SkillResults(ratings, every, rows, matched, verdict, problems, used)
+    return SkillResults(
+        ratings,
+        every,
+        rows,
+        matched,
+        verdict,
+        problems,
+        used,
+        judge_next(ratings, known, used, declined),
+        kinds_declined(final) if final else (),
+    )
 
 
 def score_outside(store: RunStore, path: Path) -> SkillResults:

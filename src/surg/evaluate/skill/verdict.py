@@ -1,7 +1,8 @@
-"""Does the model beat the baselines on trainees that it never saw? The report words the answer."""
+"""Does the model beat the baselines on trainees that it never saw, and on known trainees' later
+attempts? The report words the answers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from surg.evaluate.skill.predictions import Predictions, true_scores
 from surg.evaluate.traits import is_baseline, is_constant_guess, is_model, reads_comments
 from surg.metrics.comparison import LEVEL, constant_errors, gain, p_value, trainee_errors
 from surg.metrics.intervals import MIN_GROUPS, Estimate, mean_defined
+from surg.runs.model_file import Declined
 from surg.runs.run import Model
 from surg.study.model import Ratings
 
@@ -43,12 +45,15 @@ class Margin:
 
 @dataclass(frozen=True)
 class Standing:
-    """How one model did on unseen trainees, who count equally."""
+    """How one model did on the videos of a verdict. Trainees count equally."""
 
     predictions: Predictions
     mae: float
     mse: float
     margins: Sequence[Margin]
+    # The errors if the declined videos were scored all the same.
+    mae_with_declined: float
+    mse_with_declined: float
 
     @property
     def model(self) -> Model:
@@ -73,8 +78,9 @@ class Standing:
             }
             for margin in self.margins
         }
-        encoder_saw = self.predictions.encoder_saw
-        return {"mae": self.mae, "mse": self.mse, "against": against, "encoder_saw": encoder_saw}
+        errors = ("mae", "mse", "mae_with_declined", "mse_with_declined")
+        figures = {name: getattr(self, name) for name in errors}
+        return figures | {"against": against, "encoder_saw": self.predictions.encoder_saw}
 
 
 @dataclass(frozen=True)
@@ -85,6 +91,8 @@ class Verdict:
     standings: Sequence[Standing] = ()
     best: Standing | None = None  # the model that the answer is about
     rival: Standing | None = None  # another, which is shown to beat more of the baselines
+    videos: Sequence[str] = ()  # that the standings count
+    declined: Mapping[str, Declined] = field(default_factory=dict)  # they count for no model
 
     @property
     def constant(self) -> Standing:
@@ -94,36 +102,62 @@ class Verdict:
         return next((standing for standing in self.standings if standing.model == model), None)
 
 
-def judge(ratings: Ratings, unseen: Sequence[Predictions], used: Model | None = None) -> Verdict:
+def judge(
+    ratings: Ratings,
+    unseen: Sequence[Predictions],
+    used: Model | None = None,
+    declined: Mapping[str, Declined] = {},
+) -> Verdict:
     """`unseen` holds each model's test predictions for the split that leaves out every trainee.
 
     The answer is about the model that is `used` on new videos or, without one, about the best.
     """
     if not ratings.trainees:
-        return Verdict("cannot tell", Obstacle.NO_TRAINEES)
+        return Verdict("cannot tell", Obstacle.NO_TRAINEES, declined=declined)
     left_out = {video for predictions in unseen for video in predictions.left_out}
     videos = [v for v in ratings.targets if v in ratings.trainees and v not in left_out]
+    honest = [predictions for predictions in unseen if _holds_trainees_out(ratings, predictions)]
+    return _judge(ratings, honest, videos, used, declined)
+
+
+def judge_next(
+    ratings: Ratings,
+    known: Sequence[Predictions],
+    used: Model | None = None,
+    declined: Mapping[str, Declined] = {},
+) -> Verdict | None:
+    """As `judge`, for the split that tests on later attempts. None if it was not trained."""
+    videos = sorted({video for predictions in known for video in predictions.by_video})
+    return _judge(ratings, known, videos, used, declined) if videos else None
+
+
+def _judge(
+    ratings: Ratings,
+    every: Sequence[Predictions],
+    tested: Sequence[str],
+    used: Model | None,
+    declined: Mapping[str, Declined],
+) -> Verdict:
+    videos = [video for video in tested if video not in declined]
     trainees = len({ratings.trainees[video] for video in videos})
+    declined = {video: declined[video] for video in tested if video in declined}
+    untold = Verdict("cannot tell", Obstacle.INCOMPLETE, trainees, videos=videos, declined=declined)
     if trainees < MIN_GROUPS:
-        return Verdict("cannot tell", Obstacle.FEW_TRAINEES, trainees)
-    complete = [
-        predictions
-        for predictions in unseen
-        if set(videos).issubset(predictions.by_video) and _holds_trainees_out(ratings, predictions)
-    ]
+        return replace(untold, obstacle=Obstacle.FEW_TRAINEES)
+    complete = [predictions for predictions in every if set(tested).issubset(predictions.by_video)]
     models = [predictions.model for predictions in complete]
     if all(map(is_baseline, models)) or not any(map(is_constant_guess, models)):
-        return Verdict("cannot tell", Obstacle.INCOMPLETE, trainees)
+        return untold
 
-    standings = _standings(ratings, complete, videos)
+    standings = _standings(ratings, complete, videos, tested)
     leader = min(_candidates(standings), key=_rank)
     judged = next((s for s in standings if is_model(s.model, used)), None) if used else leader
     if not judged:
-        return Verdict("cannot tell", Obstacle.INCOMPLETE, trainees, standings)
+        return replace(untold, standings=standings)
     answer, obstacle = _answer(judged)
     is_ahead = _answer(leader)[0] in ("yes", "partly") and _answer(leader)[0] != answer
     rival = leader if is_ahead and answer != "yes" else None
-    return Verdict(answer, obstacle, trainees, standings, judged, rival)
+    return Verdict(answer, obstacle, trainees, standings, judged, rival, videos, declined)
 
 
 def _holds_trainees_out(ratings: Ratings, predictions: Predictions) -> bool:
@@ -136,7 +170,9 @@ def _holds_trainees_out(ratings: Ratings, predictions: Predictions) -> bool:
     return True
 
 
-def _standings(ratings: Ratings, every: Sequence[Predictions], videos: list[str]) -> list[Standing]:
+def _standings(
+    ratings: Ratings, every: Sequence[Predictions], videos: Sequence[str], tested: Sequence[str]
+) -> list[Standing]:
     truth, trainees = true_scores(ratings, videos), ratings.trainee_numbers(videos)
     scores = {p.model: np.array([p.by_video[video] for video in videos]) for p in every}
     errors = {model: trainee_errors(truth, scores[model], trainees) for model in scores}
@@ -153,10 +189,22 @@ def _standings(ratings: Ratings, every: Sequence[Predictions], videos: list[str]
     for predictions in every:
         model = predictions.model
         margins = [margin(model, baseline) for baseline in baselines if _is_rival(baseline, model)]
-        misses = mean_defined(np.abs(scores[model] - truth), axis=1)
-        mae = np.average(misses, weights=1 / np.bincount(trainees)[trainees])
-        standings.append(Standing(predictions, float(mae), float(errors[model].mean()), margins))
+        mae, mse = _errors(ratings, predictions, videos)
+        standings.append(
+            Standing(predictions, mae, mse, margins, *_errors(ratings, predictions, tested))
+        )
     return standings
+
+
+def _errors(
+    ratings: Ratings, predictions: Predictions, videos: Sequence[str]
+) -> tuple[float, float]:
+    """The mean absolute and squared error, with trainees counting equally."""
+    misses = np.array([predictions.by_video[v] for v in videos]) - true_scores(ratings, videos)
+    trainees = ratings.trainee_numbers(videos)
+    by_video = [mean_defined(errors, axis=1) for errors in (np.abs(misses), misses**2)]
+    mae, mse = np.average(by_video, axis=1, weights=1 / np.bincount(trainees)[trainees])
+    return float(mae), float(mse)
 
 
 def _is_rival(baseline: Model, model: Model) -> bool:

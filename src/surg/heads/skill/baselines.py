@@ -1,4 +1,4 @@
-"""What a model must beat: the mean score, the clip's length, and the comments without the video."""
+"""What a model must beat: the mean score, the clip's length, the comments, and earlier ratings."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -7,6 +7,7 @@ import numpy as np
 
 from surg.heads.contract import Fitted, Head, Learned
 from surg.heads.inputs import Inputs
+from surg.heads.skill.levels import Levels, Readings
 from surg.heads.skill.rated import SkillJob
 
 PENALTIES = np.logspace(-3, 3, 13)  # per input
@@ -22,6 +23,17 @@ def _fit_mean(jobs: Sequence[SkillJob]) -> Iterator[Fitted]:
 
 def _apply_mean(learned: Learned, inputs: Inputs) -> np.ndarray:
     return np.tile(learned.weights["bias"], (len(inputs.videos), 1))
+
+
+def _fit_history(jobs: Sequence[SkillJob]) -> Iterator[Fitted]:
+    """The trainee's rated attempts, drawn towards the mean as far as they are few and noisy."""
+    for job in jobs:
+        train, targets, trainees = job.rows["train"], job.truth.targets, job.inputs.trainees
+        mean = np.tile(job.truth.mean(train), (len(targets), 1))
+        readings = Readings(mean, mean, job.inputs.order)
+        levels = Levels.fit(readings[train], targets[train], trainees[train], practice=False)
+        scores = levels.follow_all(readings, targets, trainees, train)
+        yield Fitted(job.held_out(scores.clip(*job.truth.scale)))
 
 
 def _log_duration(inputs: Inputs) -> np.ndarray:
@@ -90,4 +102,12 @@ TEXT_ONLY = _baseline(
     apply=partial(_apply_ridge, mean_comment),
     summary="A baseline that reads the raters' comments and never sees the video.",
     guess="a guess from the comments alone",
+)
+HISTORY = _baseline(
+    name="history",
+    reads=("trainees", "attempts"),
+    fit=_fit_history,
+    summary="A baseline that knows the trainee's rated attempts and never sees the video.",
+    guess="a guess from the trainee's earlier ratings alone",
+    needs_history=True,
 )

@@ -54,6 +54,6 @@ class StandardSettings(SettingsTable):
 
 
 class SplitSettings(SettingsTable):
-    name: Literal["trainee", "video", "louo", "loso", "own"] | None = None
+    name: Literal["trainee", "video", "louo", "loso", "next", "own"] | None = None
     folds: int = Field(default=5, ge=2)
     test: float = Field(default=0.1, gt=0, le=0.5)

@@ -12,14 +12,17 @@ from surg.progress import log
 from surg.study.model import PARTS, Fold, Kind, Study
 from surg.study.splits import placing
 from surg.study.splits.groups import Group, group_videos
+from surg.study.splits.next import KNOWN, NEXT, next_folds
 from surg.study.splits.own import check_parts, follow_sheet
 from surg.study.splits.placing import TooSmall
 from surg.study.splits.saved import DrawSettings, SavedSplit, SavedVideo, fold_of, open_split
 
-NAMES = ("trainee", "video", "louo", "loso", "own")
+NAMES = ("trainee", "video", "louo", "loso", NEXT, "own")
 UNSEEN = "unseen"  # every trainee is tested once; it feeds the verdict
 UNSEEN_FOLDS = 10
 BY_TRAINEE = ("trainee", "louo", UNSEEN)
+WITH_HISTORY = (NEXT, KNOWN)  # a head may use the tested trainee's rated attempts
+FOR_VERDICT = (UNSEEN, KNOWN)  # trained beside whatever was asked for; they keep no weights
 ROTATING = ("trainee", "video")  # one test part, and validation in turns
 MORE = {"skill": "Rate more", "workflow": "Label more"}
 
@@ -67,10 +70,14 @@ def skill_split(
         raise SurgError(f"{study.root} has no ratings to split. `surg check` says what is missing.")
     asked = name or study.settings.split.name
     name = asked or default_name(study)
-    if name != UNSEEN:
+    if name not in FOR_VERDICT:
         require_known("split", [name], NAMES)
     wanted = sorted(study.videos_for(kind) & contents.keys())
+    if name in WITH_HISTORY and kind != "skill":
+        raise SurgError(f"The '{name}' split is for ratings. Choose another for labels by time.")
     _require_column(name, study, wanted, kind)
+    if name in WITH_HISTORY:
+        return name, next_folds(study.require_ratings(), name, contents), []
     contents = {video: contents[video] for video in _placed(name, study) if video in contents}
     people, surgeries = study.people, _surgeries(study, contents)
 
@@ -134,7 +141,7 @@ def _attempts(study: Study) -> dict[str, int]:
 
 def _require_column(name: str, study: Study, videos: list[str], kind: Kind) -> None:
     needs: dict[str, tuple[str, Mapping[str, object]]] = {
-        **dict.fromkeys(BY_TRAINEE, ("trainee", study.people)),
+        **dict.fromkeys((*BY_TRAINEE, NEXT), ("trainee", study.people)),
         "loso": ("attempt", _attempts(study)),
         "own": ("split", study.parts),
     }

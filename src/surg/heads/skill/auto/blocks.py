@@ -1,30 +1,56 @@
 """What `auto` sees of a video, in training and in prediction alike."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from surg.cache import Entry
 from surg.heads.inputs import Inputs
+from surg.heads.skill.activity import Attempt
 from surg.heads.skill.auto.descriptors import DESCRIPTORS, describe
 
 Blocks = Mapping[str, np.ndarray]  # name -> (videos, inputs)
 
 
+def attempts_of(inputs: Inputs) -> list[Attempt]:
+    """Each video without the waiting at either end."""
+    entries, spans = inputs.output("motion"), inputs.spans
+
+    def find() -> list[Attempt]:
+        videos = map(Attempt.whole, entries)
+        return [video.without_waiting(span) for video, span in zip(videos, spans, strict=True)]
+
+    return inputs.derived("attempts", find)
+
+
 def video_blocks(inputs: Inputs) -> Blocks:
-    entries, tokens = inputs.output("motion"), inputs.tokens
-
-    def compute() -> Blocks:
-        motion = np.stack([_motion(entry) for entry in entries])
-        return {"motion": motion, "appearance": np.stack([*map(_appearance, tokens)])}
-
-    return inputs.derived("blocks", compute)
+    attempts, tokens, times = attempts_of(inputs), inputs.tokens, inputs.token_times
+    return inputs.derived("blocks", lambda: blocks_from(attempts, tokens, times))
 
 
-def _motion(entry: Entry) -> np.ndarray:
-    motion, camera, view = (entry.read(name) for name in ("motion", "camera", "view"))
-    return describe(motion, camera, view, entry.attrs["duration"])
+def blocks_from(
+    attempts: Sequence[Attempt], tokens: np.ndarray, times: Sequence[np.ndarray]
+) -> Blocks:
+    during = map(_during, attempts, tokens, times)
+    return _blocks(attempts, during)
+
+
+def untrimmed_blocks(inputs: Inputs) -> Blocks:
+    """As the first version of `auto` saw videos. Its model files still give their scores."""
+    return _blocks(map(Attempt.whole, inputs.output("motion")), inputs.tokens)
+
+
+def _blocks(attempts: Iterable[Attempt], tokens: Iterable[np.ndarray]) -> Blocks:
+    motion, appearance = [*map(describe, attempts)], [*map(_appearance, tokens)]
+    return {"motion": np.stack(motion), "appearance": np.stack(appearance)}
+
+
+def _during(attempt: Attempt, tokens: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """As many tokens again, spread evenly over those that show the attempt."""
+    places = np.arange(len(tokens))
+    first, last = np.interp([attempt.start, attempt.end], times, places)
+    wanted = np.linspace(first, last, len(tokens))
+    return (1 - np.abs(wanted[:, None] - places)).clip(0) @ tokens
 
 
 def _appearance(tokens: np.ndarray) -> np.ndarray:
