@@ -12,8 +12,9 @@ from support.workflow_heads import planted_study, runs_of, scores_of
 
 from surg.commands.evaluate import evaluate_runs
 from surg.heads.catalogue import Catalogue
-from surg.heads.workflow.temporal import usual_step
-from surg.heads.workflow.temporal_network import LONGEST_GAP, Slots, Stage, TemporalNetwork
+from surg.heads.inputs import Steps
+from surg.heads.workflow.temporal_network import Stage, TemporalNetwork
+from surg.heads.workflow.temporal_video import LONGEST_GAP, Slots, usual_step
 from surg.prediction.choice import Wanted
 from surg.prediction.timeline_model import choose_timeline_model
 from surg.runs.store import RunStore
@@ -60,7 +61,11 @@ def in_use(folder, head):
 
     def logits(features, times):
         inputs = SimpleNamespace(
-            frames=features.__getitem__, frame_counts=[len(features)], times={"new": times}
+            frames=features.__getitem__,
+            frame_counts=[len(features)],
+            steps={"new": Steps(features, times, np.arange(len(times)))},
+            has_output=lambda name: False,
+            derived=lambda name, compute: compute(),
         )
         return chosen.predictor.head.apply(chosen.predictor.members[None][0], inputs)
 
@@ -149,7 +154,8 @@ def test_a_stage_equals_dilated_convolutions(causal):
 def test_later_stages_stay_causal_and_each_task_has_its_own_softmax():
     torch.manual_seed(0)
     features = torch.randn(30, 5, requires_grad=True)
-    likelihood = TemporalNetwork(5, [2, 3], 3, 4, 8, causal=True)(features, torch.arange(30) * 2)
+    network = TemporalNetwork(torch.nn.Linear(5, 8), [2, 3], 3, 4, 8, causal=True)
+    likelihood = network(features, torch.arange(30) * 2)
     for task in likelihood.exp().split([2, 3], 2):
         torch.testing.assert_close(task.sum(2), torch.ones(3, 30))
     likelihood[:, 17].sum().backward()

@@ -79,7 +79,11 @@ class Catalogue:
             )
         require_known(f"{about} head", names, known)
         heads = [self.head(name) for name in self.names(kind) if name in names or not names]
-        return [head for head in heads if names or head.trains_by_default]
+        return [head for head in heads if names or self._is_default(head)]
+
+    def _is_default(self, head: Head) -> bool:
+        labels = self._study.labels
+        return head.trains_by_default and (not head.suits or bool(labels and head.suits(labels)))
 
     def head(self, name: str) -> Head:
         if name not in self._heads:

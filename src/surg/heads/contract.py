@@ -14,7 +14,7 @@ from surg.heads.inputs import Inputs
 from surg.runs.exposure import Exposure
 from surg.runs.fingerprints import TRUTH
 from surg.runs.run import Details, Model, Tensors
-from surg.study.model import HELD_OUT, Fold, Kind
+from surg.study.model import HELD_OUT, Fold, Kind, Labels
 from surg.study.settings import Settings
 from surg.study.settings.base import SettingsTable
 
@@ -151,6 +151,7 @@ class Head:
     guess: str = ""  # a baseline's, as in "... is off by 0.8 points"
     needs_history: bool = False  # a baseline for the splits that test a trainee's later attempts
     trains_by_default: bool = False
+    suits: Callable[[Labels], bool] | None = None  # the labels on which it does, if not all
     predicts_by_default: bool = False  # a skill head that does is also fitted on all rated videos
     validates: bool = True  # chooses something on validation videos, so never learns from them
     untrained: bool = False  # has no seed, loss or epochs

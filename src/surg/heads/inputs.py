@@ -127,6 +127,11 @@ class Inputs:
         return {video: steps.times[steps.scored] for video, steps in self.steps.items()}
 
     @property
+    def frame_numbers(self) -> list[np.ndarray]:
+        """For each video: which of its frames each of its `steps` shows."""
+        return [entry.read("index") for entry in self._features()]
+
+    @property
     def durations(self) -> np.ndarray:
         """Seconds."""
         self._require("durations")

@@ -14,7 +14,8 @@ from surg.heads.custom.network import Build, UsersNetwork
 from surg.heads.inputs import Inputs
 from surg.heads.workflow.frames import WorkflowJob
 from surg.heads.workflow.learn import Batches, FrameTrainer, learn
-from surg.heads.workflow.temporal import epochs_for, usual_step
+from surg.heads.workflow.temporal import epochs_for
+from surg.heads.workflow.temporal_video import usual_step
 from surg.loop import shuffled
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from surg.heads.contract import Head, late, one_by_one
+from surg.heads.workflow.frames import has_sequences
 
 PREVALENCE = Head(
     "prevalence",
@@ -60,11 +61,14 @@ NO_GCN = replace(
 CAUSAL = Head(
     "temporal-causal",
     "workflow",
-    reads=("features",),
+    reads=("features", "motion"),
     fit=one_by_one(late("workflow.temporal:causal")),
-    apply=late("workflow.temporal:apply"),
+    apply=late("workflow.temporal_model:apply"),
+    version="2",
     recipe=lambda settings: settings.temporal,
     summary="Reads each frame together with those before it, as it would have to live.",
+    trains_by_default=True,
+    suits=has_sequences,
     predicts_by_default=True,
     loss="cross-entropy",
 )

@@ -11,6 +11,7 @@ from surg.heads.inputs import Inputs, Source
 from surg.study.model import Labels, Task
 
 CHUNK = 4096  # rows at a time, wherever all would take much memory
+SEQUENCE_FRAMES, STRETCH_FRAMES = 20, 3  # labelled frames that make a sequence, and a stretch
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,19 @@ class FrameTable:
 
 
 WorkflowJob = Job[FrameTable]
+
+
+def has_sequences(labels: Labels) -> bool:
+    """Is a one-of task labelled so densely that a frame's neighbours tell of its label?"""
+    for place, task in enumerate(labels.tasks):
+        labelled = [f.positives[f.observed[:, place]] for f in labels.videos.values()]
+        videos = [frames[:, task.columns].argmax(1) for frames in labelled if len(frames)]
+        if task.kind == "one-of" and videos:
+            lengths = [len(video) for video in videos]
+            stretches = sum(1 + np.count_nonzero(np.diff(video)) for video in videos)
+            if np.median(lengths) >= SEQUENCE_FRAMES and sum(lengths) >= STRETCH_FRAMES * stretches:
+                return True
+    return False
 
 
 def given_positives(job: WorkflowJob) -> np.ndarray:

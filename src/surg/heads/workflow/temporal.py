@@ -1,31 +1,47 @@
-"""Heads that read one-of tasks, such as phases, from a whole video's cached features."""
+"""Trains the heads that read one-of tasks, such as phases or gestures, from whole videos."""
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.linalg import block_diag
 from torch import Tensor, nn
+from torch.nn import functional
 
 from surg.errors import SurgError
-from surg.heads.contract import CHECKPOINTS, Fitted, Learned
-from surg.heads.inputs import Inputs
-from surg.heads.workflow.frames import (
-    WorkflowJob,
-    by_video,
-    given_positives,
-    moments,
-)
+from surg.heads.contract import CHECKPOINTS, Fitted
+from surg.heads.workflow.frames import WorkflowJob, given_positives, moments
 from surg.heads.workflow.learn import weight_groups
-from surg.heads.workflow.temporal_network import Slots, TemporalNetwork, video_logits
+from surg.heads.workflow.temporal_decoding import UNKNOWN, states_of, stretches_of, transitions_of
+from surg.heads.workflow.temporal_model import Facts, TemporalModel
+from surg.heads.workflow.temporal_video import (
+    EMPTY,
+    STILL_SHARE,
+    at_another_pace,
+    from_another_view,
+    series_of,
+    usual_step,
+    with_gaps,
+)
 from surg.loop import Engine, Training, cosine, fit, shuffled
 from surg.metrics.precision import pooled_map
 from surg.runs.run import Details
 from surg.study.model import HELD_OUT, PARTS
+from surg.video import TIMELINE
 
 LEAST_EPOCHS, LEAST_STEPS = 15, 500
-LARGEST_JUMP = 4.0  # in log-probability; a true change of phase costs no more than this
+LARGEST_JUMP = 4.0  # in log-probability; a true change of label costs no more than this
+STRETCHES_SEEN, MOST_LAYERS = 8, 10  # a stage sees about that many stretches of a label
+
+
+class Example(NamedTuple):
+    """One video as one network meets it in one step of training."""
+
+    steps: Tensor
+    slots: Tensor
+    states: Tensor  # (steps, tasks)
 
 
 def causal(job: WorkflowJob) -> Iterator[Fitted]:
@@ -46,22 +62,17 @@ def _train(job: WorkflowJob, is_causal: bool) -> Iterator[Fitted]:
         best = state.restore(checkpoint)
         scores = {part: trainer.logits(part) for part in HELD_OUT}
         details = Details(best.epoch, tasks=tasks, temporal=True, time_step=trainer.step)
-        yield Fitted(scores, trainer.export(), training.epochs, state.history.curves, details)
-
-
-def apply(learned: Learned, inputs: Inputs) -> np.ndarray:
-    videos = zip(by_video(inputs), inputs.times.values(), strict=True)
-    return np.concatenate([video_logits(learned.weights, *video) for video in videos])
+        yield Fitted(scores, trainer.model.export(), training.epochs, state.history.curves, details)
 
 
 class _VideoTrainer:
-    """An item is a video. Frames that are labelled for other tasks alone still give context."""
+    """An item is a video. Steps without a label of these tasks still give context."""
 
     def __init__(self, job: WorkflowJob, is_causal: bool) -> None:
-        self.job, recipe, table = job, job.recipe, job.truth
-        shown = given_positives(job)[job.rows["train"]].sum(0)
+        self.job, table = job, job.truth
+        shown = given_positives(job)[job.rows["train"]].any(0)
         self.tasks = [
-            t for t in job.truth.labels.tasks if t.kind == "one-of" and shown[t.columns].any()
+            t for t in table.labels.tasks if t.kind == "one-of" and shown[t.columns].any()
         ]
         if not self.tasks:
             raise SurgError(
@@ -75,23 +86,62 @@ class _VideoTrainer:
             part: [v for v in getattr(job.fold, part) if labelled[table.spans[v]].any()]
             for part in PARTS
         }
-        times = job.inputs.times
-        self.step = usual_step([times[video] for video in self.videos["train"]])
-        self.slots = {video: Slots.at(seconds, self.step) for video, seconds in times.items()}
-        self.mean, self.spread = moments(job.inputs.frames, table.rows(self.videos["train"]))
-        self.balance = np.concatenate([_balance(shown[task.columns]) for task in self.tasks])
-        self.shape = [recipe.stages, recipe.layers, recipe.channels, int(is_causal)]
+        self.series = series_of(job.inputs)
+        self.step = usual_step([self.series[video].times for video in self.videos["train"]])
+        labels = {video: self._labels(video) for video in self.videos["train"]}
+        self.model = TemporalModel(self._facts(labels, is_causal)).to(job.hardware.processes.device)
+        self.views = {
+            video: self.model.view(self.series[video]) for p in PARTS for video in self.videos[p]
+        }
+        self.states = {
+            video: np.apply_along_axis(states_of, 0, own[self.views[video].active])
+            for video, own in labels.items()
+        }
+
+    def _labels(self, video: str) -> np.ndarray:
+        """(steps, tasks): each step's label, counted within its task."""
+        steps, span = self.job.inputs.steps[video], self.job.truth.spans[video]
+        positives = given_positives(self.job)[span.start : span.stop]
+        labels = np.full((len(steps.times), len(self.tasks)), UNKNOWN)
+        for place, task in enumerate(self.tasks):
+            rows, label = positives[:, task.columns].nonzero()
+            labels[steps.scored[rows], place] = label
+        return labels
+
+    def _facts(self, labels: dict[str, np.ndarray], is_causal: bool) -> Facts:
+        """Measured on the training videos alone."""
+        job, recipe = self.job, self.job.recipe
+        series = [self.series[video] for video in labels]
+        on_grid = []
+        for own, by_step in zip(series, labels.values(), strict=True):
+            grid = own.slots(np.arange(len(by_step)), self.step).grid(0)
+            on_grid.append(np.where(grid[:, None] == EMPTY, UNKNOWN, by_step[grid]))
         sizes = [len(task.columns) for task in self.tasks]
-        self.network = TemporalNetwork(len(self.mean), sizes, *self.shape).to(
-            job.hardware.processes.device
+        transitions = [
+            transitions_of([video[:, place] for video in on_grid], size)
+            for place, size in enumerate(sizes)
+        ]
+        layers = recipe.layers or _layers_for(on_grid)
+        mean, spread = moments(job.inputs.frames, job.truth.rows(labels))
+        changes = [self.series[v].changes[job.inputs.steps[v].scored] for v in labels]
+        return Facts(
+            learned=self.learned,
+            sizes=np.array(sizes),
+            shape=np.array([recipe.stages, layers, recipe.channels, is_causal]),
+            step=np.array(self.step),
+            still=np.array(np.quantile(np.concatenate(changes), STILL_SHARE)),
+            mean=mean,
+            spread=spread,
+            motion_spread=_motion_spread([own.motion for own in series if own.motion is not None]),
+            transitions=block_diag(*transitions),
         )
 
     def training(self) -> Training:
         job, recipe, videos = self.job, self.job.recipe, len(self.videos["train"])
-        groups = weight_groups(self.network, recipe.weight_decay)
+        groups = weight_groups(self.model, recipe.weight_decay)
         return Training(
             job.title,
-            self.network,
+            self.model,
             torch.optim.AdamW(groups, recipe.learning_rate, fused=True),
             recipe.epochs or epochs_for(videos),
             shuffled(np.arange(videos), 1, job.seed),
@@ -108,42 +158,47 @@ class _VideoTrainer:
         rows, spans = self.job.rows[part], self.job.truth.spans
         logits = np.zeros((len(rows), len(self.learned)), np.float32)
         for video in self.videos[part]:
-            of_video = np.isin(rows, spans[video])
-            scores = self.network.score(self._features(rows[of_video]), self.slots[video])
-            logits[np.ix_(of_video, self.learned)] = scores
+            scores = self.model.score(self.views[video])[self.job.inputs.steps[video].scored]
+            logits[(spans[video].start <= rows) & (rows < spans[video].stop)] = scores
         return logits
 
-    def export(self) -> dict[str, np.ndarray]:
-        """What `video_logits` reads."""
-        weights = {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
-        facts: dict[str, Any] = {"mean": self.mean, "spread": self.spread, "learned": self.learned}
-        facts |= {"sizes": self.network.sizes, "shape": self.shape, "step": self.step}
-        return {name: np.array(value) for name, value in (weights | facts).items()}
+    def _load(self, items: np.ndarray, epoch: int) -> list[Example]:
+        rng = np.random.default_rng([self.job.seed, epoch, items[0]])
+        video = self.videos["train"][items[0]]
+        return [self._example(network, video, rng) for network in self.model.networks]
 
-    def _features(self, rows: np.ndarray) -> np.ndarray:
-        return (self.job.inputs.frames(rows) - self.mean) / self.spread
+    def _example(self, network: str, video: str, rng: np.random.Generator) -> Example:
+        view, dropout = self.views[video], self.job.recipe.dropout
+        whole = view.slots.grid(int(rng.integers(view.slots.depth)))
+        grid = at_another_pace(whole, rng)
+        if self.job.inputs.sampler != TIMELINE:  # which has no gaps
+            grid = with_gaps(grid, rng)
+        if (grid == EMPTY).all():
+            grid = whole
+        slots = np.flatnonzero(grid != EMPTY)
+        steps = self.model.reading(network, view)[grid[slots]]
+        if network == "appearance":
+            # Whole features are dropped: the convolutions would average out dropout by the step.
+            steps *= (rng.random(steps.shape[1]) >= dropout) / np.float32(1 - dropout)
+        else:
+            steps = from_another_view(steps, rng)
+        arrays = steps.reshape(len(slots), -1), slots, self.states[video][grid[slots]]
+        return Example(*map(self.model.tensor, arrays))
 
-    def _load(self, items: np.ndarray, epoch: int) -> list[Tensor]:
-        job, video = self.job, self.videos["train"][items[0]]
-        rng = np.random.default_rng([job.seed, epoch, items[0]])
-        slots, frames = self.slots[video].pick(int(rng.integers(self.slots[video].depth)))
-        kept = _with_gaps(len(frames), rng)
-        rows = job.truth.spans[video].start + frames[kept]
-        # Whole features are dropped: the convolutions would average out dropout by the frame.
-        used = (rng.random(len(self.mean), np.float32) >= job.recipe.dropout).astype(np.float32)
-        features = self._features(rows) * (used / (1 - job.recipe.dropout))
-        targets = given_positives(job)[rows][:, self.learned] * self.balance
-        device = job.hardware.processes.device
-        return [torch.from_numpy(array).to(device) for array in (features, slots[kept], targets)]
-
-    def _loss(self, network: nn.Module, batch: list[Tensor], epoch: int) -> Tensor:
-        features, slots, targets = batch
-        likelihood = network(features, slots)
-        missed = -(likelihood.mean(0) * targets).sum() / targets.sum().clamp(1e-6)
-        jumps = (likelihood[:, 1:] - likelihood[:, :-1].detach()).abs().clamp(max=LARGEST_JUMP)
-        neighbours = (slots.diff() == 1)[:, None]
-        flicker = (jumps.square() * neighbours).sum() / likelihood.numel()
-        return missed + self.job.recipe.smoothing * flicker
+    def _loss(self, model: nn.Module, examples: list[Example], epoch: int) -> Tensor:
+        losses = []
+        for network, example in zip(self.model.networks.values(), examples, strict=True):
+            likelihood = network(example.steps, example.slots)
+            by_task = zip(likelihood.mean(0).split(network.sizes, 1), example.states.T, strict=True)
+            missed = sum(
+                functional.nll_loss(scores, states, ignore_index=UNKNOWN, reduction="sum")
+                for scores, states in by_task
+            ) / (example.states != UNKNOWN).sum().clamp(1)
+            jumps = (likelihood[:, 1:] - likelihood[:, :-1].detach()).square()
+            neighbours = (example.slots.diff() == 1)[:, None]
+            flicker = (jumps.clamp(max=LARGEST_JUMP**2) * neighbours).sum() / likelihood.numel()
+            losses.append(missed + self.job.recipe.smoothing * flicker)
+        return torch.stack(losses).sum()
 
     def _validate(self, epoch: int) -> dict[str, float]:
         job, at = self.job, np.ix_(self.job.rows["val"], self.learned)
@@ -163,21 +218,16 @@ def epochs_for(steps: int) -> int:
     return max(LEAST_EPOCHS, math.ceil(LEAST_STEPS / steps))
 
 
-def usual_step(times: list[np.ndarray]) -> float:
-    """The lower quartile of the seconds between frames, so that few frames share a slot."""
-    gaps = np.concatenate([np.diff(seconds) for seconds in times])
-    return float(np.quantile(gaps[gaps > 0], 0.25, method="lower")) if gaps.any() else 1.0
+def _layers_for(videos: list[np.ndarray]) -> int:
+    """Gestures need a short reach and phases a long one. A stage sees 2^(layers + 1) slots."""
+    lengths = np.concatenate([stretches_of(task)[1] for video in videos for task in video.T])
+    usual = lengths.mean() if len(lengths) else 1
+    return min(round(math.log2(STRETCHES_SEEN * usual)) - 1, MOST_LAYERS)
 
 
-def _balance(frames: np.ndarray) -> np.ndarray:
-    """Median-frequency weights for one task's labels."""
-    return (np.median(frames[frames > 0]) / frames.clip(1)).astype(np.float32)
-
-
-def _with_gaps(frames: int, rng: np.random.Generator) -> np.ndarray:
-    """Which frames a step keeps. Now and then most are left out, or a stretch, as in new videos."""
-    kept = rng.random(frames) < (rng.uniform(0.05, 1) if rng.random() < 0.25 else 1)
-    if rng.random() < 0.25:
-        start = rng.integers(frames)
-        kept[start : start + rng.integers(frames // 4 + 1)] = False
-    return kept | ~kept.any()
+def _motion_spread(videos: list[np.ndarray]) -> np.ndarray:
+    """One scale for all cells, so that the picture's quiet corners are not blown up."""
+    if not videos:
+        return np.zeros(0, np.float32)
+    spread = np.sqrt(np.mean([np.square(motion).mean() for motion in videos]))
+    return np.full(videos[0].shape[1:], max(spread, 1e-3), np.float32)

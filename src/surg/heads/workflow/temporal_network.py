@@ -1,36 +1,10 @@
-"""A multi-stage temporal convolutional network, and the even grid of time that it reads."""
+"""A multi-stage temporal convolutional network, and the ways in which it takes in a step."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-
-LONGEST_GAP = 256  # slots; longer gaps are cut to this, which bounds memory
-
-
-@dataclass(frozen=True)
-class Slots:
-    """One video's frames on a grid of equal steps. A slot may hold none of them, or several."""
-
-    of_frames: np.ndarray
-
-    @classmethod
-    def at(cls, times: np.ndarray, step: float) -> "Slots":
-        # Counted from the first frame, so that even frames never lie on a border between slots.
-        slots = np.round((times - times[0]) / step) + np.round(times[0] / step)
-        return cls(np.diff(slots, prepend=0).clip(0, LONGEST_GAP).cumsum().astype(int))
-
-    @property
-    def depth(self) -> int:
-        return int(np.bincount(self.of_frames).max())
-
-    def pick(self, rank: int) -> tuple[np.ndarray, np.ndarray]:
-        """The slots that hold frames, and each one's frame of that rank, counting round."""
-        slots, first, count = np.unique(self.of_frames, return_index=True, return_counts=True)
-        return slots, first + rank % count
 
 
 class Stage(nn.Module):
@@ -54,18 +28,41 @@ class Stage(nn.Module):
         return self.out(hidden)
 
 
+class FieldReader(nn.Module):
+    """Convolutions over a step's field of motion, which know a movement wherever it is."""
+
+    def __init__(self, shape: Sequence[int], channels: int) -> None:
+        super().__init__()
+        planes, side, _ = shape
+        self.fine = nn.Conv2d(planes, 12, 3, padding=1)
+        self.coarse = nn.Conv2d(12, 24, 3, stride=2, padding=1)
+        self.out = nn.Linear(24 * (side // 2) ** 2, channels)
+        self.shape = tuple(shape)
+
+    def forward(self, steps: Tensor) -> Tensor:
+        fields = steps.view(-1, *self.shape).contiguous(memory_format=torch.channels_last)
+        found = self.coarse(self.fine(fields).relu()).relu()
+        return self.out(found.permute(0, 2, 3, 1).flatten(1))
+
+
 class TemporalNetwork(nn.Module):
     """TeCNO if causal, and MS-TCN if not. Each stage refines the one before."""
 
     def __init__(
-        self, width: int, sizes: Sequence[int], stages: int, layers: int, channels: int, causal: int
+        self,
+        entry: nn.Module,
+        sizes: Sequence[int],
+        stages: int,
+        layers: int,
+        channels: int,
+        causal: int,
     ) -> None:
         super().__init__()
-        self.sizes = list(sizes)  # the number of labels of each task
-        widths = [width] + [sum(sizes)] * (stages - 1)
-        self.entries = nn.ModuleList(nn.Linear(inputs, channels) for inputs in widths)
+        self.sizes = list(sizes)  # the number of outputs of each task
+        refining = [nn.Linear(sum(sizes), channels) for _ in range(stages - 1)]
+        self.entries = nn.ModuleList([entry, *refining])
         self.stages = nn.ModuleList(
-            Stage(channels, layers, sum(sizes), bool(causal)) for _ in widths
+            Stage(channels, layers, sum(sizes), bool(causal)) for _ in range(stages)
         )
 
     def forward(self, features: Tensor, slots: Tensor) -> Tensor:
@@ -80,31 +77,3 @@ class TemporalNetwork(nn.Module):
 
     def _normalised(self, logits: Tensor) -> Tensor:
         return torch.cat([task.log_softmax(1) for task in logits.split(self.sizes, 1)], 1)
-
-    @torch.no_grad()
-    def score(self, features: np.ndarray, slots: Slots) -> np.ndarray:
-        """The log-odds of every frame. Frames that share slots take turns, a pass for each."""
-        device = next(self.parameters()).device
-        odds = np.empty((len(features), sum(self.sizes)), np.float32)
-        for rank in reversed(range(slots.depth)):  # so that a frame's own turn is written last
-            filled, frames = slots.pick(rank)
-            given = (torch.from_numpy(array).to(device) for array in (features[frames], filled))
-            likelihood = self(*given)[-1]
-            odds[frames] = (likelihood - (-likelihood.expm1()).clamp(1e-7).log()).cpu().numpy()
-        return odds
-
-
-def video_logits(
-    weights: Mapping[str, np.ndarray], features: np.ndarray, times: np.ndarray
-) -> np.ndarray:
-    """Logits (frames, labels) of one video, from a run's weights. Other tasks' columns are 0."""
-    network = TemporalNetwork(
-        features.shape[1], weights["sizes"].tolist(), *weights["shape"].tolist()
-    )
-    network.load_state_dict({name: torch.tensor(weights[name]) for name in network.state_dict()})
-    standardised = (features - weights["mean"]) / weights["spread"]
-    logits = np.zeros((len(features), len(weights["learned"])), np.float32)
-    logits[:, weights["learned"]] = network.score(
-        standardised, Slots.at(times, weights["step"].item())
-    )
-    return logits
