@@ -83,14 +83,17 @@ def test_the_educators_guide(study, tmp_path, monkeypatch):
     for n, trainee in enumerate(["Ann", "Ben", "Cleo", "Dev", "Edda"], 1):
         write_video(study / f"videos/IMG_{n:04}.MOV", count=5 + n, fps=2, seed=n)
         rows.append([f"IMG_{n:04}", trainee, "JB", n, 1 + n % 3, "Careful, but slow"])
-    write_sheet(study / "ratings.xlsx", rows)
-    write_video(study / "next-week/IMG_0100.MOV", count=8, fps=2)
+    write_video(study / "videos/IMG_0050.MOV", count=9, fps=2, seed=50)
+    write_sheet(study / "ratings.xlsx", [*rows, ["IMG_0050", "Ann"]])
+    write_video(study / "today/IMG_0100.MOV", count=8, fps=2)
     (study / "surg.toml").write_text("[paper]\nepochs = 1\nwidth = 8")
 
     follow(DOCS / "educator.md")
 
     assert (study / "preview.png").exists()
     assert "Edda" not in read(study / "report-anonymised.html")
+    assert "IMG_0050" in read(study / "class-list.html")
+    assert len(list((study / "feedback").iterdir())) == 5
     assert "IMG_0100" in read(study / "scores.csv")
     monkeypatch.chdir(tmp_path)
     follow(DOCS / "cache.md")

@@ -12,6 +12,7 @@ from .commands.evaluate import evaluate_runs as evaluate_runs
 from .commands.predict import predict as predict
 from .commands.reproduce import reproduce as reproduce
 from .commands.run import run_study as run_study
+from .commands.trainees import list_trainees as list_trainees
 from .errors import SurgError as SurgError
 from .extract.attention import attention_maps as attention_maps
 from .extract.encoders import encoder_from_module as encoder_from_module

@@ -30,8 +30,9 @@ def contents(folder):
 
 def test_the_study_has_no_problem(drawn):
     check = surg.check_study(drawn)
-    assert (check.videos, check.problems) == (30, [])
     ratings = check.study.ratings
+    assert (check.videos, len(ratings.unrated), len(ratings.unfinished)) == (41, 10, 1)
+    assert ["Not rated" in str(problem) for problem in check.problems] == [True]
     assert ratings.dimensions == skill.DIMENSIONS
     assert len(set(ratings.trainees.values())) == 10
     assert [len(texts) for texts in ratings.comments.values()] == [2] * 30
@@ -88,10 +89,11 @@ def test_it_ends_with_the_caveat_the_report_and_what_to_type(drawn, monkeypatch)
     evaluation = Evaluation([], [], ["The verdict."], [], [drawn / "report.html"], "something")
     monkeypatch.setattr(demo, "run_study", lambda folder, device: evaluation)
     monkeypatch.chdir(drawn.parent)
-    verdict, caveat, report, steps = str(surg.run_demo("my demo")).split("\n\n")
+    verdict, trainees, *_, caveat, report, steps = str(surg.run_demo("my demo")).split("\n\n")
     assert verdict == "The verdict."
     assert "synthetic" in caveat and "planted" in caveat
-    assert report.endswith(str(drawn.resolve() / "report.html"))
+    assert str(drawn.resolve() / "report.html") in report
+    assert trainees.startswith("10 trainees") and len(list(drawn.glob("feedback/*.html"))) == 10
     assert "surg predict 'my demo/new/new-trainee.mp4' --study 'my demo'" in steps.replace('"', "'")
     assert (drawn / skill.NEW_VIDEO).exists()
 
@@ -105,5 +107,7 @@ def test_the_whole_demo_beats_the_mean_on_unseen_trainees(tmp_path):
     assert max(mse["paper", "video"], mse["auto", "video"]) < mse["mean", "video"]
     assert ("paper", "comments") in mse
     assert "planted" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    latest = {one.name: one.attempts[-1].source for one in result.trainees.class_list.trainees}
+    assert latest.pop(skill.GIVES_UP) == "unfinished" and "predicted" in latest.values()
     entries = surg.open_cache(tmp_path / "cache").features("dinov2", "ca").entries
     assert not any(entry.attrs["fallback"] for entry in entries.values())

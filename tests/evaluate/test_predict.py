@@ -150,6 +150,27 @@ def test_the_table_and_the_terminal_show_the_scores(result, new):
     assert str(result).endswith(f"Wrote {new / 'scores.csv'}")
 
 
+def test_the_table_grows_and_keeps_what_was_typed_into_it(result, tmp_path):
+    path = tmp_path / "scores.csv"
+
+    def rows():
+        return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
+
+    result.save_table(path)
+    first = rows()
+    assert {row["status"] for row in first if not row["Flow"]} == {"unfinished"}
+    with path.open("w", encoding="cp1252", newline="") as file:  # as a German Excel saves it
+        typed = [row | {"Flow": row["Flow"].replace(".", ","), "seen": "J\xf6rg"} for row in first]
+        csv.writer(file, delimiter=";").writerows([typed[0], *(row.values() for row in typed)])
+    good = result.videos[0]
+    again = [replace(good, total=Score(9, 8, 10)), replace(good, content="another recording")]
+    replace(result, videos=again).save_table(path)
+    updated, *others, added = rows()
+    assert (updated["sum of scores"], updated["seen"], added["seen"]) == ("9", "J\xf6rg", "")
+    assert others == [row | {"seen": "J\xf6rg"} for row in first[1:]]
+    assert "black: not scored (unfinished). Nothing moves" in str(result)
+
+
 def test_the_terminal_keeps_brackets_and_says_a_shared_warning_once(result, capsys):
     scores = {"Flow [overall]": Score(3, 2, 4)}
     videos = [

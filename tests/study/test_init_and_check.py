@@ -74,7 +74,7 @@ def test_the_blank_sheet_lists_the_videos_and_is_never_overwritten(tmp_path):
     header, *lines = sheet.read_text("utf-8-sig").splitlines()
     assert [line.split(",")[0] for line in lines] == ["007.mp4", "'=a", "b/x", "c/x"]
 
-    filled = "\n".join([header, *(line.replace(",,,,", ",,,,4", 1) for line in lines)])
+    filled = "\n".join([header, *(line.replace("," * 6, ",,,,,,4", 1) for line in lines)])
     sheet.write_text(filled)
     init_study(tmp_path)
     assert sheet.read_text() == filled

@@ -12,6 +12,7 @@ from support.studies import errors, quarters
 from support.videos import write_video
 
 import surg
+from surg.classlist import steps
 from surg.errors import SurgError
 from surg.extract import sampling
 from surg.extract.decode import read_frames
@@ -66,13 +67,25 @@ def extracted(task):
 def trained(extracted):
     folder = shutil.copytree(extracted, extracted.parent / "trained")
     result = surg.train_heads(folder, heads=["auto", "linear"], split="louo")
-    assert result.problems == []
+    assert errors(result) == []
     return folder
 
 
 @pytest.fixture
 def study(extracted, tmp_path):
     return shutil.copytree(extracted, tmp_path / "study")
+
+
+def test_a_trainees_page_gives_the_time_in_each_step(trained, tmp_path):
+    store, video = RunStore(trained), "Suturing_B002"
+    labels = store.study.labels
+    labelled = steps.step_times(store, [video])[video]
+    assert [time for time in labelled.seconds.values() if time] == pytest.approx([4 / 3, 4 / 3])
+    predicted = steps._predicted(store, labels, labels.tasks[0], [video])[video]
+    assert predicted.predicted and sum(predicted.seconds.values()) == pytest.approx(4)
+    assert all(predicted.seconds[step] > time - 0.01 for step, time in labelled.seconds.items())
+    surg.list_trainees(trained, pages=tmp_path)
+    assert "<td>G2 positioning needle</td><td>0:01" in (tmp_path / "feedback-B.html").read_text()
 
 
 def test_gestures_are_read_beside_the_ratings(extracted):

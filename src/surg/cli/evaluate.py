@@ -32,7 +32,9 @@ def evaluate(
     predictions: Annotated[
         Path | None, Option(metavar="FILE", help="Score an outside model's predictions.")
     ] = None,
-    anonymise: Annotated[bool, Option("--anonymise", help="Replace names with codes.")] = False,
+    anonymise: Annotated[
+        bool, Option("--anonymise", help="Replace names with codes, in a report of its own.")
+    ] = False,
     per_video: Annotated[
         Path | None, Option(metavar="OUT.csv", help="Write each video's predictions.")
     ] = None,
@@ -57,6 +59,13 @@ def evaluate(
 @app.command()
 def predict(
     videos: Annotated[list[Path], Argument(metavar="VIDEO...")],
+    trainee: Annotated[
+        str | None, Option(metavar="NAME", help="Skill: also use this trainee's rated attempts.")
+    ] = None,
+    start: Annotated[
+        str | None, Option(metavar="TIME", help="Skill: when the exercise starts, as 95 or 1:35.")
+    ] = None,
+    end: Annotated[str | None, Option(metavar="TIME", help="Skill: when it ends.")] = None,
     comments: Annotated[
         list[str] | None, Option("--comment", metavar="TEXT", help="Skill: a rater's comment.")
     ] = None,
@@ -64,7 +73,7 @@ def predict(
         Path | None, Option(metavar="FILE", help="Skill: a saved model, used without its study.")
     ] = None,
     table: Annotated[
-        Path | None, Option(metavar="OUT.csv", help="Skill: write the scores.")
+        Path | None, Option(metavar="OUT.csv", help="Skill: add the scores to this table.")
     ] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Workflow: where timelines go.")] = None,
     backbone: Backbone = None,
@@ -79,11 +88,27 @@ def predict(
 ) -> None:
     """Score new videos with the study's model."""
     result = surg.predict(
-        videos, study, comments=comments or (), model=model, table=table, out=out,
+        videos, study, trainee=trainee, start=start, end=end,
+        comments=comments or (), model=model, table=table, out=out,
         backbone=backbone, sampler=sampler, head=head, split=split, loss=loss,
         weights=weights, device=device,
     )  # fmt: skip
     show(result, as_json)
+
+
+@app.command()
+def trainees(
+    table: Annotated[
+        Path | None, Option(metavar="OUT.xlsx", help="Write the class list for Excel.")
+    ] = None,
+    pages: Annotated[
+        Path | None, Option(metavar="DIR", help="Write a feedback page for each trainee.")
+    ] = None,
+    study: Study = HERE,
+    as_json: Json = False,
+) -> None:
+    """List each trainee's attempts, who is ready, and what to rate next."""
+    show(surg.list_trainees(study, table=table, pages=pages), as_json)
 
 
 @app.command()

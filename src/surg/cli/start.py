@@ -63,7 +63,7 @@ def run(
     study: Study = HERE,
     as_json: Json = False,
 ) -> None:
-    """Extract, train heads and write the report."""
+    """Extract, train heads, and write the report and the class list."""
     result = surg.run_study(
         study,
         backbones or (),

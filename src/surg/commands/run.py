@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from surg.commands.evaluate import Evaluation, evaluate_runs
-from surg.errors import SurgError
+from surg.commands.trainees import write_class_list
+from surg.errors import Problem, SurgError
 from surg.extract.features import extract_features
 from surg.progress import log
 from surg.train.heads import train_heads
@@ -23,7 +24,10 @@ def run_study(
     exact: bool = False,
     device: str = "auto",
 ) -> Evaluation:
-    """Extract, train and evaluate, and write the report. The result has every stage's problems."""
+    """Extract, train and evaluate, and write the report and the class list.
+
+    The result has every stage's problems.
+    """
     extraction = extract_features(
         folder,
         backbones,
@@ -41,9 +45,24 @@ def run_study(
     except SurgError as error:  # what went wrong in extraction is usually the cause
         causes = [problem.message for problem in extraction.problems if not problem.notice]
         raise SurgError("\n".join(dict.fromkeys([*causes, *str(error).splitlines()]))) from None
-    evaluation = evaluate_runs(folder, report=True)
+    evaluation = _with_class_list(evaluate_runs(folder, report=True), folder)
     problems = [*extraction.problems, *training.problems, *evaluation.problems]
     return replace(evaluation, problems=list(dict.fromkeys(problems)))
+
+
+def _with_class_list(evaluation: Evaluation, folder: str | Path) -> Evaluation:
+    try:
+        listed = write_class_list(folder)
+    except SurgError as error:
+        return replace(evaluation, problems=[*evaluation.problems, Problem(str(error))])
+    if not listed:
+        return evaluation
+    return replace(
+        evaluation,
+        problems=[*evaluation.problems, *listed.problems],
+        written=[*evaluation.written, *listed.written],
+        next_step="surg trainees, for who is ready and what to rate next",
+    )
 
 
 def _samplers_so_far(folder: str | Path) -> list[str]:

@@ -64,7 +64,7 @@ def render(
     contents: bool = True,
 ) -> str:
     """The `note` stands under the title. The `notices` and the `contents` follow the answers."""
-    jinja = _templates()
+    jinja = templates()
     script = jinja.get_template("report.js").render()
     answers = [section for section in sections if section.is_answer] or list(sections[:1])
     return jinja.get_template("report.html").render(
@@ -84,7 +84,7 @@ def render(
 
 
 @cache
-def _templates() -> Environment:
+def templates() -> Environment:
     jinja = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,

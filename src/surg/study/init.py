@@ -188,7 +188,16 @@ def _lists_videos(sheet: Path, settings: Settings) -> bool:
 
 
 def _write_blank_sheet(study: Study) -> None:
-    header = ["video", "trainee", "attempt", "rater", *BLANK_DIMENSIONS, "comment"]
+    header = [
+        "video",
+        "trainee",
+        "attempt",
+        "date",
+        "finished",
+        "rater",
+        *BLANK_DIMENSIONS,
+        "comment",
+    ]
     rows = []
     for name, video in study.videos.items():
         # Excel would turn 007 into 7, and 3-4 or mar1 into a date; it leaves 007.mp4 alone.

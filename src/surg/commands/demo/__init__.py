@@ -11,6 +11,7 @@ from typing import Any
 from surg.commands.demo.skill import draw_skill_study
 from surg.commands.evaluate import Evaluation
 from surg.commands.run import run_study
+from surg.commands.trainees import Trainees, list_trainees
 from surg.device import resolve_device
 from surg.errors import Problem, SurgError
 from surg.files import PARTIAL, new_file
@@ -29,6 +30,7 @@ class Demo:
     folder: Path
     evaluation: Evaluation
     next_steps: Sequence[str]
+    trainees: Trainees | None = None
 
     @property
     def problems(self) -> Sequence[Problem]:
@@ -38,14 +40,15 @@ class Demo:
         return self.evaluation.to_json()
 
     def __str__(self) -> str:
-        return "\n\n".join(
-            [
-                str(replace(self.evaluation, written=(), next_step="")),
-                PLANTED,
-                f"The report is {self.folder.resolve() / 'report.html'}",
-                "\n  ".join(["Next:", *self.next_steps]),
-            ]
-        )
+        folder = self.folder.resolve()
+        results = [str(replace(self.evaluation, written=(), next_step=""))]
+        places = [f"The report is {folder / 'report.html'}"]
+        if self.trainees:
+            results.append(self.trainees.overview())
+            places.append(f"The class list is {folder / 'class-list.html'}, and .xlsx beside it")
+            places.append(f"Each trainee's page is in {folder / 'feedback'}")
+        steps = "\n  ".join(["Next:", *self.next_steps])
+        return "\n\n".join([*results, PLANTED, "\n".join(places), steps])
 
 
 def run_demo(
@@ -59,7 +62,10 @@ def run_demo(
     draw_demo(folder, workflow=workflow, seed=seed)
     evaluation = run_study(folder, device=device)
     study = f"--study {_quoted(folder)}"
-    steps = []
+    steps, trainees = [], None
+    if not workflow:
+        trainees = list_trainees(folder, pages=folder / "feedback")
+        steps.append(f"Rate a video in {_quoted(folder / 'ratings.csv')}, then: surg run {study}")
     unlabelled = sorted(folder.glob("new/*.mp4"))
     if unlabelled:
         video = _quoted(unlabelled[0])
@@ -67,7 +73,7 @@ def run_demo(
         if not workflow:
             steps.append(f"surg keyframes {video} --sheet keyframes.png")
     steps.append("For your own study, put videos/ in a new folder and run `surg init` there.")
-    return Demo(folder, evaluation, steps)
+    return Demo(folder, evaluation, steps, trainees)
 
 
 def draw_demo(folder: Path, *, workflow: bool = False, seed: int = 0) -> None:

@@ -1,7 +1,8 @@
 """A synthetic skill study: an instrument traces a line, shaking and straying as skill falls."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,10 @@ from surg.progress import progress
 from surg.study.tables import write_csv
 
 TRAINEES = 10
-ATTEMPTS = 3
+ATTEMPTS = 3  # that are rated, a week apart. One more is left for the model to score
+FIRST_DAY = date(2025, 1, 13)
+GIVES_UP = "T01"  # in the last week. The sheet does not say so
+GAVE_UP = "T02"  # once, in the second week, as the sheet says
 RATERS = {"Synthetic rater A": 0.15, "Synthetic rater B": -0.15}  # how lenient each is
 DIMENSIONS = (
     "Respect for Tissue",
@@ -34,6 +38,9 @@ NEW_VIDEO = Path("new/new-trainee.mp4")  # not rated: something for `surg predic
 SETTINGS = """\
 note = "A synthetic study, drawn by `surg demo`. Its signal is planted, and its raters made up."
 
+[standard]
+total = 20  # of 30
+
 [split]
 name = "louo"  # test on each trainee in turn
 
@@ -49,22 +56,49 @@ POINTS = 12  # of the trail, a frame
 
 def draw_skill_study(folder: Path, seed: int) -> None:
     random = np.random.default_rng(seed)
-    rows = []
-    with progress("Drawing", TRAINEES * ATTEMPTS, "video") as advance:
+    rows: list[list[object]] = []
+    with progress("Drawing", TRAINEES, "trainee") as advance:
         for number, level in enumerate(random.permutation(np.linspace(1.6, 4.4, TRAINEES)), 1):
-            trainee, bench = f"T{number:02}", Bench.of_someone(random)
-            for attempt in range(1, ATTEMPTS + 1):
-                # Everyone improves with practice.
-                skill = np.clip(level + 0.6 * (attempt - 2) + random.normal(0, 0.15), 1, 5)
-                video = f"{trainee}-{attempt}"
-                save_video(folder / "videos" / f"{video}.mp4", _film(skill, bench, random), FPS)
-                rows += [[video, trainee, attempt, *row] for row in _ratings(skill, random)]
-                advance(1)
+            rows += _draw_attempts(folder / "videos", f"T{number:02}", level, random)
+            advance(1)
     save_video(folder / NEW_VIDEO, _film(4, Bench.of_someone(random), random), FPS)
-    header = ["video", "trainee", "attempt", "rater", *DIMENSIONS, "comment"]
+    header = ["video", "trainee", "attempt", "date", "finished", "rater", *DIMENSIONS, "comment"]
     write_csv(folder / "ratings.csv", header, rows)
     with new_file(folder / "surg.toml") as draft:
         draft.write_text(SETTINGS, encoding="utf-8")
+
+
+def _draw_attempts(
+    folder: Path, trainee: str, level: float, random: np.random.Generator
+) -> Iterator[list[object]]:
+    """Save one trainee's videos, and give their rows of the sheet."""
+    bench = Bench.of_someone(random)
+    unrated: list[object] = [None] * (len(DIMENSIONS) + 2)
+    for week in range(1, ATTEMPTS + 2):
+        # Everyone improves with practice.
+        skill = np.clip(level + 0.5 * (min(week, ATTEMPTS) - 2) + random.normal(0, 0.15), 1, 5)
+        video, day = f"{trainee}-week{week}", FIRST_DAY + timedelta(weeks=week - 1)
+        if (trainee, week) == (GAVE_UP, 2):
+            save_video(folder / f"{video}-first.mp4", _cut_short(_film(skill, bench, random)), FPS)
+            yield [
+                f"{video}-first",
+                trainee,
+                week,
+                day,
+                "no",
+                *unrated[1:],
+                "Stopped, and began again.",
+            ]
+        film = _film(skill, bench, random)
+        is_cut = (trainee, week) == (GIVES_UP, ATTEMPTS + 1)
+        save_video(folder / f"{video}.mp4", _cut_short(film) if is_cut else film, FPS)
+        for cells in _ratings(skill, random) if week <= ATTEMPTS else [unrated]:
+            yield [video, trainee, week, day, None, *cells]
+
+
+def _cut_short(film: Iterable[Image.Image]) -> list[Image.Image]:
+    frames = list(film)
+    return frames[: len(frames) // 3]
 
 
 @dataclass(frozen=True)

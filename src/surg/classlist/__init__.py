@@ -1,0 +1,1 @@
+"""Each trainee's attempts, their standing, and what to rate next, as plain records."""

@@ -1,0 +1,72 @@
+"""What one trainee's attempts are set against: the class, and its well-rated attempts."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from surg.classlist.records import Attempt, ClassList
+from surg.files import digest
+
+FEWEST = 3  # values in a summary: of fewer, it would give one person's away
+EXAMPLES = 3
+
+Key = TypeVar("Key")
+
+
+class Spread(NamedTuple):
+    """The quartiles."""
+
+    low: float
+    median: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Peers:
+    curve: Mapping[int, Spread]  # the class's totals at each attempt number
+    well_rated: Sequence[Attempt]  # the best first
+    measures: Mapping[str, Spread]  # of the well-rated attempts; see `measures_of`
+    examples: Mapping[str, Attempt]  # the very best, by a code that names nobody
+
+
+def peers_of(class_list: ClassList) -> Peers:
+    totals = defaultdict(list)
+    for attempt in class_list.attempts:
+        if attempt.total is not None:
+            totals[attempt.number].append(attempt.total)
+    well_rated = _well_rated(class_list)
+    measures = defaultdict(list)
+    for attempt in well_rated:
+        for name, value in measures_of(attempt).items():
+            measures[name].append(value)
+    examples = {f"X{digest(one.video)[:4].upper()}": one for one in well_rated[:EXAMPLES]}
+    return Peers(spreads(totals), well_rated, spreads(measures), examples)
+
+
+def measures_of(attempt: Attempt) -> dict[str, float]:
+    """In seconds, and for the path in widths of the picture. Empty until it is extracted."""
+    if not (activity := attempt.activity):
+        return {}
+    return {
+        "time": activity.time,
+        "pauses": len(activity.pauses),
+        "paused": sum(end - start for start, end in activity.pauses),
+        "path": activity.path_length,
+    }
+
+
+def spreads(values: Mapping[Key, Sequence[float]]) -> dict[Key, Spread]:
+    enough = {key: own for key, own in values.items() if len(own) >= FEWEST}
+    return {key: Spread(*np.percentile(own, [25, 50, 75]).tolist()) for key, own in enough.items()}
+
+
+def _well_rated(class_list: ClassList) -> list[Attempt]:
+    """The best quarter of the rated attempts. With a pass mark, only those that reach it."""
+    rated = [one for one in class_list.attempts if one.source == "rated" and not one.doubt]
+    rated.sort(key=lambda attempt: -(attempt.low or 0))
+    best = rated[: max(len(rated) // 4, min(FEWEST, len(rated) // 2))]
+    mark = class_list.rubric.pass_mark
+    return [attempt for attempt in best if mark is None or (attempt.low or 0) >= mark]
