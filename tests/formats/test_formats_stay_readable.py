@@ -12,7 +12,12 @@ from support.studies import quarters
 from support.videos import write_video
 
 import surg
+from surg.heads.catalogue import Catalogue
+from surg.heads.inputs import Inputs
 from surg.heads.registry import HEADS
+from surg.prediction.choice import Wanted
+from surg.prediction.timeline_model import choose_timeline_model
+from surg.runs.store import RunStore
 
 ARCHIVES = sorted(Path(__file__).parent.glob("format-*.zip"))
 
@@ -104,6 +109,15 @@ def test_a_head_of_the_same_version_is_up_to_date_and_would_predict_the_same(
     for run, scores in zip(same, then, strict=True):
         for name, found in tensors(study, run).items():
             np.testing.assert_allclose(found, scores[name], atol=2e-3, err_msg=run.place)
+
+
+@pytest.mark.parametrize("head", ["temporal-causal", "temporal-offline"])
+def test_a_temporal_head_of_an_earlier_version_still_predicts_its_scores(studies, head):
+    store = RunStore(studies / "workflow")
+    model = choose_timeline_model(store, Catalogue(store.study), Wanted(head))
+    (run,) = model.runs
+    logits = model.predictor.apply(Inputs(store.cache, run.videos["test"], (), "quarters"))
+    np.testing.assert_allclose(logits, store.predictions(run)["test"], atol=1e-4)
 
 
 def test_training_gives_a_run_of_format_1_checksums_and_a_narrower_key(released):

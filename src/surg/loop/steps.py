@@ -148,7 +148,7 @@ class _Loop:
         self.training.model.eval()
         for name, value in self.training.validate(history.epoch).items():
             history.curves.setdefault(f"averaged_{name}" if averaged else name, []).append(value)
-            if name in self.training.keep:
+            if name in self.training.keep and history.epoch >= self.training.keep_from:
                 sign = 1 if self.training.keep[name] == "highest" else -1
                 # A tie goes to the later epoch, so a measure that cannot tell keeps the last.
                 candidate = Best(value, history.epoch + 1, averaged)

@@ -33,6 +33,7 @@ class Training:
     # Measures the model, in eval mode, after each epoch. The average competes with it.
     validate: Callable[[int], Mapping[str, float]] = lambda epoch: {}
     keep: Mapping[str, Literal["highest", "lowest"]] = field(default_factory=dict)
+    keep_from: int = 0  # the first epoch that may be kept
     folder: Path | None = None  # to resume from; it must belong to this very training
     save_minutes: float = 10.0
 

@@ -139,11 +139,12 @@ class _VideoTrainer:
     def training(self) -> Training:
         job, recipe, videos = self.job, self.job.recipe, len(self.videos["train"])
         groups = weight_groups(self.model, recipe.weight_decay)
+        epochs = recipe.epochs or epochs_for(videos)
         return Training(
             job.title,
             self.model,
             torch.optim.AdamW(groups, recipe.learning_rate, fused=True),
-            recipe.epochs or epochs_for(videos),
+            epochs,
             shuffled(np.arange(videos), 1, job.seed),
             self._load,
             self._loss,
@@ -152,6 +153,8 @@ class _VideoTrainer:
             clip_norm=1.0,
             validate=self._validate,
             keep={name: CHECKPOINTS[name] for name in job.checkpoints},
+            # While the rate is high, an epoch that suits a few validation videos is mostly luck.
+            keep_from=epochs * 3 // 4,
         )
 
     def logits(self, part: str) -> np.ndarray:

@@ -48,15 +48,22 @@ class TemporalModel(nn.Module):
     def __init__(self, facts: Facts) -> None:
         super().__init__()
         self.facts = facts
-        _, _, channels, self.causal = shape = facts.shape.tolist()
-        entries: dict[str, nn.Module] = {"appearance": nn.Linear(len(facts.mean), channels)}
-        if facts.motion_spread.size:
-            entries["motion"] = nn.Linear(facts.motion_spread.size, channels)
-            entries["field"] = FieldReader(facts.motion_spread.shape, channels)
+        stages, layers, channels, self.causal = facts.shape.tolist()
         states = (facts.sizes * PARTS).tolist()
-        self.networks = nn.ModuleDict(
-            {name: TemporalNetwork(entry, states, *shape) for name, entry in entries.items()}
-        )
+
+        def network(entry: nn.Module, layers: int) -> TemporalNetwork:
+            return TemporalNetwork(entry, states, stages, layers, channels, self.causal)
+
+        self.networks = nn.ModuleDict()
+        if facts.motion_spread.size:
+            self.networks["motion"] = network(nn.Linear(facts.motion_spread.size, channels), layers)
+            self.networks["field"] = network(
+                FieldReader(facts.motion_spread.shape, channels), layers
+            )
+            layers = max(
+                1, layers - 2
+            )  # motion tells the order, and appearance would learn it by heart
+        self.networks["appearance"] = network(nn.Linear(len(facts.mean), channels), layers)
 
     @classmethod
     def saved(cls, weights: Mapping[str, np.ndarray]) -> "TemporalModel":

@@ -35,13 +35,13 @@ class FieldReader(nn.Module):
         super().__init__()
         planes, side, _ = shape
         self.fine = nn.Conv2d(planes, 12, 3, padding=1)
-        self.coarse = nn.Conv2d(12, 24, 3, stride=2, padding=1)
-        self.out = nn.Linear(24 * (side // 2) ** 2, channels)
+        self.coarse = nn.Conv2d(12, 40, 3, stride=2, padding=1)
+        self.out = nn.Linear(40 * (side // 4) ** 2, channels)
         self.shape = tuple(shape)
 
     def forward(self, steps: Tensor) -> Tensor:
         fields = steps.view(-1, *self.shape).contiguous(memory_format=torch.channels_last)
-        found = self.coarse(self.fine(fields).relu()).relu()
+        found = functional.max_pool2d(self.coarse(self.fine(fields).relu()), 2).relu()
         return self.out(found.permute(0, 2, 3, 1).flatten(1))
 
 

@@ -13,5 +13,5 @@ class TemporalRecipe(SettingsTable):
     epochs: PositiveInt | None = None  # None: suit the number of videos
     learning_rate: Positive = 3e-3
     weight_decay: NonNegative = 0.05
-    dropout: float = Field(default=0.3, ge=0, lt=1)
+    dropout: float = Field(default=0.5, ge=0, lt=1)
     smoothing: NonNegative = 0.15
