@@ -4,6 +4,7 @@ import base64
 import csv
 import html
 import re
+import shutil
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -21,6 +22,7 @@ from support.scored import (
 from support.studies import write_videos
 
 import surg
+from surg.evaluate.skill.predictions import true_scores
 from surg.evaluate.skill.results import score_runs
 from surg.report.charts import label
 from surg.report.formats import UNDEFINED
@@ -82,7 +84,8 @@ def test_the_report_opens_with_the_verdict_and_answers_each_question(study):
     words = words_of(study / "report.html")
     assert re.findall("<h2>(.*)</h2>", words) == [
         "Can a model score a new trainee?",
-        "The evidence on scoring trainees",
+        "The evidence on new trainees",
+        "The evidence on next attempts",
         "Results",
         "Predicted and rated scores",
         "How well do the raters agree?",
@@ -111,6 +114,7 @@ def test_the_first_screen_has_one_error_in_points_and_no_statistics(study):
     large = re.findall(r"<dd><strong>([\d.]+) points", page)
     assert large == [f"{error:.2f}", f"{apart:.2f}"]
     assert "scale of 1 to 5" in first and "pass mark of 6 out of 10" in first
+    assert "A known trainee's next attempt?" in first and "0 of 24" in first
     assert not re.search(r"auto|paper|\bnet\b|MSE|squared|p [=<]|interval", first)
 
 
@@ -126,6 +130,19 @@ def test_whether_more_videos_would_help_is_read_from_the_curves_end(errors, answ
     model = Model("skill", "auto", "unseen")
     refits = Refits(model, [5, 10, 15, 20], [np.ones(6) * error for error in errors], None)
     assert next(more_videos(None, refits)).startswith(answer)
+
+
+def test_the_report_keeps_to_the_model_that_predicts_when_another_is_flawless(study, tmp_path):
+    folder = shutil.copytree(study, tmp_path / "study")
+    store = RunStore(folder)
+    flawless = Model("skill", "flawless", "unseen", setting="video")
+    for fold in store.split("skill", "unseen").folds:
+        save_run(folder, flawless, fold.number, true_scores(store.study.ratings, fold.test))
+    surg.evaluate_runs(folder, report=True)
+    words = words_of(folder / "report.html")
+    for sentence in ("The answer is about", "These are the scores of", "squares are those of"):
+        assert f"{sentence} auto (net, ca)" in words
+    assert "<td>flawless</td>" in words and "<strong>0.00 points" not in words
 
 
 def test_long_names_stay_apart_in_a_legend():

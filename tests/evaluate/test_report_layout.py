@@ -12,13 +12,15 @@ from support.scored import cross_fitted, planted_features, planted_ratings
 from surg.evaluate.skill.results import SkillResults
 from surg.evaluate.skill.verdict import Obstacle, Verdict, judge
 from surg.evaluate.workflow.labels import LabelGraph
+from surg.report.formats import UNDEFINED
 from surg.report.names import Names
 from surg.report.page import render
 from surg.report.parts import Section
-from surg.report.skill.about_models import grounds
+from surg.report.skill.about_models import declined, grounds
 from surg.report.skill.first_screen import first_screen
 from surg.report.skill.progress import progress
 from surg.report.workflow.sections import workflow_sections
+from surg.runs.model_file import Declined
 from surg.study.workflow.vocabulary import shipped
 
 LONG = "Maria_de_los_Ángeles_Wolfeschlegelsteinhausenbergerdorff_2026-03-02_capture"
@@ -31,7 +33,8 @@ def every_verdict():
     ratings = replace(ratings, trainees={v: LONG + name for v, name in ratings.trainees.items()})
     mean = cross_fitted(ratings, "mean", None, np.zeros((len(skill), 0)))
     good = cross_fitted(ratings, "auto", LONG, planted_features(rng, ratings, skill, 1, 1))
-    as_good = replace(good, model=replace(mean.model, head="duration"))
+    as_good = replace(good, model=replace(mean.model, head="history"))
+    gave_up = {"clip0001": Declined("unfinished", "It stops early.")}
     reader = replace(good, model=replace(good.model, setting="comments"))
 
     def guessing(score):
@@ -39,7 +42,7 @@ def every_verdict():
         return replace(good, folds=tuple(folds))
 
     verdicts = {
-        "Yes": judge(ratings, [mean, good]),
+        "Yes": judge(ratings, [mean, good], declined=gave_up),
         "Partly": judge(ratings, [mean, as_good, good]),
         "Not proven": judge(ratings, [mean, guessing(np.mean([*ratings.targets.values()]))]),
         "No:": judge(ratings, [mean, guessing(1)]),
@@ -47,7 +50,22 @@ def every_verdict():
         "comments.": judge(ratings, [mean, reader]),
         "a new trainee.": Verdict("cannot tell", Obstacle.FEW_TRAINEES, 4),
     }
-    return {words: SkillResults(ratings, [], [], [], v, []) for words, v in verdicts.items()}
+    return {
+        words: SkillResults(ratings, [], [], [], verdict, [], next=verdict, declines=("frozen",))
+        for words, verdict in verdicts.items()
+    }
+
+
+def test_a_declined_attempt_is_counted_and_named_and_gets_no_score_anywhere():
+    results = every_verdict()["Yes"]
+    _, tiles, _ = first_screen(results, 9)
+    values = {figure.label: figure.value for figure in tiles.figures}
+    assert values["Declined"] == "1 of 18" and values["Wrong pass or fail"].endswith(" of 17")
+    (table,) = declined(results, Names())
+    assert table.rows == [["clip0001", f"{LONG}Person 000", "It stops early."]]
+    *_, courses = progress(results, 9, Names())
+    assert courses.rows[0][3].split(" → ")[1] == UNDEFINED
+    assert any("With nothing declined" in str(block) for block in grounds(results))
 
 
 def test_every_verdict_and_long_names_fit_every_width(browser, tmp_path):  # noqa: F811
@@ -60,6 +78,8 @@ def test_every_verdict_and_long_names_fit_every_width(browser, tmp_path):  # noq
         for number, words in enumerate(results, 1):
             headline = page.locator(f"#section-{number} .callout strong").first.inner_text()
             assert headline.startswith(words) or headline.endswith(words)
+        nexts = page.locator(".callout strong", has_text="next attempt?").all_inner_texts()
+        assert [text.split()[5] for text in nexts] == ["Yes:", "Partly:", "Not", "No:", "We", "We"]
         captions = page.locator(".small figcaption").all_inner_texts()
         assert captions == [f"{LONG}Person {number:03}" for number in range(6)]
         assert cut_off(page) == {}

@@ -32,6 +32,12 @@ def is_constant_guess(model: Model) -> bool:
     return head is not None and head.baseline and not head.reads
 
 
+def is_history_guess(model: Model) -> bool:
+    """The baseline that goes by the trainee's rated attempts."""
+    head = built_in_head(model)
+    return head is not None and head.baseline and head.needs_history
+
+
 def is_model(model: Model, other: Model | None) -> bool:
     """Are they the same, whichever splits they were trained on?"""
     return other is not None and replace(model, split=other.split) == other

@@ -43,6 +43,12 @@ def seen_gaps(results: SkillResults) -> list[SeenGap]:
     return gaps
 
 
+def given_scores(results: SkillResults) -> dict[str, np.ndarray]:
+    """The featured model's held-out scores, but for the videos that it would decline."""
+    scores, declined = results.featured.by_video, results.verdict.declined
+    return {video: scores[video] for video in scores if video not in declined}
+
+
 def courses(ratings: Ratings, scores: Mapping[str, np.ndarray]) -> dict[str, Course]:
     """By trainee, from the rated or predicted `scores` of each video."""
     averages: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))

@@ -8,16 +8,24 @@ from matplotlib.axes import Axes
 
 from surg.evaluate.skill.predictions import Predictions, average_score, true_scores
 from surg.evaluate.skill.results import SkillResults
+from surg.evaluate.skill.trainees import given_scores
 from surg.evaluate.skill.verdict import Standing, Verdict
 from surg.evaluate.traits import is_baseline, is_constant_guess, reads_comments
-from surg.metrics.intervals import mean_defined
+from surg.metrics.intervals import MIN_GROUPS, mean_defined
 from surg.report.charts import BLUE, GREY, ORANGE, chart, shortened
 from surg.report.names import Names
 from surg.report.parts import Block, Figure, Folded
 from surg.report.skill.tables import detail_tables, metrics_table, standings_table
-from surg.report.skill.verdict import OTHER_FOLDS, evidence, pretraining_notes, ranking
+from surg.report.skill.verdict import (
+    OTHER_FOLDS,
+    evidence,
+    margins_in_words,
+    pretraining_notes,
+    ranking,
+)
 from surg.report.tables import Cell, Table
-from surg.study.splits import UNSEEN
+from surg.study.splits import KNOWN, NEXT, UNSEEN
+from surg.study.splits.next import GIVEN
 
 MOST_DRAWN = 8  # models, or dimensions
 WORST = 10
@@ -39,6 +47,35 @@ def grounds(results: SkillResults) -> Iterator[Block]:
     yield from ranking(results)
 
 
+def next_attempts(results: SkillResults) -> Iterator[Block]:
+    verdict = results.next
+    if not verdict:
+        return
+    if not verdict.best:
+        yield (
+            f"We cannot tell. It takes at least {MIN_GROUPS} trainees with more than {GIVEN} rated "
+            f"attempts, and up-to-date predictions for all. This study has {verdict.trainees}."
+        )
+        return
+    yield (
+        f"For each of {verdict.trainees} trainees, the model learned from the others and from this "
+        f"one's first {GIVEN} rated attempts, and was tested on the rest: {len(verdict.videos)} in "
+        "all. `surg predict --trainee NAME` uses a trainee's ratings in the same way."
+    )
+    yield from margins_in_words(verdict)
+    yield standings_table("Each trainee's later attempts", verdict)
+
+
+def declined(results: SkillResults, names: Names) -> Iterator[Block]:
+    rows = [
+        [names.video(video), names.trainee_of(video, results.ratings), why.reason]
+        for video, why in results.verdict.declined.items()
+    ]
+    if rows:
+        note = "Each was judged as if its trainee were new. The charts below leave them out."
+        yield Table("Rated attempts with no score", ["Video", "Trainee", "Why"], sorted(rows), note)
+
+
 def result_tables(results: SkillResults) -> Iterator[Block]:
     yield (
         "Each figure is worked out per score dimension and then averaged. A range beneath it is a "
@@ -57,9 +94,11 @@ def result_tables(results: SkillResults) -> Iterator[Block]:
 
 def errors(results: SkillResults, names: Names) -> Iterator[Block]:
     ratings, featured = results.ratings, results.featured
-    videos = list(featured.by_video)
+    if not (given := given_scores(results)):
+        return
+    videos = list(given)
     truth = true_scores(ratings, videos)
-    predicted = np.where(np.isnan(truth), np.nan, list(featured.by_video.values()))
+    predicted = np.where(np.isnan(truth), np.nan, list(given.values()))
     yield (
         f"These are the scores of {featured.model.title} for {_scored_videos(featured)}. "
         "A dot is a video; on the line, model and raters agree."
@@ -87,6 +126,8 @@ def errors(results: SkillResults, names: Names) -> Iterator[Block]:
 
 
 def _scored_videos(predictions: Predictions) -> str:
+    if predictions.model.split in (NEXT, KNOWN):
+        return "the later attempts of trainees whom it knew"
     if predictions.model.split != UNSEEN:
         return f"{predictions.part} videos of the {predictions.model.split} split"
     return "held-out trainees" if predictions.encoder_saw else "trainees that it never saw"

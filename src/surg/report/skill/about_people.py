@@ -10,6 +10,7 @@ from surg.evaluate.skill.raters import (
     stated_score,
 )
 from surg.evaluate.skill.results import SkillResults
+from surg.evaluate.skill.trainees import given_scores
 from surg.evaluate.traits import is_baseline, reads_comments
 from surg.report.formats import shown
 from surg.report.names import Names
@@ -39,7 +40,7 @@ def raters(results: SkillResults, names: Names) -> Iterator[Block]:
     )
     if best := results.verdict.best:
         text += f" On unseen trainees, {best.model.title} has {best.mse:.2f}."
-        if distance := distance_to_one_rater(results.ratings, best.predictions.by_video):
+        if distance := distance_to_one_rater(results.ratings, given_scores(results)):
             text += f" Held against one rater, as they are, it is {distance:.2f} points apart."
     yield text
     rows: list[list[Cell]] = [[name, *figures] for name, figures in by_dimension.items()]

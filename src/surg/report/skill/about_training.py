@@ -20,7 +20,7 @@ from surg.report.names import Names
 from surg.report.parts import Block
 from surg.report.skill.verdict import in_words
 from surg.report.tables import Cell, Table
-from surg.study.splits import UNSEEN
+from surg.study.splits import FOR_VERDICT
 from surg.train.refits import Refits
 
 MOST_VIDEOS = 40  # drawn line by line
@@ -77,7 +77,7 @@ def curves(results: SkillResults) -> Iterator[Block]:
             by_split[predictions.model.split].append(predictions)
     if not by_split:
         return
-    split = max(by_split, key=lambda split: (split != UNSEEN, len(by_split[split])))
+    split = max(by_split, key=lambda split: (split not in FOR_VERDICT, len(by_split[split])))
     yield (
         f"Averaged over the folds of the {split} split. Each fold keeps the epoch with its lowest "
         "validation error. If that error rises while the loss falls, the model is memorising."

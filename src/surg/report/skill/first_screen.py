@@ -6,9 +6,21 @@ from surg.evaluate.skill.raters import agreement, mean_agreement
 from surg.evaluate.skill.results import SkillResults
 from surg.evaluate.skill.standard import Decisions, decisions
 from surg.evaluate.skill.verdict import Verdict
+from surg.evaluate.traits import is_history_guess
+from surg.report.formats import either
 from surg.report.parts import Block, Callout, KeyFigure, KeyFigures
-from surg.report.skill.verdict import OTHER_FOLDS, advice, evidence, headline, ranking
+from surg.report.skill.verdict import (
+    OTHER_FOLDS,
+    advice,
+    evidence,
+    headline,
+    next_headline,
+    ranking,
+)
 from surg.study.model import Ratings
+from surg.study.splits.next import GIVEN
+
+_DECLINES = {"unfinished": "unfinished", "frozen": "frozen", "unlike": "like another exercise"}
 
 
 def first_screen(results: SkillResults, pass_mark: float | None) -> Iterator[Block]:
@@ -20,7 +32,10 @@ def first_screen(results: SkillResults, pass_mark: float | None) -> Iterator[Blo
             _between_raters(results.ratings),
             _pass_or_fail(results.ratings, verdict, pass_mark),
         ]
-        yield KeyFigures(figures)
+        yield KeyFigures([*figures, _declined(results)] if results.declines else figures)
+    if results.next and results.next.best:
+        details = _next_attempt(results.ratings, results.next, pass_mark)
+        yield Callout(next_headline(results.next), [details])
 
 
 def summary(results: SkillResults, pass_mark: float | None) -> list[str]:
@@ -85,4 +100,29 @@ def _pass_or_fail(ratings: Ratings, verdict: Verdict, pass_mark: float | None) -
 
 def _decisions(ratings: Ratings, verdict: Verdict, pass_mark: float) -> Decisions:
     assert verdict.best
-    return decisions(ratings, verdict.best.predictions.by_video, pass_mark)
+    scores = verdict.best.predictions.by_video
+    return decisions(ratings, {video: scores[video] for video in verdict.videos}, pass_mark)
+
+
+def _declined(results: SkillResults) -> KeyFigure:
+    declined, scored = len(results.verdict.declined), len(results.verdict.videos)
+    kinds = either([_DECLINES[kind] for kind in results.declines])
+    detail = f"rated attempts. A video that looks {kinds} gets no score, and needs a person."
+    if declined:
+        detail += " The other figures leave these out."
+    return KeyFigure("Declined", f"{declined} of {declined + scored}", detail)
+
+
+def _next_attempt(ratings: Ratings, verdict: Verdict, pass_mark: float | None) -> str:
+    assert verdict.best
+    text = (
+        f"Given the ratings of a trainee's first {GIVEN} attempts, it is off by "
+        f"{verdict.best.mae:.2f} points on their later ones."
+    )
+    for standing in verdict.standings:
+        if is_history_guess(standing.model):
+            text += f" Going by those ratings alone is off by {standing.mae:.2f}."
+    if pass_mark is not None:
+        made = _decisions(ratings, verdict, pass_mark)
+        text += f" Pass or fail would be wrong for {made.wrong} of {made.attempts} attempts."
+    return text

@@ -6,7 +6,7 @@ from functools import partial
 from matplotlib.axes import Axes
 
 from surg.evaluate.skill.results import SkillResults
-from surg.evaluate.skill.trainees import Course, courses, trend
+from surg.evaluate.skill.trainees import Course, courses, given_scores, trend
 from surg.report.charts import BLUE, GREY, ORANGE, chart
 from surg.report.formats import UNDEFINED
 from surg.report.names import Names
@@ -28,7 +28,7 @@ def progress(results: SkillResults, pass_mark: float | None, names: Names) -> It
             "repeated attempts."
         )
         return
-    predicted = _as_shown(courses(ratings, featured.by_video), names)
+    predicted = _as_shown(courses(ratings, given_scores(results)), names)
     key = (
         "Scores by attempt, averaged over the dimensions. Blue dots are the raters', and orange "
         f"squares are those of {featured.model.title} when it was tested on that video."

@@ -16,7 +16,9 @@ def skill_sections(
     """A section that has nothing to say is left out."""
     pass_mark = store.study.settings.standard.total
     blocks = {
-        "The evidence on scoring trainees": about_models.grounds(results),
+        "The evidence on new trainees": about_models.grounds(results),
+        "The evidence on next attempts": about_models.next_attempts(results),
+        "What was declined": about_models.declined(results, names),
         "Results": about_models.result_tables(results),
         "Predicted and rated scores": about_models.errors(results, names),
         "How well do the raters agree?": about_people.raters(results, names),

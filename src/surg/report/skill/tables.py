@@ -15,7 +15,7 @@ from surg.report.names import Names
 from surg.report.skill.verdict import pretraining_note, pretraining_notes
 from surg.report.tables import Cell, Table
 from surg.runs.run import Model
-from surg.study.splits import BY_TRAINEE, UNSEEN
+from surg.study.splits import BY_TRAINEE, KNOWN, NEXT, UNSEEN
 
 HEADINGS = {"mae": "MAE", "mse": "MSE", "kappa": "Kappa", "auroc": "AUROC", "spearman": "Spearman"}
 PAPER_METRICS = ("mae", "mse", "kappa", "auroc")
@@ -26,7 +26,9 @@ POOLING = (
     "trainees out lowers what a model learns to expect, and then it is tested on them."
 )
 STANDINGS = "Every trainee counts equally. '% below' compares squared errors."
-_TRAINEES = dict.fromkeys(BY_TRAINEE, "unseen trainee") | {"loso": "seen trainee"}
+_TRAINEES = dict.fromkeys(BY_TRAINEE, "unseen trainee") | dict.fromkeys(
+    ("loso", NEXT, KNOWN), "seen trainee"
+)
 
 
 class _ModelColumns:
@@ -52,7 +54,9 @@ def further_tables(results: SkillResults) -> list[Table]:
     tables = [table for group in results.main for table in detail_tables(group)]
     tables += [metrics_table(group) for group in results.secondary]
     if results.verdict.standings:
-        tables.append(unseen_table(results))
+        tables.append(_verdict_table("Every trainee held out in turn", results.verdict, results))
+    if results.next and results.next.standings:
+        tables.append(_verdict_table("Each trainee's later attempts", results.next, results))
     return tables
 
 
@@ -80,9 +84,9 @@ def standings_table(title: str, verdict: Verdict) -> Table:
     return Table(title, ["Model", *columns], rows, note)
 
 
-def unseen_table(results: SkillResults) -> Table:
+def _verdict_table(title: str, verdict: Verdict, results: SkillResults) -> Table:
     """In full, for export."""
-    standings = results.verdict.standings
+    standings = verdict.standings
     models = _ModelColumns(standing.model for standing in standings)
     columns, figures = _standing_figures(standings)
     rows = []
@@ -91,7 +95,7 @@ def unseen_table(results: SkillResults) -> Table:
         rows.append([*names, *row, *spearman_on_total(results.ratings, standing.predictions)])
     columns = [*models.headings, "Setting", *columns, "Spearman in folds", "Spearman pooled"]
     note = [STANDINGS, "Spearman is on the total score.", POOLING, *pretraining_notes(standings)]
-    return Table("Every trainee held out in turn", columns, rows, " ".join(note))
+    return Table(title, columns, rows, " ".join(note))
 
 
 def _standing_figures(standings: Sequence[Standing]) -> tuple[list[str], list[list[Cell]]]:
@@ -199,7 +203,9 @@ def _folds(numbers: Sequence[int]) -> str:
 def _has_one_trainee_a_fold(row: SkillRow) -> bool:
     if row.resampled != "trainees":
         return False
-    return row.groups == 1 or (row.model.split in ("louo", UNSEEN) and row.groups == row.folds)
+    return row.groups == 1 or (
+        row.model.split in ("louo", UNSEEN, NEXT, KNOWN) and row.groups == row.folds
+    )
 
 
 def _pretraining(group: MatchedRows) -> list[str]:

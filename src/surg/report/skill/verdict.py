@@ -8,7 +8,7 @@ from surg.evaluate.skill.scoring import spearman_on_total
 from surg.evaluate.skill.verdict import Margin, Obstacle, Standing, Verdict
 from surg.evaluate.traits import built_in_head, is_baseline
 from surg.metrics.intervals import Estimate
-from surg.report.formats import shown
+from surg.report.formats import counted, shown
 from surg.runs.run import Model
 
 OTHER_FOLDS = (
@@ -51,6 +51,25 @@ def headline(verdict: Verdict) -> str:
     return "No: on unseen trainees, the model does not beat the average score."
 
 
+def next_headline(verdict: Verdict) -> str:
+    """On the later attempts of trainees who have rated ones."""
+    best, question = verdict.best, "A known trainee's next attempt?"
+    assert best
+    if verdict.obstacle:
+        return f"{question} We cannot tell, as {_DESPITE_A_WIN[verdict.obstacle]}."
+    if verdict.answer == "yes":
+        return f"{question} Yes: the model beats simple guesses, their earlier ratings included."
+    if verdict.answer == "partly":
+        hardest = min(best.margins, key=lambda margin: (margin.is_significant, margin.gain.value))
+        return (
+            f"{question} Partly: the model beats the average score, "
+            f"but is not shown to beat {guess_of(hardest.baseline)}."
+        )
+    if best.over_constant.gain.value > 0:
+        return f"{question} Not proven: its lead over the average score could be chance."
+    return f"{question} No: the model does not beat the average score."
+
+
 def advice(verdict: Verdict) -> str:
     """What was tested and what follows from it, or what is missing."""
     best = verdict.best
@@ -89,10 +108,18 @@ def evidence(verdict: Verdict, used: Model | None = None) -> list[str]:
 
 
 def margins_in_words(verdict: Verdict) -> list[str]:
-    """A paragraph for each baseline."""
-    assert verdict.best
+    """A paragraph for each baseline, and one on what declining does to the error."""
+    best = verdict.best
+    assert best
     mae = {standing.model: standing.mae for standing in verdict.standings}
-    return [_against(margin, mae[margin.baseline]) for margin in verdict.best.margins]
+    paragraphs = [_against(margin, mae[margin.baseline]) for margin in best.margins]
+    if verdict.declined:
+        paragraphs.append(
+            f"These figures leave out {counted(len(verdict.declined), 'declined attempt')}, for "
+            f"every model. With nothing declined, the model is off by {best.mae_with_declined:.2f} "
+            f"and the average score by {verdict.constant.mae_with_declined:.2f}."
+        )
+    return paragraphs
 
 
 def ranking(results: SkillResults) -> list[str]:
