@@ -1,5 +1,6 @@
 """Opening a study together with its cache."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -61,4 +62,24 @@ def study_problems(study: Study, cache: Cache) -> list[Problem]:
     rated = study.ratings.targets if study.ratings else {}
     gone = [video for video in rated if video not in study.videos and video in cache.index]
     notice = Problem(f"Not on disk, so taken from the cache: {some(gone)}.", notice=True)
-    return [*study.problems, *([notice] if gone else [])]
+    return [*study.problems, *_misfit_spans(study, cache), *([notice] if gone else [])]
+
+
+def _misfit_spans(study: Study, cache: Cache) -> Iterator[Problem]:
+    """A sheet's `start` or `end` that would leave next to nothing of an extracted video."""
+    if not study.ratings or not study.ratings.spans or not cache.listed("motion"):
+        return
+    entries = cache.output("motion").entries
+    for video, (start, end) in study.ratings.spans.items():
+        if video not in entries or video in study.ratings.unfinished:
+            continue
+        first = (entries[video].attrs.get("trim") or [0])[0]
+        last = first + entries[video].attrs["duration"]
+        # Minutes that were taken for seconds end within a sixtieth of the video.
+        is_early = end is not None and end <= max(first, last / 50)
+        if is_early or (start or 0) >= last:
+            fault = f"an end at {end:g} s" if is_early else f"a start at {start:g} s"
+            yield Problem(
+                f"The rating sheet gives {video} {fault}, but the video runs from {first:.0f} to "
+                f"{last:.0f} s. Type the time in seconds, such as 95, or leave it blank."
+            )

@@ -104,6 +104,25 @@ def test_a_page_names_nobody_else(study):
     assert "Not finished" in jose and "It was rated 8.5 of 10" in jose
 
 
+def test_a_trainee_whose_videos_are_missing_is_not_named_either(study):
+    rows = [*ROWS, ["gone", "Zed", *[""] * 6], ["stray", "Ann Lee", "", "", "KL", 3, 3, "Ask Zed"]]
+    write_sheet(study / "ratings.csv", rows)
+    surg.list_trainees(study, pages=study)
+    assert "Ask [name]" in (study / "feedback-Ann-Lee.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("comment", ["", "Thread broke"])
+def test_a_give_up_counts_without_its_video(study, comment):
+    give_up = ["not filmed", "Ann Lee", "10/3/27", "no", "", "", "", comment]
+    write_sheet(study / "ratings.csv", [*ROWS, give_up])
+    ann = by_name(surg.list_trainees(study))["Ann Lee"]
+    assert [attempt["source"] for attempt in ann["attempts"]] == ["rated", "unfinished", "rated"]
+    assert ann["standing"] == "not yet"
+    write_sheet(study / "ratings.csv", [*ROWS, ["", *give_up[1:]]])
+    with pytest.raises(surg.SurgError, match="the video is blank"):
+        surg.list_trainees(study)
+
+
 def test_the_curve_puts_a_total_at_the_pass_mark_on_its_line(study):
     surg.list_trainees(study, pages=study)
     page = (study / "feedback-Ann-Lee.html").read_text(encoding="utf-8")
@@ -124,11 +143,12 @@ def test_a_page_fits_every_screen_and_paper(study, browser):  # noqa: F811
     [
         ("he is neater than He", "he is neater than [name]"),
         ("Ann beat ann Wu and T-1, with 3 knots", "Ann beat ann [name] and [name], with 3 knots"),
+        ("Like Kovács and Kova\u0301cs, or Bens hens", "Like [name] and [name], or [name] hens"),
         ("比王伟好, 김민수보다", "比[name]好, [name]보다"),
     ],
 )
 def test_names_in_comments(text, shown):
-    others = Others(["Ann Lee", "Ann Wu", "He", "T01", "3", "王伟", "김민수"])
+    others = Others(["Ann Lee", "Ann Wu", "He", "T01", "3", "Ben Kovács", "王伟", "김민수"])
     assert others.hide(text, "Ann Lee") == shown
 
 

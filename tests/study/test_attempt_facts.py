@@ -1,11 +1,14 @@
 import random
 from datetime import date, datetime, timedelta
 
+import numpy as np
 import pytest
+from support.caches import STILL, fill_cache
 from support.sheets import messages, touch_videos, write_sheet
 
 from surg.study import open_study
 from surg.study.dates import readings, settle_order
+from surg.workspace import load_study, study_problems
 
 
 @pytest.fixture
@@ -110,3 +113,19 @@ def test_start_and_end(read):
     assert study.ratings.spans == {"a": (4, 65), "b": (None, 30)}
     assert "ends at 3 s, and starts at 4 s" in messages(read(start=[4, 1, 1], end=[3, 9, 9]))[0]
     assert "took for hours" in messages(read(end=["01:05:00", "00:30:00", ""]))[0]
+
+
+def test_a_time_is_never_taken_for_a_score(read):
+    ratings = read(**{"Start (mm:ss)": ["0:04", "", ""], "End time": [3, 4, 4]}).ratings
+    assert (ratings.dimensions, ratings.spans) == (("x",), {"a": (4, None)})
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "fault"),
+    [(20, 101, ""), ("9:30", "", "a start at 570 s"), (0.2, 1.35, "an end at 1.35 s")],
+)
+def test_start_and_end_must_fit_the_video(tmp_path, start, end, fault):
+    fill_cache(tmp_path, {"a": np.ones((2, 2))}, durations={"a": 100}, motion={"a": STILL})
+    write_sheet(tmp_path / "ratings.csv", [["video", "start", "end", "x"], ["a", start, end, 3]])
+    errors = [str(one) for one in study_problems(*load_study(tmp_path)) if not one.notice]
+    assert [fault in error for error in errors] == [True] * bool(fault)

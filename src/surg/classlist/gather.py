@@ -23,6 +23,7 @@ from surg.runs.model_file import SkillModel
 from surg.runs.store import RunStore
 from surg.study.model import Rating, Ratings, Study, total
 from surg.text import natural_key
+from surg.workspace import study_problems
 
 SOURCES: dict[str, Source] = {"scored": "predicted", "unfinished": "unfinished", "unlike": "unlike"}
 
@@ -79,7 +80,7 @@ def gather(
 ) -> tuple[ClassList, list[Problem]]:
     """It needs only the sheet. The predictions of unrated videos are kept."""
     study = store.study
-    raise_errors(study.problems)
+    raise_errors(study_problems(study, store.cache))
     ratings, rubric = study.require_ratings(), _rubric(study)
     if not ratings.trainees:
         raise SurgError("The rating sheet names no trainee. Add a `trainee` column to it.")
@@ -110,10 +111,11 @@ def gather(
         history = enumerate(ratings.histories[name], 1)
         attempts = [attempt_of(video, name, number) for number, video in history]
         trainees.append(Trainee(name, attempts, standing(attempts, rubric)))
-    raters = sorted({row.rater for own in rows.values() for row in own if row.rater})
+    raters = {row.rater for own in rows.values() for row in own if row.rater}
+    people = sorted({*study.people.values(), *ratings.trainees.values(), *raters})
     shortlist = to_rate(trainees, rubric, study.settings.seed)
     class_list = ClassList(
-        rubric, trainees, shortlist, raters, measured.cautions, study.settings.note
+        rubric, trainees, shortlist, people, measured.cautions, study.settings.note
     )
     return class_list, [*measured.problems, *forecasts.problems, *_left_out(study, class_list)]
 

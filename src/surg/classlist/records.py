@@ -92,7 +92,7 @@ class ClassList:
     rubric: Rubric
     trainees: Sequence[Trainee]  # by name
     to_rate: Sequence[ToRate]  # the most useful first
-    raters: Sequence[str] = ()
+    people: Sequence[str] = ()  # all whom the study names, to be kept off the pages of others
     cautions: Sequence[str] = ()  # what holds for every prediction
     note: str = ""  # the study's
 

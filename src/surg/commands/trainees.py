@@ -15,7 +15,7 @@ from surg.classlist.records import ClassList
 from surg.classlist.steps import step_times
 from surg.errors import Problem, SurgError
 from surg.files import digest, new_file
-from surg.report.classlist.feedback import FeedbackPages, latest_measured
+from surg.report.classlist.feedback import FeedbackPages, timed_videos
 from surg.report.classlist.overview import class_page, for_the_terminal
 from surg.report.classlist.tables import as_json
 from surg.report.classlist.workbook import is_unedited, save_workbook
@@ -107,9 +107,7 @@ def _write_pages(store: RunStore, class_list: ClassList, peers: Peers, folder: P
     paths = [folder / name for name in names]
     if foreign := [path for path in paths if not _may_replace(path)]:
         raise SurgError(f"{foreign[0]} exists, and surg did not write it. Choose another folder.")
-    shown = [attempt for trainee in class_list.trainees for attempt in latest_measured(trainee)]
-    videos = dict.fromkeys(attempt.video for attempt in [*shown, *peers.well_rated])
-    pages = FeedbackPages(class_list, peers, step_times(store, list(videos)))
+    pages = FeedbackPages(class_list, peers, step_times(store, timed_videos(class_list, peers)))
     for trainee, path in zip(class_list.trainees, paths, strict=True):
         _write(path, pages.page(trainee))
 

@@ -32,6 +32,10 @@ def _person_headings(*words: str) -> tuple[str, ...]:
     return tuple(word + end for word in words for end in ends)
 
 
+def _time_headings(word: str) -> tuple[str, ...]:
+    return tuple(word + unit for unit in ("", " s", " sec", " seconds", " m ss", " mm ss"))
+
+
 # The likeliest heading comes first.
 ROLES = {
     "video": HEADINGS,
@@ -51,8 +55,8 @@ ROLES = {
     "split": ("split",),
     "date": ("date", "attempt date", "date of attempt", "session date", "recording date", "datum"),
     "finished": ("finished", "completed"),
-    "start": ("start", "start s", "start seconds"),
-    "end": ("end", "end s", "end seconds"),
+    "start": _time_headings("start"),
+    "end": _time_headings("end"),
 }  # fmt: skip
 TOTALS = {"total", "totals", "sum", "mean", "average", "avg", "median", "sd", "stdev"}
 # Facts about a recording may well be small numbers. They show by a word, or by the whole heading.
@@ -64,7 +68,7 @@ _FACTS = {
     *("no", "nr", "n", "row", "index", "order", "case", "trial", "take", "session", "round", "day"),
     *("week", "month", "site", "centre", "center", "hospital", "station", "room", "camera", "arm"),
     *("batch", "class", "team", "level", "training level", "experience", "sex", "gender", "fold"),
-    *("task", "exercise", "time s", "time min", "length", "version"),
+    *("task", "exercise", "time s", "time min", "length", "version", "start time", "end time"),
     *(heading for headings in ROLES.values() for heading in headings),
 }
 _MISTYPED_SCORE = re.compile(r"\d{1,2} ?[-\u2013/] ?\d{1,2}|\d ?[-\u2013=:(] ?[^\W\d].*|\d[+?*-]")

@@ -132,6 +132,10 @@ class _Reader:
         scores = (row.cells[column].lower() for column in self._columns.scores)
         return not BLANKS.issuperset(scores) or bool(self._cell(row, "comment"))
 
+    def _gave_up(self, row: SheetRow) -> bool:
+        read = self._fact_readers.get("finished")
+        return read is not None and read(self._cell(row, "finished")) is False
+
     def _named_rows(self) -> Iterator[SheetRow]:
         """The rows with a video. Saved as CSV, a merged id stays only in its first rater's row."""
         column = self._columns.roles["video"]
@@ -149,7 +153,7 @@ class _Reader:
                 continued.append(row.number)
             else:
                 name = ""
-                if self._is_rated(row):
+                if self._is_rated(row) or self._gave_up(row):
                     self._fault(row, column, "the video is blank. Fill it in, or delete the row.")
                 continue
             raters.add(rater)
@@ -201,11 +205,16 @@ class _Reader:
             try:
                 self._videos[key] = self._names.find(name, trainee)
             except SurgError as error:
-                message = str(error)
-                if isinstance(error, MissingVideo):
+                message, is_missing = str(error), isinstance(error, MissingVideo)
+                # Few keep the video of a give-up. Without the row, its trainee might seem ready.
+                needs_no_video = is_missing and self._gave_up(row)
+                if needs_no_video:
+                    message += " It counts as a give-up all the same."
+                elif is_missing:
                     message += " Mend the name, add the video or delete the row."
-                self._fault(row, column, message, notice=not rated)
-                if not rated:
+                counts = rated or self._gave_up(row)
+                self._fault(row, column, message, notice=needs_no_video or not counts)
+                if not counts:
                     return name
                 self._videos[key] = name
         return self._videos[key]

@@ -39,6 +39,12 @@ def latest_measured(trainee: Trainee) -> list[Attempt]:
     return [one for one in trainee.attempts if one.source not in ("unfinished", "unlike")][-2:]
 
 
+def timed_videos(class_list: ClassList, peers: Peers) -> list[str]:
+    """Those whose time in each step some page shows."""
+    shown = [attempt for trainee in class_list.trainees for attempt in latest_measured(trainee)]
+    return list(dict.fromkeys(attempt.video for attempt in [*shown, *peers.well_rated]))
+
+
 class FeedbackPages:
     """What all of a class's pages share is worked out once."""
 
@@ -46,17 +52,19 @@ class FeedbackPages:
         self._rubric, self._note = class_list.rubric, class_list.note
         self._cautions = cautions(class_list)
         self._peers, self._steps = peers, steps
-        names = [trainee.name for trainee in class_list.trainees]
-        self._others = Others([*names, *class_list.raters])
+        self._others = Others(class_list.people)
         seconds = defaultdict(list)
         for attempt in peers.well_rated:
-            for step, time in (
-                steps[attempt.video].seconds.items() if attempt.video in steps else ()
-            ):
-                seconds[step].append(time)
+            if times := steps.get(attempt.video):
+                for step, time in times.seconds.items():
+                    seconds[step].append(time)
         self._usual_steps = spreads(seconds)
 
     def page(self, trainee: Trainee) -> str:
+        note = self._others.hide(self._note, trainee.name)
+        return render(f"Feedback for {trainee.name}", self.sections(trainee), note, contents=False)
+
+    def sections(self, trainee: Trainee) -> list[Section]:
         latest = latest_measured(trainee)
         parts = {
             "Where you stand": self._standing(trainee),
@@ -65,9 +73,7 @@ class FeedbackPages:
             "What the raters wrote": self._comments(trainee),
             "A good attempt to watch": self._example(trainee),
         }
-        sections = [Section(title, blocks) for title, blocks in parts.items() if blocks]
-        note = self._others.hide(self._note, trainee.name)
-        return render(f"Feedback for {trainee.name}", sections, note, contents=False)
+        return [Section(title, blocks) for title, blocks in parts.items() if blocks]
 
     def _standing(self, trainee: Trainee) -> list[Block]:
         standing, standard = trainee.standing, standard_in_words(self._rubric)

@@ -16,6 +16,10 @@ KEY = "~ predicted, x unfinished, ? unlike the rated videos, - not scored yet."
 
 
 def class_page(class_list: ClassList, peers: Peers, title: str) -> str:
+    return render(title, class_sections(class_list, peers), class_list.note, contents=False)
+
+
+def class_sections(class_list: ClassList, peers: Peers) -> list[Section]:
     headline, _, remedy = tables.headline(class_list).partition(". ")
     opening = Callout(headline, [f"{tables.standard_in_words(class_list.rubric)} {remedy}"])
     trainees = tables.trainees_table(class_list)
@@ -28,7 +32,7 @@ def class_page(class_list: ClassList, peers: Peers, title: str) -> str:
     }
     sections = [Section("Who is ready", [opening, trainees])]
     sections += [Section(heading, [table]) for heading, table in details.items() if table.rows]
-    return render(title, sections, class_list.note, contents=False)
+    return sections
 
 
 def for_the_terminal(class_list: ClassList, width: int) -> str:

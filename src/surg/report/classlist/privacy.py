@@ -1,6 +1,7 @@
 """Keeping other people's names off a trainee's page."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 
 from surg.study.people import person_key
@@ -25,12 +26,17 @@ class Others:
 
     def hide(self, text: str, own: str) -> str:
         """`text` without the names of anyone but `own`."""
-        keys = self._keys - _keys(own)
+        own_keys = _keys(own)
+        keys = self._keys - own_keys
 
         def shown(word: re.Match[str]) -> str:
             is_ordinary = len(word[0]) < 3 and word[0].isalpha() and word[0].islower()  # he, an
-            return HIDDEN if person_key(word[0]) in keys and not is_ordinary else word[0]
+            key = person_key(word[0])
+            # As in "Bens knot".
+            is_possessive = len(key) > 3 and key not in own_keys and key.removesuffix("s") in keys
+            return HIDDEN if (key in keys and not is_ordinary) or is_possessive else word[0]
 
+        text = unicodedata.normalize("NFC", text)  # a loose accent would split a word
         for part in self._unspaced:
             if part not in own.split():
                 text = text.replace(part, HIDDEN)
@@ -51,5 +57,6 @@ def _is_caseless(text: str) -> bool:
 
 
 def _keys(name: str) -> set[str]:
-    keys = {person_key(part) for part in [name, *_WORD.findall(name)]}
+    words = _WORD.findall(unicodedata.normalize("NFC", name))
+    keys = {person_key(part) for part in [name, *words]}
     return {key for key in keys - _COMMON if key.upper() != key}
