@@ -175,6 +175,8 @@ def test_the_splits_agree(extracted, split):
     skill, workflow = (store.split(kind, split) for kind in ("skill", "workflow"))
     assert (skill.name, skill.folds) == (workflow.name, workflow.folds)
     assert len(workflow.notices) <= 2
+    is_said = any("also learns from" in notice.message for notice in workflow.notices)
+    assert is_said == (split in ("video", "loso"))
     for fold in skill.folds if split not in ("video", "loso") else ():
         people = [{video[9] for video in part} for part in fold.parts().values()]
         assert sum(map(len, people)) == len(PEOPLE)

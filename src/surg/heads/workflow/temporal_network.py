@@ -40,9 +40,11 @@ class FieldReader(nn.Module):
         self.shape = tuple(shape)
 
     def forward(self, steps: Tensor) -> Tensor:
-        fields = steps.view(-1, *self.shape).contiguous(memory_format=torch.channels_last)
+        # A convolution plans anew for every size of batch, so the sizes are kept few.
+        padded = functional.pad(steps, (0, 0, 0, -len(steps) % 32))
+        fields = padded.view(-1, *self.shape).contiguous(memory_format=torch.channels_last)
         found = functional.max_pool2d(self.coarse(self.fine(fields).relu()), 2).relu()
-        return self.out(found.permute(0, 2, 3, 1).flatten(1))
+        return self.out(found.permute(0, 2, 3, 1).flatten(1))[: len(steps)]
 
 
 class TemporalNetwork(nn.Module):

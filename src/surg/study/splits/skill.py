@@ -105,9 +105,23 @@ def skill_split(
     if name not in ROTATING:  # the saved validation part may hold only videos of the other kind
         placing.replace_validation(of_kind.folds, placing.shuffled(wanted_groups, seed))
     folds = _usable_folds(name, of_kind, dict.fromkeys(wanted), kind)
+    if kind == "workflow" and name != "own":  # the skill report has words of its own for this
+        split.notices += _divided_people(name, folds, people)
     if save:
         split.save()
     return name, folds, split.notices
+
+
+def _divided_people(name: str, folds: list[Fold], people: Mapping[str, str]) -> list[Problem]:
+    def named(videos: tuple[str, ...]) -> set[str]:
+        return {people[video] for video in videos if video in people}
+
+    both = sorted({person for fold in folds for person in named(fold.test) & named(fold.train)})
+    message = (
+        f"The '{name}' split tests on people that it also learns from: {some(both)}. Its figures "
+        "do not hold for a new person; --split louo gives those."
+    )
+    return [Problem(message, notice=True)] if both and len(set(people.values())) > 1 else []
 
 
 def default_name(study: Study) -> str:
