@@ -6,7 +6,7 @@
 The plain way decodes with decord, then runs the stock processor and the float32 model on each
 video's 16 frames in turn, and saves a file for each. Both sides load their model inside the timing,
 and import their libraries outside it. `--errors` instead gives the error of each reduced
-precision, as a share of the typical distance between two frames' (or clips') features.
+precision that this machine has, as a share of the typical distance between two frames' features.
 """
 
 import argparse
@@ -21,14 +21,11 @@ import open_clip
 import torch
 from common import cpu_model, matmul_rate
 from PIL import Image
-from scipy.spatial.distance import pdist
 from transformers import AutoImageProcessor, AutoModel
 
 import surg
-from surg.extract.encoders import (
-    find_encoder,
-    load_vision,
-)
+from surg.extract.encoders import find_encoder, load_vision
+from surg.extract.encoders.precision import quick_precisions, rounding_error
 from surg.extract.sampling import sample_video
 from surg.video import Decoding, Video
 
@@ -87,14 +84,10 @@ def errors(videos, backbone, device):
         .frames["uniform"].pixels for v in videos
     ])  # fmt: skip
     items = clips if encoder.kind == "video" else clips[:, ::4].reshape(-1, *clips.shape[2:])
-    features = {
-        precision: load_vision(encoder, device, {"precision": precision})(items)
-        for precision in ("float32", "float16", "bfloat16")
-    }
-    exact = features.pop("float32").reshape(len(items), -1)
-    for precision, found in features.items():
-        error = np.linalg.norm(found.reshape(exact.shape) - exact, axis=1).mean()
-        print(f"{backbone} in {precision}: {error / np.median(pdist(exact)):.2%}")
+    exact = load_vision(encoder, device, {"precision": "float32"})(items)
+    for precision in quick_precisions(encoder, device):
+        found = load_vision(encoder, device, {"precision": precision})(items)
+        print(f"{backbone} in {precision}: {rounding_error(found, exact):.2%}")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import sys
 import time
 import timeit
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -49,17 +50,41 @@ def draw_videos(study: Path, count: int, seconds: float, size: str = "320x240") 
     """Synthetic videos that differ in their bytes: copies of one clip, each with its own tail."""
     (study / "videos").mkdir(parents=True)
     first = study / "videos/v0.mp4"
-    loop = study / "loop.mp4"
-    source = f"testsrc2=size={size}:rate=30:duration={min(seconds, 10)}"
-    ffmpeg = ["ffmpeg", "-v", "error"]
-    subprocess.run([*ffmpeg, "-f", "lavfi", "-i", source, "-preset", "veryfast", loop], check=True)
-    repeats = str(max(0, round(seconds / 10) - 1))
-    subprocess.run([*ffmpeg, "-stream_loop", repeats, "-i", loop, "-c", "copy", first], check=True)
-    loop.unlink()
+    draw_video(first, seconds, size)
     for number in range(1, count):
-        tail = (12).to_bytes(4, "big") + b"free" + number.to_bytes(4, "big")  # MP4's padding box
-        first.with_stem(f"v{number}").write_bytes(first.read_bytes() + tail)
+        copy_video(first, first.with_stem(f"v{number}"), number)
     return study
+
+
+def draw_video(path: Path, seconds: float, size: str) -> None:
+    """H.264 at 30 frames a second, with a key frame every 2 s. It repeats every 10 s."""
+    import av
+
+    loop = BytesIO()
+    pattern = f"testsrc2=size={size}:rate=30:duration={min(seconds, 10)}"
+    with av.open(pattern, format="lavfi") as source, av.open(loop, "w", "mp4") as target:
+        stream = target.add_stream("libx264", 30, {"preset": "veryfast", "g": "60"})
+        stream.width, stream.height = map(int, size.split("x"))
+        for frame in source.decode():
+            frame.pict_type = av.video.frame.PictureType.NONE
+            target.mux(stream.encode(frame))
+        target.mux(stream.encode())
+    with av.open(path, "w") as target:
+        for turn in range(max(1, round(seconds / 10))):
+            with av.open(BytesIO(loop.getvalue())) as source:
+                if not turn:
+                    stream = target.add_stream_from_template(source.streams[0])
+                for packet in (packet for packet in source.demux() if packet.size):
+                    shift = round(10 * turn / packet.time_base)
+                    packet.pts, packet.dts = packet.pts + shift, packet.dts + shift
+                    packet.stream = stream
+                    target.mux(packet)
+
+
+def copy_video(source: Path, target: Path, number: int) -> None:
+    """An MP4 file with the same frames, and bytes of its own."""
+    padding_box = (12).to_bytes(4, "big") + b"free" + number.to_bytes(4, "big")
+    target.write_bytes(source.read_bytes() + padding_box)
 
 
 def tiny_backbone(folder: Path) -> list[object]:

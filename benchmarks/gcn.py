@@ -1,7 +1,7 @@
 """The GCN head on synthetic cached frames, against the paper's recipe as a plain PyTorch loop.
 
-    python benchmarks/gcn.py            # one epoch of the paper's recipe, scaled to its 15
-    python benchmarks/gcn.py --full     # the plain loop for all 15, to compare mAP
+    python benchmarks/gcn.py              # one epoch of the paper's recipe, scaled to its 15
+    python benchmarks/gcn.py --full cuda  # no times: the mAP after all 15 on that device
 
 The features imitate CLIP's: a large common part, an offset for each surgery, a weak signal for
 each label, and long-tailed label frequencies. They say nothing about accuracy on real surgery.
@@ -12,6 +12,7 @@ import copy
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -74,7 +75,8 @@ def fill(cache: Cache, labels: Labels) -> None:
         noise = normal(len(rows.numbers), WIDTH) + 0.3 * normal(WIDTH)
         cache.index.put(video, {"content": digest(video), "key": digest(video)})
         with features.write(digest(video), video, {}) as draft:
-            draft.append(features=0.6 * common + 0.15 * scales * (noise + rows.positives @ looks))
+            values = 0.6 * common + 0.15 * scales * (noise + rows.positives @ looks)
+            draft.append(features=values, index=rows.numbers, times=np.float64(rows.numbers))
     cache.name(features, "clip", "labelled")
     texts = cache.set_for("texts", "clip", {"synthetic": True})
     with texts.write("0", "texts", {"texts": [digest(text) for text in labels.prompts]}) as draft:
@@ -85,7 +87,7 @@ def fill(cache: Cache, labels: Labels) -> None:
 class PlainGcn(nn.Module):
     def __init__(self, prompts: torch.Tensor) -> None:
         super().__init__()
-        self.prompts, self.graph = prompts, label_graph(prompts)
+        self.prompts, self.graph = nn.Buffer(prompts), nn.Buffer(label_graph(prompts))
         shapes = [(WIDTH, 2 * WIDTH), (2 * WIDTH, 2 * WIDTH), (2 * WIDTH, WIDTH)]
         self.weights = nn.ParameterList((2 * torch.rand(a, b) - 1) / b**0.5 for a, b in shapes)
         self.gate = nn.Parameter(torch.tensor(0.9))
@@ -99,24 +101,25 @@ class PlainGcn(nn.Module):
         return 10 * functional.normalize(features) @ functional.normalize(labels).T
 
 
-def plain(cache: Cache, labels: Labels, epochs: int) -> float:
+def plain(cache: Cache, labels: Labels, epochs: int, device: str = "cpu") -> float:
     """The best validation mAP of the live or the averaged model."""
 
     def part(name: str) -> list[torch.Tensor]:
         videos = [video for video, rows in labels.videos.items() if rows.part == name]
         arrays = [(stored[video], labels.videos[video].positives) for video in videos]
-        return [torch.from_numpy(np.concatenate(own)) for own in zip(*arrays, strict=True)]
+        joined = map(np.concatenate, zip(*arrays, strict=True))
+        return [torch.from_numpy(array) for array in joined]
 
     torch.manual_seed(0)
     stored = cache.features("clip")
-    model = PlainGcn(torch.from_numpy(cache.texts("clip", labels.prompts)))
+    model = PlainGcn(torch.from_numpy(cache.texts("clip", labels.prompts))).to(device)
     average, best, (val, truth) = copy.deepcopy(model), 0.0, part("val")
     groups = [{"params": model.weights, "weight_decay": 1e-4}, {"params": [model.gate]}]
     optimiser = torch.optim.Adam(groups, 1e-5)
     frames = torch.utils.data.TensorDataset(*part("train"))
     for _ in range(epochs):
         for features, positive in torch.utils.data.DataLoader(frames, 128, shuffle=True):
-            logits = model(features)
+            logits, positive = model(features.to(device)), positive.to(device)
             p, q = logits.sigmoid(), (logits - 1).sigmoid()
             loss = torch.where(positive, -((1 - q) ** 2) * q.log(), (1.5 - p) * p**2).sum()
             optimiser.zero_grad()
@@ -126,7 +129,7 @@ def plain(cache: Cache, labels: Labels, epochs: int) -> float:
                 for slow, live in zip(average.parameters(), model.parameters(), strict=True):
                     slow.lerp_(live, 1 - 0.82 ** (1 / 641))
         with torch.no_grad():
-            scores = [own(val).numpy() for own in (model, average)]
+            scores = [own(val.to(device)).numpy(force=True) for own in (model, average)]
         best = max(best, *(pooled_map(truth.numpy(), own, None) for own in scores))
     return best
 
@@ -139,33 +142,34 @@ def ours(root: Path, labels: Labels, **recipe: object) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=160_000, help="to train on")
-    parser.add_argument("--full", action="store_true")
-    parser.add_argument("--precision", default="auto", help="of surg on the paper's recipe")
+    parser.add_argument("--full", metavar="DEVICE")
     parser.add_argument("--defaults-in", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     labels = synthetic_labels(options.frames)
     if options.defaults_in:
         (options.defaults_in / "map.txt").write_text(str(ours(options.defaults_in, labels)))
         return
-    plain_epochs = PAPER_EPOCHS if options.full else 1
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         fill(cache := Cache(root / "cache"), labels)
         own = [sys.executable, __file__, "--frames", options.frames, "--defaults-in", root]
         default_seconds, megabytes = measure(*own)
         default_map = float((root / "map.txt").read_text())
+        if options.full:
+            best = plain(cache, labels, PAPER_EPOCHS, options.full)
+            print(f"Validation mAP: the paper's recipe {best:.3f}, our defaults {default_map:.3f}")
+            return
         torch.optim.Adam([torch.zeros(1, requires_grad=True)])  # its imports are nobody's time
-        rows, paper = {}, {"recipe": "paper", "epochs": 1, "precision": options.precision}
-        for title, (epochs, train) in {
-            "plain loop, paper's recipe": (
-                plain_epochs,
-                lambda: plain(cache, labels, plain_epochs),
-            ),
-            "surg, paper's recipe": (1, lambda: ours(root, labels, **paper)),
+        paper = partial(ours, root, labels, recipe="paper", epochs=1)
+        rows = {}
+        for title, train in {
+            "plain loop, paper's recipe": partial(plain, cache, labels, 1),
+            "surg, paper's recipe": paper,
+            "the same in float32": partial(paper, precision="float32"),
         }.items():
             start = time.perf_counter()
             best = train()
-            rows[title] = (time.perf_counter() - start) * PAPER_EPOCHS / epochs, best
+            rows[title] = (time.perf_counter() - start) * PAPER_EPOCHS, best
     print(f"{cpu_model()}, {torch.get_num_threads()} threads, {options.frames:,} synthetic frames")
     print(f"{'':32}{'seconds':>9}{'speed-up':>10}{'val mAP':>9}")
     baseline = next(iter(rows.values()))[0]
@@ -175,9 +179,7 @@ def main() -> None:
     }.items():
         print(f"{title:32}{seconds:9.1f}{baseline / seconds:9.1f}x{best:9.3f}")
     print(f"The defaults ran as a whole process, imports included, within {megabytes:,.0f} MB.")
-    print(
-        f"The paper's recipe ran {plain_epochs} and 1 epochs: times are scaled to 15, mAP is not."
-    )
+    print("The paper's recipe ran one epoch: times are scaled to 15, mAP is not.")
 
 
 if __name__ == "__main__":

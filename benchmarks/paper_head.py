@@ -2,19 +2,24 @@
 
     python benchmarks/paper_head.py [--epochs 200] [--tokens 8] [--width 768]
 
-Both run the same recipe in float32, on as many threads as torch is given. Time grows in
-proportion to the epochs; the default is short so that the plain loop ends within a minute.
+`--command` instead times both as whole processes, from a cache to saved runs. Both run the
+same recipe in float32, on as many threads as torch is given. Time grows in proportion to the
+epochs; the default is short so that the plain loop ends within a minute.
 """
 
 import argparse
+import sys
+import tempfile
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import torch
-from common import cpu_model
+from common import SURG, cpu_model, measure
 from plain_paper_head import PlainHead, plain_inputs, train_plainly
 
+from surg.cache import Cache
 from surg.heads.contract import Hardware, Job
 from surg.heads.skill.paper import HEAD
 from surg.heads.skill.rated import RatedVideos
@@ -62,6 +67,33 @@ def ours(jobs):
     return [fitted.curves for fitted in HEAD.fit(jobs)]
 
 
+def write_study(study, examples, epochs):
+    inputs, truth = examples
+    cache = Cache(study / "cache")
+    cache.create()
+    features = cache.set_for("features", "synthetic", {"synthetic": True})
+    rows = ["video," + ",".join("abcdef")]
+    for number, (tokens, scores) in enumerate(zip(inputs.tokens, truth.targets, strict=True)):
+        video, steps = f"clip{number}", np.arange(len(tokens))
+        cache.index.put(video, {"content": video, "key": video})
+        with features.write(video, video, {"duration": 60.0}) as draft:
+            draft.append(features=tokens, index=steps, times=np.float64(steps))
+        rows.append(",".join([video, *map(str, scores)]))
+    cache.name(features, "synthetic", "uniform")
+    (study / "ratings.csv").write_text("\n".join(rows))
+    (study / "surg.toml").write_text(f"[paper]\nepochs = {epochs}\n")
+
+
+def compare_commands(examples, args):
+    sizes = [f"--{name}={getattr(args, name)}" for name in ("clips", "tokens", "width", "epochs")]
+    with tempfile.TemporaryDirectory() as folder:
+        write_study(Path(folder), examples, args.epochs)
+        options = ["--head", "paper", "--split", "video", "--study", folder]
+        ours, _ = measure(*SURG, "train-heads", *options)
+    plain, _ = measure(sys.executable, __file__, "--plain-only", *sizes)
+    print(f"Whole processes: plain {plain:.1f} s, surg {ours:.1f} s, {plain / ours:.1f}x")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--clips", type=int, default=214)
@@ -69,6 +101,8 @@ def main():
     parser.add_argument("--width", type=int, default=768)
     parser.add_argument("--epochs", type=int, default=20)
     parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
+    parser.add_argument("--command", action="store_true")
+    parser.add_argument("--plain-only", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     clock = time.process_time if args.cpu_time else time.perf_counter
 
@@ -77,6 +111,12 @@ def main():
     parts = np.array_split(rest, 5)
     folds = [Fold(k, np.setdiff1d(rest, val), val, ()) for k, val in enumerate(parts, 1)]
     print(f"{cpu_model()}, {torch.get_num_threads()} threads; {vars(args)}\n")
+    if args.plain_only:
+        plain(jobs_for(examples, "video", folds, PaperRecipe(epochs=args.epochs)))
+        return
+    if args.command:
+        compare_commands(examples, args)
+        return
     print("| Setting | Trainer | Seconds | Speed-up | Target | Last loss | Best validation MAE |")
     print("|---|---|---|---|---|---|---|")
     for setting, target in TARGETS.items():

@@ -62,9 +62,9 @@ def compare(paths: list[Path]) -> None:
         load_scanner(True, choose_scan("cpu", exact=True), "cpu"),
         load_scanner(False, machine, "cpu"),
     ]
-    print(f"{cpu_model()}; the quick pass is {machine['precision']}\n")
-    print("| Clip | Frames | Exact pool | Default pool | Shift | Frames embedded | Last pass |")
-    print("|---|---|---|---|---|---|---|")
+    print(f"{cpu_model()}\n")
+    print("| Clip | Frames | Exact pool | Default pool | Shift | Precision |")
+    print("|---|---|---|---|---|---|")
     shifts = []
     for path in paths:
         video = Video(path.stem, (path,))
@@ -73,11 +73,12 @@ def compare(paths: list[Path]) -> None:
             for scanner in scanners
         )
         count = len(exact.index)
-        shifts.append(np.abs(exact.selected_rows - default.selected_rows).mean() / count)
+        shifts.append(
+            np.abs(exact.arrays()["selected"] - default.arrays()["selected"]).mean() / count
+        )
         print(
             f"| {path.stem} | {count} | {len(exact.key_rows)} | {len(default.key_rows)} "
-            f"| {shifts[-1]:.2%} | {np.isfinite(default.distance).mean():.0%} "
-            f"| {default.precision} |",
+            f"| {shifts[-1]:.2%} | {default.precision} |",
             flush=True,
         )
     print(f"\nShift, as a share of the clip: mean {np.mean(shifts):.2%}, worst {max(shifts):.2%}")

@@ -167,7 +167,7 @@ def test_a_copy_is_kept_until_it_is_damaged_or_crowded_out(converting, monkeypat
         np.testing.assert_array_equal(encode(tiny("resnet50")), expected)
     weights.write_bytes(bytes(weights.stat().st_size))
     np.testing.assert_array_equal(encode(tiny("resnet50")), expected)
-    monkeypatch.setattr(converted, "KEPT", 1)
+    monkeypatch.setattr("surg.extract.kept_models.KEPT", 1)
     encode(tiny("dinov2"))
     assert len(list(converting.iterdir())) == 1 and not weights.exists()
 

@@ -219,7 +219,6 @@ def test_a_gpu_scans_as_the_processor_does(weights, monkeypatch, exact):
 
     if not torch.cuda.is_available():
         pytest.skip("needs an NVIDIA GPU")
-    (weights.parent / "config.json").write_text('{"architecture": "inception_v3"}')
     model = deepcopy(tiny_inception())
     monkeypatch.setattr(timm, "create_model", lambda *_, **__: model)
     monkeypatch.setattr(scan, "SHORT", 0)

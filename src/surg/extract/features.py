@@ -173,10 +173,8 @@ def _rate(study: Study, cache: Cache, label: str, asked: float | None) -> float:
 
 def _measures_outputs(study: Study, rate: float) -> bool:
     """Motion needs most of the frames, which a long surgery's slow timeline does not."""
-    if study.kind == "skill":
-        return True
     chosen = study.settings.workflow.motion
-    return rate > 1 if chosen is None else chosen
+    return bool(study.ratings) or ((not study.labels or rate > 1) if chosen is None else chosen)
 
 
 def _videos(study: Study, samplers: Sequence[str], problems: Sequence[Problem]) -> list[str]:

@@ -1,30 +1,24 @@
-"""An encoder's copy for OpenVINO, made once and kept in the user's cache folder."""
+"""An encoder's copy for OpenVINO, converted from torch."""
 
 import json
 import logging
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import platformdirs
 
-from surg.cache.store import file_stamp
 from surg.extract.cpu_model import CpuModel, has_bfloat16, ov
 from surg.extract.encoders.checkpoint import Checkpoint
 from surg.extract.encoders.encoder import Encoder, brief, require_finite
-from surg.files import digest, digest_files, leftovers, new_folder, remove
+from surg.extract.kept_models import kept_model
 from surg.progress import log
 from surg.video import CLIP_FRAMES, SIZE
 
 if TYPE_CHECKING:
     from surg.extract.encoders.network import VisionNetwork
 
-KEPT = 4  # copies, each as large as the float32 weights; the longest unused goes first
 MAX_ERROR = 1e-3  # of a copy against torch, relative to the features' length
-FILES = ("model.xml", "model.bin")
 FRAMES_A_CORE = 4  # in one call, so that few cores wait for the last frame
 
 
@@ -50,25 +44,20 @@ def converted(
     encoder: Encoder, checkpoint: Checkpoint, load: Callable[[], "VisionNetwork"]
 ) -> ov.Model | None:
     """The kept copy, or a new one. None if OpenVINO cannot compute what torch does."""
-    files = checkpoint.files
-    key = digest([encoder.settings(), list(map(str, files)), file_stamp(files), ov.__version__])
-    folder = platformdirs.user_cache_path("surg") / "encoders" / key
-    with suppress(OSError):
-        if (folder / "checksum").read_bytes() == _checksum(folder):
-            with suppress(OSError):
-                (folder / "checksum").touch()
-            return ov.Core().read_model(folder / FILES[0])
-    network = load()
-    log.info("Converting %s for this processor, which is done once", encoder.name)
+
+    def build() -> ov.Model:
+        network = load()
+        log.info("Converting %s for this processor, which is done once", encoder.name)
+        try:
+            return _convert(encoder, network)
+        except Exception as error:  # a user's architecture can hold any operation
+            raise NotImplementedError(brief(error)) from error
+
     try:
-        model = _convert(encoder, network)
-    except Exception as error:  # a user's architecture can hold any operation
-        log.info("%s stays in torch, which is slower (%s)", encoder.name, brief(error))
+        return kept_model(checkpoint.files, encoder.settings(), build)
+    except NotImplementedError as error:
+        log.info("%s stays in torch, which is slower (%s)", encoder.name, error)
         return None
-    # A read-only or full home folder only means converting again. OpenVINO's is a RuntimeError.
-    with suppress(OSError, RuntimeError):
-        _keep(model, folder)
-    return model
 
 
 def _convert(encoder: Encoder, network: "VisionNetwork") -> ov.Model:
@@ -114,16 +103,3 @@ def _keep_first_layer_exact(model: ov.Model) -> None:
         node.get_rt_info()["precise_0"] = ""
         if node.get_type_name() == "Convolution":
             return
-
-
-def _keep(model: ov.Model, folder: Path) -> None:
-    with new_folder(folder, replace=True) as draft:
-        ov.save_model(model, draft / FILES[0], compress_to_fp16=False)
-        (draft / "checksum").write_bytes(_checksum(draft))
-    by_use = sorted(folder.parent.glob("[!.]*/checksum"), key=lambda path: path.stat().st_mtime)
-    for unwanted in [*(path.parent for path in by_use[:-KEPT]), *leftovers(folder.parent)]:
-        remove(unwanted)
-
-
-def _checksum(folder: Path) -> bytes:
-    return digest_files(folder / name for name in FILES).encode()

@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from surg.extract.decode import Frames, Probe
 from surg.extract.decode.thinning import Ticks
 from surg.extract.encoders import Encoder, load_vision
+from surg.extract.encoders.records import HALF
 from surg.extract.hub import INCEPTION
 from surg.extract.scan.search import WINDOW, Scan, search
 from surg.extract.scan.walk import BEND, CALM, CAUTION, ROUGHNESS, STRIDE, THRESHOLD, Embed, Walk
@@ -53,7 +55,7 @@ def choose_scan(device: str, exact: bool) -> dict[str, Any]:
     if device == "cpu":
         from surg.extract.scan.on_cpu import quickest_precision
 
-        return {"precision": quickest_precision(INCEPTION.fetch(WEIGHTS), VERSION)}
+        return {"precision": quickest_precision(INCEPTION.fetch(WEIGHTS))}
     return {"precision": "float16" if device == "cuda" else "float32"}
 
 
@@ -61,7 +63,8 @@ class Scanner:
     """Any number of threads may scan with it at once."""
 
     def __init__(self, load: Callable[[str], Embed], precision: str, *, exact: bool) -> None:
-        self._network = cache(load)  # only short videos need the second one
+        # Loaded beside the first decoding. Only short videos need a second precision.
+        self._network = cache(partial(ThreadPoolExecutor(1).submit, load))
         self._loading = threading.Lock()
         self._precision, self._exact = precision, exact
 
@@ -77,7 +80,11 @@ class Scanner:
         is_exact = self._exact or source.frames <= SHORT
         precision = "float32" if is_exact else self._precision
         with self._loading:
-            network = self._network(precision)
+            loading = self._network(precision)
+
+        def network(pixels: np.ndarray) -> np.ndarray:
+            return loading.result()(pixels)
+
         if is_exact:
             return Scan(*search(batches, Walk(network), keep), precision)
         rate = min(source.fps, FRAME_RATE)
@@ -102,7 +109,9 @@ def load_scanner(exact: bool, machine: dict[str, Any], device: str) -> Scanner:
             from surg.extract.scan.on_cpu import CpuInception
 
             return CpuInception(weights, precision)
-        encoder = Encoder("InceptionV3", "image", "timm", "inception_v3", INCEPTION, "mean")
+        encoder = Encoder(
+            "InceptionV3", "image", "timm", "inception_v3", INCEPTION, "mean", HALF, file=WEIGHTS
+        )
         return load_vision(encoder, device, {"precision": precision})
 
     return Scanner(load, machine["precision"], exact=exact)

@@ -16,6 +16,7 @@ from surg.video import SIZE
 
 ops = ov.opset13
 
+VERSION = 1  # of the kept copies; raise it when `build` makes something else
 EPSILON = 1e-3  # of this network's batch normalisation
 # Batch normalisation has recorded each channel's mean and spread on ImageNet, so int8 needs
 # no calibration pictures: a channel's 255 levels reach this many deviations above its mean.

@@ -13,7 +13,8 @@ from safetensors.numpy import load_file
 
 from surg.errors import SurgError
 from surg.extract.cpu_model import CpuModel, ov
-from surg.extract.scan.inception import build
+from surg.extract.kept_models import kept_model
+from surg.extract.scan.inception import VERSION, build
 from surg.files import digest, write_json
 from surg.video import SIZE
 
@@ -23,22 +24,28 @@ MAX_INT8_TIME = 0.8  # as a share of float32's
 
 class CpuInception(CpuModel):
     def __init__(self, weights: Path, precision: str) -> None:
+        def read() -> ov.Model:
+            return build(load_file(weights), int8=precision == "int8")
+
         try:
-            super().__init__(build(load_file(weights), int8=precision == "int8"))
+            super().__init__(kept_model([weights], [VERSION, precision], read))
         except (SafetensorError, KeyError):
             raise SurgError(
                 f"{weights.resolve()} is damaged. Delete it, and it will be downloaded again."
             ) from None
 
 
-def quickest_precision(weights: Path, recipe: object) -> str:
+def quickest_precision(weights: Path) -> str:
     """int8 if it is quick and true here, else float32. Tried once a machine, then remembered."""
     processor = ov.Core().get_property("CPU", "FULL_DEVICE_NAME")
-    key = digest([processor, ov.__version__, str(weights), recipe])
+    key = digest([processor, ov.__version__, str(weights), VERSION])
     record = platformdirs.user_cache_path("surg") / f"scan-{key}.json"
     with suppress(OSError, ValueError):
         return json.loads(record.read_bytes())["precision"]
-    error, share = _try_int8(weights)
+    try:
+        error, share = _try_int8(weights)
+    except RuntimeError:  # OpenVINO cannot compile it for this processor
+        return "float32"
     precision = "int8" if error < MAX_INT8_ERROR and share < MAX_INT8_TIME else "float32"
     with suppress(OSError):  # a read-only home folder only means trying again next time
         write_json(record, {"precision": precision, "error": error, "time": share})

@@ -88,7 +88,7 @@ class Stack:
     def step(self, fold: int, recipe: PaperRecipe) -> None:
         """Clip one fold's gradient and take an AdamW step; the fused kernel does the division."""
         values, gradients, means, squares = self._by_fold[fold]
-        norm = torch.stack(torch._foreach_norm(gradients)).norm()
+        norm = torch.nn.utils.get_total_norm(gradients)
         adamw(
             values, gradients, means, squares, [], self._steps[fold],
             grad_scale=(norm / recipe.clip_norm).clamp_(min=1), fused=True,

@@ -42,11 +42,11 @@ def fit(jobs: Sequence[SkillJob]) -> Iterator[Fitted]:
     cores = torch.get_num_threads()
     threads = min(cores, MOST_THREADS, len(jobs)) if device == "cpu" else 1
     size = STACK_SIZE[str(first.model.setting)] if device == "cpu" else GPU_STACK_SIZE
-    count = max(threads, math.ceil(len(jobs) / size))
+    # With one thread to spare, no core idles while a larger stack or the last one finishes.
+    count = max(threads + bool(len(jobs) % threads), math.ceil(len(jobs) / size))
     stacks = [[jobs[at] for at in part] for part in np.array_split(range(len(jobs)), count)]
 
     # A thread to a stack beats sharing each small operation, and no sum's order depends on it.
-    # With one thread to spare, no core idles while the last stack finishes.
     torch.set_num_threads(1)
     pool, stop = ThreadPoolExecutor(threads + (threads > 1)), threading.Event()
     try:
