@@ -16,7 +16,9 @@ from typer.testing import CliRunner
 
 import surg
 from surg.cli import app
+from surg.commands.trainees import write_class_list
 from surg.report.classlist.privacy import Others
+from surg.report.classlist.tables import points
 
 FORMULA = '=HYPERLINK("x")'
 ROWS = [
@@ -138,12 +140,26 @@ def test_a_page_fits_every_screen_and_paper(study, browser):  # noqa: F811
         assert cut_off(page) == {}
 
 
+def test_the_class_page_fits_and_sorts_dates_as_dates(study, browser):  # noqa: F811
+    rows = [[cell.replace("14/3/27", "1/4/27") for cell in map(str, row)] for row in ROWS]
+    write_sheet(study / "ratings.csv", [*rows, ["stray", "007", "20/2/27", "", "KL", 1, 1, ""]])
+    with opened(browser, write_class_list(study).written[0]) as page:
+        attempts = page.get_by_role("region", name="Attempts")
+        attempts.get_by_role("button", name="Date").click()
+        days = attempts.locator("td:nth-child(2)").all_inner_texts()
+        assert (days[0], days[-1]) == ("20 Feb 2027", "1 Apr 2027")
+        assert cut_off(page) == {}
+
+
 @pytest.mark.parametrize(
     ("text", "shown"),
     [
         ("he is neater than He", "he is neater than [name]"),
         ("Ann beat ann Wu and T-1, with 3 knots", "Ann beat ann [name] and [name], with 3 knots"),
-        ("Like Kovács and Kova\u0301cs, or Bens hens", "Like [name] and [name], or [name] hens"),
+        (
+            "Like Ben Kovács and Kova\u0301cs, or Bens hens",
+            "Like [name] and [name], or [name] hens",
+        ),
         ("比王伟好, 김민수보다", "比[name]好, [name]보다"),
     ],
 )
@@ -168,6 +184,11 @@ def test_a_later_rating_is_set_beside_what_was_predicted_before_it(tmp_path):
     before = attempts()
     assert before["v002"]["source"] == "predicted"
     assert before["v002"]["low"] < before["v002"]["total"] < before["v002"]["high"]
+    shortlist = str(surg.list_trainees(tmp_path)).partition("Rate next:")[2]
+    (listed, *_) = (
+        one for one in before.values() if one["rate_next"] and one["source"] == "predicted"
+    )
+    assert listed["video"] in shortlist and f" {points(listed['total'])} " not in shortlist
 
     leave_blank("v005")
     assert attempts()["v005"]["total"] == before["v005"]["total"]  # the model is out of date

@@ -57,6 +57,11 @@ def test_standings(story, status, to_be_rated):
     assert (found.status, [attempt.number for attempt in found.to_rate]) == (status, to_be_rated)
 
 
+def test_a_person_s_verdict_is_given_as_the_reason_before_a_prediction():
+    assert trainee("Ann", "fail low").standing.reason == "Attempt 1 was rated below 18."
+    assert trainee("Ann", "pass low").standing.reason == "Attempt 2 is predicted below 18."
+
+
 def test_only_ratings_make_anyone_ready_and_the_ones_asked_for_settle_it():
     for story in itertools.product(KINDS, repeat=3):
         found = trainee("Ann", " ".join(story)).standing

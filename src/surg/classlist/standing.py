@@ -25,7 +25,8 @@ def standing(attempts: Sequence[Attempt], rubric: Rubric) -> Standing:
 
     latest = attempts[-running:]
     if against := [attempt for attempt in latest if _falls_short(attempt, mark)]:
-        return Standing("not yet", _shortfall(against[-1], mark))
+        by_a_person = [attempt for attempt in against if _failed(attempt, mark)]
+        return Standing("not yet", _shortfall((by_a_person or against)[-1], mark))
     if len(latest) < running:
         return Standing("not yet", f"It takes {running} attempts in a row at {mark:g} or more.")
     unsettled = [attempt for attempt in latest if not _passed(attempt, mark)]

@@ -1,4 +1,4 @@
-"""Which videos are most worth a rater's time."""
+"""Which videos are most worth a rater's time. No reason gives a total away."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,7 @@ AUDITED = 0.1  # of the predicted attempts
 JUMP = 0.25
 DISAGREEMENT = 0.25
 DISAGREEMENT_ABOUT_PASSING = 0.125
+IF_DECLINED = "Rate it, or write 'no' in the sheet's finished column."
 
 
 def to_rate(trainees: Sequence[Trainee], rubric: Rubric, seed: int) -> list[ToRate]:
@@ -41,10 +42,12 @@ def _borderline(trainees: Sequence[Trainee], rubric: Rubric) -> Iterator[ToRate]
 
     for trainee in sorted((one for one in trainees if one.standing.to_rate), key=promise):
         for attempt in trainee.standing.to_rate:
-            reason = f"It decides whether they are ready. {attempt.reason or ''}"
-            if attempt.source == "rated":
-                reason += "Some of its scores are blank."
-            yield ToRate(attempt, "borderline", reason.strip())
+            reason = "It decides whether they are ready."
+            if attempt.reason:
+                reason += f" {attempt.reason} {IF_DECLINED}"
+            elif attempt.source == "rated":
+                reason += " Some of its scores are blank."
+            yield ToRate(attempt, "borderline", reason)
 
 
 def _of_new_trainees(trainees: Sequence[Trainee]) -> Iterator[ToRate]:
@@ -61,8 +64,7 @@ def _odd(trainees: Sequence[Trainee], rubric: Rubric) -> Iterator[ToRate]:
     attempts = [attempt for trainee in trainees for attempt in trainee.attempts]
     for attempt in attempts:
         if attempt.source in ("unfinished", "unlike") and not attempt.gave_up:
-            remedy = "Rate it, or write 'no' in the sheet's finished column."
-            yield ToRate(attempt, "odd", f"{attempt.reason} {remedy}")
+            yield ToRate(attempt, "odd", f"{attempt.reason} {IF_DECLINED}")
     far = JUMP * (rubric.highest - rubric.lowest)
     for trainee in trainees:
         last_rating = None
@@ -70,8 +72,7 @@ def _odd(trainees: Sequence[Trainee], rubric: Rubric) -> Iterator[ToRate]:
             if attempt.source == "rated":
                 last_rating = attempt.total
             elif last_rating is not None and abs((attempt.total or 0) - last_rating) >= far:
-                reason = f"It is predicted far from their last rating, {last_rating:.3g}."
-                yield ToRate(attempt, "odd", reason)
+                yield ToRate(attempt, "odd", "It is predicted far from their last rating.")
     for attempt in attempts:
         if attempt.doubt:
             yield ToRate(attempt, "odd", attempt.doubt)
@@ -84,7 +85,7 @@ def _disputed(attempts: Sequence[Attempt], rubric: Rubric) -> Iterator[ToRate]:
         about_passing = rubric.pass_mark is not None and lower < rubric.pass_mark <= higher
         limit = DISAGREEMENT_ABOUT_PASSING if about_passing else DISAGREEMENT
         if higher - lower >= limit * (rubric.highest - rubric.lowest):
-            reason = f"Its raters gave {lower:.3g} and {higher:.3g}. Ask a third."
+            reason = f"Its two raters are {higher - lower:.3g} points apart. Ask a third."
             yield ToRate(attempt, "raters disagree", reason)
 
 

@@ -189,7 +189,9 @@ def _title(attempt: Attempt) -> str:
 
 
 def _total_or_reason(attempt: Attempt) -> str:
-    return "Not finished" if attempt.gave_up else attempt.reason or total_in_words(attempt)
+    if attempt.gave_up:
+        return "Not finished"
+    return f"Not scored. {attempt.reason}" if attempt.reason else total_in_words(attempt)
 
 
 def _against_peers(

@@ -51,10 +51,8 @@ def for_the_terminal(class_list: ClassList, width: int) -> str:
     paragraphs = [for_terminal(trainees, width)]
     if class_list.to_rate:
         lines = [
-            wrapped(f"{place}. {video} ({trainee}): {total}. {why}", width)
-            for place, (video, trainee, total, why) in enumerate(
-                tables.to_rate_table(class_list).rows, 1
-            )
+            wrapped(f"{place}. {video} ({trainee}): {why}", width)
+            for place, (video, trainee, why) in enumerate(tables.to_rate_table(class_list).rows, 1)
         ]
         paragraphs.append("\n".join(["Rate next:", *lines]))
     remarks = " ".join(

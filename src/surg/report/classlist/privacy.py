@@ -8,6 +8,7 @@ from surg.study.people import person_key
 
 HIDDEN = "[name]"
 _WORD = re.compile(r"[^\W_]+(?:-\d+)?")  # T-01 is one word
+_FURTHER_PARTS = re.compile(rf"(?<={re.escape(HIDDEN)})[ '\u2019-]{re.escape(HIDDEN)}")
 # Parts of names that name nobody.
 _COMMON = {
     *("a", "i", "dr", "mr", "mrs", "ms", "prof", "the", "of", "de", "van", "von", "synthetic"),
@@ -40,7 +41,7 @@ class Others:
         for part in self._unspaced:
             if part not in own.split():
                 text = text.replace(part, HIDDEN)
-        return _WORD.sub(shown, text)
+        return _FURTHER_PARTS.sub("", _WORD.sub(shown, text))
 
     def are_in(self, file_name: str, own: str) -> bool:
         """Names in a file's name may run together, or into a number."""

@@ -91,16 +91,12 @@ def trainees_table(class_list: ClassList) -> Table:
 
 
 def to_rate_table(class_list: ClassList) -> Table:
+    """It shows no total, which would sway the rater."""
     rows = [
-        [
-            entry.attempt.video,
-            entry.attempt.trainee,
-            total_in_words(entry.attempt),
-            f"{entry.why.capitalize()}. {entry.reason}",
-        ]
+        [entry.attempt.video, entry.attempt.trainee, f"{entry.why.capitalize()}. {entry.reason}"]
         for entry in class_list.to_rate
     ]
-    return Table("Rate next", ["Video", "Trainee", "Total", "Why"], rows)
+    return Table("Rate next", ["Video", "Trainee", "Why"], rows)
 
 
 def attempts_table(class_list: ClassList, *, in_full: bool = False) -> Table:
@@ -156,7 +152,7 @@ def checked_table(class_list: ClassList) -> Table:
 
 def examples_table(peers: Peers) -> Table:
     rows = [[code, one.video, one.trainee, one.total] for code, one in peers.examples.items()]
-    note = "The trainees' pages name these by their codes. Ask their owners before you show them."
+    note = "The trainees' pages name each example by its code. Ask its owner before you show it."
     return Table("Examples to watch", ["Code", "Video", "Trainee", "Total"], rows, note, digits=1)
 
 

@@ -1,4 +1,6 @@
 const FILTER_FROM = 8; // rows
+const SHORT = 12; // characters: text that takes no more room than a figure
+const DAY = /^\d\d? [A-Z][a-z]{2} \d{4}$/;
 const words = new Intl.Collator("en", { numeric: true });
 
 function sortBy(table, heading) {
@@ -9,7 +11,8 @@ function sortBy(table, heading) {
   const figure = (row) => parseFloat(text(row).replaceAll(",", ""));
   // Undefined figures come last in either direction.
   const byFigure = (a, b) => isNaN(figure(a)) - isNaN(figure(b)) || sign * (figure(a) - figure(b));
-  const byText = (a, b) => sign * words.compare(text(a), text(b));
+  const day = (row) => (DAY.test(text(row)) ? Date.parse(text(row)) : 0);
+  const byText = (a, b) => sign * (day(a) - day(b) || words.compare(text(a), text(b)));
   const body = table.tBodies[0];
   body.append(...[...body.rows].sort(heading.classList.contains("n") ? byFigure : byText));
 }
@@ -36,6 +39,8 @@ function labelCells(table) {
   for (const cell of table.querySelectorAll("td")) {
     if (cell.cellIndex < names) cell.classList.add("name");
     else cell.dataset.heading = headings[cell.cellIndex].textContent;
+    if (cell.textContent.length <= SHORT) cell.classList.add("short");
+    if (DAY.test(cell.textContent)) cell.classList.add("day");
   }
 }
 
