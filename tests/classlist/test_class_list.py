@@ -92,7 +92,7 @@ def test_only_what_surg_wrote_is_replaced(study):
 
 
 def test_a_page_names_nobody_else(study):
-    surg.list_trainees(study, pages=study / "pages")
+    result = surg.list_trainees(study, pages=study / "pages")
     pages = {path.stem: path.read_text(encoding="utf-8") for path in (study / "pages").iterdir()}
     assert len(pages) == 5 and "feedback-王伟" in pages
     ann, jose = (
@@ -104,6 +104,8 @@ def test_a_page_names_nobody_else(study):
     assert "from 7 (rated) to 8.5 (rated)" in ann
     assert not re.search(r"(?i)\bann|\blee\b", jose)
     assert "Not finished" in jose and "It was rated 8.5 of 10" in jose
+    code = re.search(r"for example (\w+)", jose)[1]
+    assert f"example {code} is ann-late (Ann Lee)" in str(result)
 
 
 def test_a_trainee_whose_videos_are_missing_is_not_named_either(study):
@@ -192,6 +194,7 @@ def test_a_later_rating_is_set_beside_what_was_predicted_before_it(tmp_path):
 
     leave_blank("v005")
     assert attempts()["v005"]["total"] == before["v005"]["total"]  # the model is out of date
+    assert "do not rely on them" in " ".join(str(surg.list_trainees(tmp_path)).split())
     surg.train_heads(tmp_path, heads=["auto"], folds=[1])
     after = attempts()
     assert after["v002"]["total"] == pytest.approx(sum(map(float, rated[3][2:])))

@@ -17,6 +17,7 @@ from surg.errors import SurgError
 from surg.extract import sampling
 from surg.extract.decode import read_frames
 from surg.heads.contract import Fitted, Head
+from surg.heads.skill.activity import Activity
 from surg.heads.workflow import LINEAR
 from surg.runs.store import RunStore
 
@@ -76,14 +77,14 @@ def study(extracted, tmp_path):
     return shutil.copytree(extracted, tmp_path / "study")
 
 
-def test_a_trainees_page_gives_the_time_in_each_step(trained, tmp_path):
+def test_a_trainees_page_gives_the_time_in_each_step(trained, tmp_path, monkeypatch):
     store, video = RunStore(trained), "Suturing_B002"
     labels = store.study.labels
     labelled = steps.step_times(store, [video])[video]
     assert [time for time in labelled.seconds.values() if time] == pytest.approx([4 / 3, 4 / 3])
+    monkeypatch.setattr(steps, "activities", lambda *_: {video: Activity(0.6, 3.3, (), 0)})
     predicted = steps._predicted(store, labels, labels.tasks[0], [video])[video]
-    assert predicted.predicted and sum(predicted.seconds.values()) == pytest.approx(4)
-    assert all(predicted.seconds[step] > time - 0.01 for step, time in labelled.seconds.items())
+    assert predicted.predicted and predicted.seconds == pytest.approx(labelled.seconds)
     surg.list_trainees(trained, pages=tmp_path)
     assert "<td>G2 positioning needle</td><td>0:01" in (tmp_path / "feedback-B.html").read_text()
 

@@ -26,6 +26,8 @@ from surg.text import natural_key
 from surg.workspace import study_problems
 
 SOURCES: dict[str, Source] = {"scored": "predicted", "unfinished": "unfinished", "unlike": "unlike"}
+# What that model was warned of is no longer known.
+EARLIER_MODEL = "The predictions are from an earlier model, so do not rely on them."
 
 
 @dataclass(frozen=True)
@@ -44,15 +46,14 @@ def measure(store: RunStore) -> Measurements:
     ratings, catalogue = store.study.require_ratings(), Catalogue(store.study)
     measured = activities(store.study, store.cache, ratings.listed)
     if not any(store.final_models()):
-        return Measurements(measured)
+        return Measurements(measured, {}, [EARLIER_MODEL])
     try:
         choice = choose_skill_model(store, catalogue, Wanted())
         scored = score_cached(store, catalogue, choice, ratings.unrated)
     except SurgError as error:
         cause = str(error).partition(", or use the old model")[0].rstrip(".")
         notice = Problem(f"Only earlier predictions are shown. {cause}.", notice=True)
-        caution = "The predictions are from an earlier model."
-        return Measurements(measured, {}, [caution], [notice] if ratings.unrated else [])
+        return Measurements(measured, {}, [EARLIER_MODEL], [notice] if ratings.unrated else [])
     is_known = sorted({bool(one.history) for one in scored.values() if one.scores})
     of_model = [text for known in is_known for text in model_warnings(choice.model, "video", known)]
     cautions = list(dict.fromkeys([*of_model, *choice.warnings]))

@@ -8,6 +8,7 @@ import numpy as np
 from surg.errors import SurgError
 from surg.heads.catalogue import Catalogue
 from surg.heads.inputs import Inputs
+from surg.heads.skill.activity import activities
 from surg.prediction.choice import Wanted
 from surg.prediction.timeline_model import choose_timeline_model
 from surg.runs.store import RunStore
@@ -52,9 +53,12 @@ def _predicted(
         return {}
     backbone = str(model.predictor.model.backbone)
     cached, rate = store.cache.features(backbone, TIMELINE), store.cache.timeline_rates()[backbone]
-    times = {}
+    at_work, times = activities(store.study, store.cache, videos), {}
     for video in filter(cached.__contains__, videos):
         inputs = Inputs(store.cache, [video], (), backbone, TIMELINE, labels=labels)
         shown = model.decide(model.predictor.apply(inputs))
+        if activity := at_work.get(video):  # the model gives the waiting a step too
+            clock = cached.entries[video].read("times")
+            shown = shown[(activity.start <= clock) & (clock < activity.end)]
         times[video] = StepTimes(_seconds(shown, rate, labels, task), predicted=True)
     return times

@@ -3,15 +3,15 @@
 import re
 import shutil
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from surg.classlist.gather import gather
 from surg.classlist.peers import Peers, peers_of
-from surg.classlist.records import ClassList
+from surg.classlist.records import Attempt, ClassList
 from surg.classlist.steps import step_times
 from surg.errors import Problem, SurgError
 from surg.files import digest, new_file
@@ -19,6 +19,7 @@ from surg.report.classlist.feedback import FeedbackPages, timed_videos
 from surg.report.classlist.overview import class_page, for_the_terminal
 from surg.report.classlist.tables import as_json
 from surg.report.classlist.workbook import is_unedited, save_workbook
+from surg.report.formats import printable
 from surg.runs.store import RunStore
 
 FILE_STEM = "class-list"
@@ -30,6 +31,7 @@ class Trainees:
     class_list: ClassList
     problems: Sequence[Problem]
     written: Sequence[Path]
+    examples: Mapping[str, Attempt] = field(default_factory=dict)  # by their codes on the pages
 
     def to_json(self) -> list[dict[str, Any]]:
         return as_json(self.class_list)
@@ -40,7 +42,10 @@ class Trainees:
 
     def __str__(self) -> str:
         hint = "For Excel, add --table class.xlsx. For feedback to print, add --pages feedback"
-        ending = "\n".join(f"Wrote {path}" for path in self.written) or hint
+        lines = [f"Wrote {path}" for path in self.written]
+        for code, example in self.examples.items():
+            lines.append(f"On the pages, example {code} is {example.video} ({example.trainee}).")
+        ending = "\n".join(map(printable, lines)) or hint
         return f"{self.overview()}\n\n{ending}"
 
 
@@ -62,7 +67,7 @@ def list_trainees(
     if pages:
         _write_pages(store, class_list, peers, Path(pages))
         written.append(Path(pages))
-    return Trainees(class_list, problems, written)
+    return Trainees(class_list, problems, written, peers.examples if pages else {})
 
 
 def write_class_list(folder: str | Path) -> Trainees | None:
