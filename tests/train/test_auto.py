@@ -106,7 +106,7 @@ def test_the_average_equals_one_worked_from_dense_covariances():
     economy = inputs[:, 0] / inputs[:, 0].std()
     target = 0.5 * economy + inputs[:, 1] + 0.3 * rng.normal(size=9)
     target = (target - target.mean()) / target.std()
-    kernel, prior = inputs @ inputs.T / 3, regression.Prior(0.5, {"motion": 0.6})
+    kernel, prior = inputs @ inputs.T / 3, regression.Prior(np.eye(3)[0], 0.5, {"motion": 0.6})
 
     odds, predictions = [], []
     for (strength, strength_prior), (slope, slope_prior) in product(
@@ -121,8 +121,8 @@ def test_the_average_equals_one_worked_from_dense_covariances():
         odds.append(strength_prior * slope_prior * density * (rest @ solved) ** -4)
         predictions.append(slope * economy + signal @ solved)
 
-    slopes = regression.regress({"motion": inputs}, economy, target[:, None], 8, prior)
-    found = inputs @ slopes.blocks["motion"][:, 0] + economy * slopes.economy
+    weights = regression.regress({"motion": inputs}, target[:, None], 8, prior)
+    found = inputs @ weights["motion"][:, 0]
     np.testing.assert_allclose(found, np.average(predictions, axis=0, weights=odds), atol=1e-4)
 
 

@@ -6,7 +6,7 @@ One sees each attempt's difference from its trainee's mean. The other sees only 
 has as many rows as there are trainees; with few of them it stays close to zero.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,11 +18,14 @@ from surg.heads.skill.levels import group_means, variances
 from surg.heads.skill.rated import RatedVideos
 from surg.metrics.intervals import mean_defined
 
-ECONOMY = np.array([descriptor.economy for descriptor in DESCRIPTORS.values()], float)
+ECONOMY = np.array([descriptor.economy for descriptor in DESCRIPTORS.values()]) / 4
 TIME = list(DESCRIPTORS).index("time")
-# Appearance is doubted most. It changes with the light and the camera, and tells who is operating.
-WITHIN = Prior(economy=0.7, blocks={"motion": 0.6, "appearance": 0.1, "comments": 0.6})
-BETWEEN = Prior(economy=0.4, blocks={"motion": 0.3, "appearance": 0.02, "comments": 0.6})
+# Between trainees, time alone stands for economy: how much they move is partly their style.
+QUICKNESS = -np.eye(len(DESCRIPTORS))[TIME]
+# Appearance is doubted most, as it changes with the light and the camera. So is all that would
+# tell trainees apart, since much does that has nothing to do with skill.
+WITHIN = Prior(ECONOMY, 0.7, {"motion": 0.6, "appearance": 0.3, "comments": 0.6})
+BETWEEN = Prior(QUICKNESS, 0.25, {"motion": 0.1, "appearance": 0.1, "comments": 0.6})
 TOO_QUICK = 3.0  # standard deviations below the time of attempts that were rated as low
 
 
@@ -65,48 +68,50 @@ def given_up(blocks: Blocks, targets: np.ndarray) -> np.ndarray:
 def _fit_levels(blocks: Blocks, targets: np.ndarray, groups: np.ndarray) -> tuple[Linear, Linear]:
     norms, trainees = Norms.of(blocks), groups.max() + 1
     standard = norms.standardise(blocks)
-    direction = ECONOMY / max((standard["motion"] @ ECONOMY).std(), 0.5)
-    economy = standard["motion"] @ direction[:, None]
+    within = _slopes(_of_attempts, standard, targets, groups, len(groups) - trainees, WITHIN)
+    between = _slopes(_of_trainees, standard, targets, groups, trainees - 1, BETWEEN)
 
-    def of_attempts(values: np.ndarray) -> np.ndarray:
-        return values - group_means(values, groups)[groups]
-
-    def of_trainees(values: np.ndarray) -> np.ndarray:
-        means = group_means(values, groups)
-        return means - means.mean(axis=0)
-
-    within, between = (
-        regress(
-            {name: part(block) for name, block in standard.items()},
-            part(economy)[:, 0],
-            part(targets),
-            freedom,
-            prior,
-        )
-        for part, freedom, prior in (
-            (of_attempts, len(groups) - trainees, WITHIN),
-            (of_trainees, trainees - 1, BETWEEN),
-        )
-    )
-
-    def for_stranger(values: np.ndarray, inside: np.ndarray, across: np.ndarray) -> np.ndarray:
-        """One video shows partly what its trainee is like, and partly how this attempt went."""
-        of_trainee, of_attempt = variances(values, groups)
-        of_means = of_trainee + of_attempt * np.mean(1 / np.bincount(groups))
-        return inside + (across - inside) * (of_means + 1e-12) / (of_trainee + of_attempt + 1e-12)
-
-    def linear(weights: Mapping[str, np.ndarray], slope: np.ndarray) -> Linear:
-        weights = {**weights, "motion": weights["motion"] + np.outer(direction, slope)}
+    def linear(weights: Mapping[str, np.ndarray]) -> Linear:
         raw = {name: own / norms.spreads[name][:, None] for name, own in weights.items()}
         misses = targets - sum(blocks[name] @ own for name, own in raw.items())
         return Linear(raw, group_means(misses, groups).mean(axis=0))
 
-    weights = {
-        name: for_stranger(block, within.blocks[name], between.blocks[name])
-        for name, block in standard.items()
-    }
-    slope = for_stranger(economy, within.economy, between.economy)
-    return linear(weights, slope), linear(within.blocks, within.economy)
+    # A stranger's one video shows partly what they are like, and partly how this attempt went.
+    alone = {}
+    for name, block in standard.items():
+        of_attempt = 1 - _typical(block @ within[name], groups)
+        alone[name] = (
+            of_attempt * within[name] + _typical(block @ between[name], groups) * between[name]
+        )
+    return linear(alone), linear(within)
+
+
+def _of_attempts(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return values - group_means(values, groups)[groups]
+
+
+def _of_trainees(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    means = group_means(values, groups)
+    return means - means.mean(axis=0)
+
+
+def _slopes(
+    level: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    blocks: Blocks,
+    targets: np.ndarray,
+    groups: np.ndarray,
+    freedom: int,
+    prior: Prior,
+) -> dict[str, np.ndarray]:
+    parts = {name: level(block, groups) for name, block in blocks.items()}
+    return regress(parts, level(targets, groups), freedom, prior)
+
+
+def _typical(values: np.ndarray, groups: np.ndarray) -> float:
+    """The slope of a trainee's mean value on that of one of their videos."""
+    of_trainee, of_attempt = variances(values, groups)
+    of_means = of_trainee + of_attempt * np.mean(1 / np.bincount(groups))
+    return (of_means + 1e-12) / (of_trainee + of_attempt + 1e-12)
 
 
 def _fill_blanks(errors: np.ndarray) -> np.ndarray:

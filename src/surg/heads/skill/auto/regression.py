@@ -24,40 +24,29 @@ _TINY = 1e-9
 class Prior:
     """The chances, before any data, that each input says something of skill."""
 
-    economy: float  # that it goes with skill; it has a tenth more of going either way
+    economy: np.ndarray  # the weights of the motion inputs that make it up
+    chance: float  # that it goes with skill; there is a tenth more that it goes either way
     blocks: Mapping[str, float]
 
     @property
     def slopes(self) -> np.ndarray:
         bell = np.exp(-0.5 * ((SLOPES - 0.6) / 0.25) ** 2)
-        unrelated = (0.9 - self.economy) * (SLOPES == 0)
-        return 0.1 / len(SLOPES) + unrelated + self.economy * bell / bell.sum()
+        unrelated = (0.9 - self.chance) * (SLOPES == 0)
+        return 0.1 / len(SLOPES) + unrelated + self.chance * bell / bell.sum()
 
     def strengths(self, block: str) -> np.ndarray:
         return np.array([1 - self.blocks[block], *self.blocks[block] * IF_USED])
 
 
-@dataclass(frozen=True)
-class Slopes:
-    """What one unit of each input adds to each dimension."""
-
-    blocks: dict[str, np.ndarray]  # (inputs, dimensions)
-    economy: np.ndarray  # (dimensions,)
-
-
 def regress(
-    blocks: Mapping[str, np.ndarray],
-    economy: np.ndarray,
-    targets: np.ndarray,
-    freedom: int,
-    prior: Prior,
-) -> Slopes:
-    """Fit (rows, dimensions) targets without blanks on (rows, inputs) blocks and on economy.
+    blocks: Mapping[str, np.ndarray], targets: np.ndarray, freedom: int, prior: Prior
+) -> dict[str, np.ndarray]:
+    """Each block's (inputs, dimensions) weights, for (rows, dimensions) targets without blanks.
 
-    All are centred, which has left `freedom` independent rows.
+    Blocks and targets are centred, which has left `freedom` independent rows.
     """
     bases = {name: _basis(block) for name, block in blocks.items()}
-    unit = max(economy.std(), 0.2)
+    direction = prior.economy / max((blocks["motion"] @ prior.economy).std(), 0.2)
     # The first factor is the skill that all dimensions share. The others are mostly noise, and
     # each is shrunk by its own evidence.
     _, _, loadings = np.linalg.svd(targets, full_matrices=False)
@@ -66,13 +55,16 @@ def regress(
     spreads = factors.std(axis=0) + _TINY
 
     columns = {name: blocks[name] @ basis for name, basis in bases.items()}
-    found, slope = _average(columns, economy / unit, factors / spreads, freedom, prior)
+    found, slope = _average(
+        columns, blocks["motion"] @ direction, factors / spreads, freedom, prior
+    )
     to_scores = spreads[:, None] * loadings
     parts = np.split(found @ to_scores, np.cumsum([basis.shape[1] for basis in bases.values()]))
     weights = {
         name: basis @ part for (name, basis), part in zip(bases.items(), parts, strict=False)
     }
-    return Slopes(weights, slope @ to_scores / unit)
+    weights["motion"] += np.outer(direction, slope @ to_scores)
+    return weights
 
 
 def _basis(block: np.ndarray) -> np.ndarray:
