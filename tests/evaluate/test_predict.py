@@ -140,6 +140,25 @@ def test_a_training_video_is_treated_as_in_training_and_flagged(result, study):
     assert row["warnings"] == ["The model was trained on this video, so this is no test."]
 
 
+def test_a_named_trainees_ratings_are_used_but_never_the_videos_own(study, new):
+    paths = [new / "good.mp4", study / "videos/v3.mp4"]
+    rows = by_video(surg.predict(paths, study, trainee=" trainee3"))
+    assert (rows["good"]["history"], rows["v3"]["history"]) == (2, 1)
+    assert values(rows["good"]) == pytest.approx(3.9, abs=0.4)
+    with pytest.raises(SurgError, match="For someone new"):
+        surg.predict(paths, study, trainee="Nobody")
+
+
+def test_a_trimmed_video_scores_as_the_exercise_in_it(result, study, tmp_path):
+    frames = [*exercise(1, 7, 30, (320, 240)), *exercise(0.8, 50, 30, (320, 240))]
+    path = write_video(tmp_path / "two.mp4", frames, fps=30)
+    (second,) = surg.predict(path, study, start="0:02").to_json()
+    assert second["activity"]["start"] == 2
+    assert values(second) == pytest.approx(values(by_video(result)["good"]), abs=0.15)
+    (cut,) = surg.predict(path, study, end=0.6).to_json()
+    assert (cut["status"], cut["scores"]) == ("unfinished", {})
+
+
 def test_the_table_and_the_terminal_show_the_scores(result, new):
     with (new / "scores.csv").open(encoding="utf-8-sig", newline="") as file:
         good, poor, *_ = csv.DictReader(file)

@@ -62,3 +62,22 @@ def exercise(skill, seed, fps=20, size=(96, 72)):
         tool = np.clip(4 - np.hypot(x - across, y - down) / 0.035, 0, 1)
         grey = scene + tool * (200 + 40 * np.sin(30 * (x - across + y - down)) - scene)
         yield (grey[..., None] * [1, 0.8, 0.7]).astype(np.uint8)
+
+
+def circuit(seconds, rng, share=1.0, waiting=0, clockwise=True):
+    """The cached motion of a tool that goes twice round the picture, or a `share` of that way.
+
+    Its pace wanders. It waits for `waiting` seconds before and after.
+    """
+    pace = np.repeat(rng.uniform(0.6, 1.4, round(seconds)), 10)
+    angle = 4 * np.pi * np.cumsum(pace) / pace.sum()
+    angle = angle[angle <= 4 * np.pi * share + 1e-9, None, None]
+    y, x = np.mgrid[:8, :8] - 3.5
+    tool = np.exp(-((x - 2.5 * np.cos(angle)) ** 2 + (y - 2.5 * np.sin(angle)) ** 2) / 3)
+    motion = 0.3 * tool[..., None] * np.stack([-np.sin(angle), np.cos(angle)], axis=-1)
+    motion += rng.normal(0, 0.03, motion.shape)
+    if not clockwise:
+        motion = motion[:, :, ::-1] * [-1, 1]
+    motion = np.pad(motion, [(10 * waiting,) * 2, (0, 0), (0, 0), (0, 0)]).astype("f2")
+    steps = len(motion)
+    return {"motion": motion, "camera": np.zeros((steps, 2)), "view": np.zeros((steps, 32))}
