@@ -22,6 +22,7 @@ COMPONENTS = 16  # of the pattern of movement
 TEMPER = 0.5  # neighbouring observations repeat each other, so each counts for this much
 ROUNDS = 4  # of Baum-Welch
 PRIOR_STEPS = 5  # as if each stage had also shown the average pattern so often
+QUICKEST = 0.1  # the quantile of the attempts' lengths that sets the pace for new ones
 LONGEST = 20 * STEPS  # observations; of a longer video, each covers more
 MOST_ATTEMPTS = 100  # that are learned from
 
@@ -60,7 +61,9 @@ class Course:
             stages, whitening = _estimate(rows, belief)
             belief = _align([own @ whitening for own in series], stages, advance)
         stages, whitening = _estimate(rows, belief)
-        return cls(stride, centre, basis @ whitening, stages, advance)
+        # A slow attempt can wait in a stage, but a quick one could not outrun the usual pace.
+        brisk = min(count / float(np.quantile([len(own) for own in series], QUICKEST)), 0.5)
+        return cls(stride, centre, basis @ whitening, stages, brisk)
 
     def passages(self, attempts: Sequence[Attempt]) -> list[Passage]:
         """Each as filmed or in a mirror, whichever fits: a left-hander takes the same course."""
