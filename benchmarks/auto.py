@@ -5,15 +5,16 @@
 Each study must be extracted and name its trainees. For each trainee, a model is trained as
 `surg train-heads` trains it, without that trainee, and again with their first two attempts. Cuts are
 made in the cached series. `--copies` also re-encodes N of the videos with ffmpeg in each of nine
-ways, and gives those files to `surg predict`.
+ways, and gives those files to `surg predict`. Several studies are taken for different exercises,
+which each other's models should decline. In an MSE, trainees count equally.
 """
 
 import argparse
 import subprocess
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 import numpy as np
 from common import cpu_model
@@ -100,6 +101,11 @@ class Trial:
         inputs = self.cut_inputs(row, seconds, [self.ids[row]])
         return scorer.score(inputs, "", scorer.declines(inputs))
 
+    def mse(self, errors):
+        rows = np.flatnonzero(np.isfinite(errors))
+        groups = np.unique(self.groups[rows], return_inverse=True)[1]
+        return group_means(errors[rows, None], groups).mean()
+
     def errors(self, head, split="louo", *, targets=None, inputs=None, unused=()):
         """Each video's mean squared error when it is tested, or NaN. None is declined."""
         targets = self.truth if targets is None else targets
@@ -146,20 +152,16 @@ def declining(trial, wholes):
 
 
 def accuracy(trial, name, split, scored, rivals):
-    errors = trial.errors(auto.HEAD, split)
-    show(f"{name}: MSE, none declined", f"{np.nanmean(errors):.2f}")
+    ours = trial.mse(trial.errors(auto.HEAD, split))
+    show(f"{name}: MSE, none declined", f"{ours:.2f}")
     for rival in rivals:
-        theirs = np.nanmean(trial.errors(rival, split))
-        show(f"  {rival.name}", f"{theirs:.2f}; auto is {np.nanmean(errors) / theirs - 1:+.0%}")
+        theirs = trial.mse(trial.errors(rival, split))
+        show(f"  {rival.name}", f"{theirs:.2f}; auto is {ours / theirs - 1:+.0%}")
     kept = {row: video for row, video in scored.items() if video.scores}
     truth = trial.truth[list(kept)]
-    value, low, high = np.array([[*video.scores.values()] for video in kept.values()]).T.swapaxes(
-        1, 2
-    )
-    show(
-        f"  the {len(kept)} of {len(scored)} that are scored",
-        f"{np.nanmean((value - truth) ** 2):.2f}",
-    )
+    scores = np.array([[*video.scores.values()] for video in kept.values()])
+    low, high = scores[..., 1], scores[..., 2]
+    show("  scored", f"{len(kept)} of {len(scored)}")
     inside = ((low <= truth) & (truth <= high))[np.isfinite(truth)]
     show("  inside the 80% interval", f"{inside.mean():.0%}, {(high - low).mean():.1f} points wide")
     _, low, high = np.array([video.total for video in kept.values()]).T
@@ -174,7 +176,7 @@ def shuffled_levels(trial, count):
     for _ in range(count):
         targets = trial.truth + (rng.permutation(levels) - levels)[trial.groups]
         errors.append(
-            [trial.errors(h, targets=targets).mean() for h in (auto.HEAD, baselines.MEAN)]
+            [trial.mse(trial.errors(h, targets=targets)) for h in (auto.HEAD, baselines.MEAN)]
         )
     ours, mean = np.transpose(errors)
     figure = f"{ours.sum() / mean.sum() - 1:+.1%}; the worst is {(ours / mean).max() - 1:+.0%}"
@@ -196,6 +198,14 @@ def give_ups(trial):
             named += given_up(blocks, targets)[row] or not trial.cut(row, ends[row]).scores
         figure = f"{np.mean(rises):+.1%}, at most {max(rises):+.1%}; {named} of {len(firsts)} named"
         show(f"A give-up at {name}: the others' MSE", figure)
+
+
+def other_exercise(trial, other):
+    store, model = next(iter(trial.strangers.values()))
+    scorer = Scorer(model, Catalogue(store.study))
+    found = [scorer.declines(other.material.inputs.of([video])) for video in other.ids]
+    statuses = Counter(why.status if why else "scored" for why in found)
+    show(f"The videos of {other.store.study.root.name}", dict(statuses))
 
 
 def re_encode(path, seconds, folder):
@@ -241,16 +251,19 @@ def main():
     parser.add_argument("--copies", type=int, default=0)
     arguments = parser.parse_args()
     print(cpu_model())
-    for folder in arguments.studies:
-        print(folder.resolve().name)
-        with TemporaryDirectory() as scratch:
-            trial = Trial(folder, arguments.backbone, arguments.sampler, Path(scratch))
+    with TemporaryDirectory() as scratch:
+        features = arguments.backbone, arguments.sampler
+        trials = [Trial(own, *features, Path(mkdtemp(dir=scratch))) for own in arguments.studies]
+        for trial in trials:
+            print(trial.store.study.root.name)
             wholes, mean = trial.scored(known=False), baselines.MEAN
             declining(trial, wholes)
+            for other in trials:
+                if other is not trial:
+                    other_exercise(trial, other)
             accuracy(trial, "New trainee", "louo", wholes, [mean, baselines.DURATION])
-            accuracy(
-                trial, "Next attempts", "next", trial.scored(known=True), [mean, baselines.HISTORY]
-            )
+            later = trial.scored(known=True)
+            accuracy(trial, "Next attempts", "next", later, [mean, baselines.HISTORY])
             if arguments.shuffles:
                 shuffled_levels(trial, arguments.shuffles)
             give_ups(trial)

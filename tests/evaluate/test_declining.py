@@ -10,6 +10,8 @@ import surg
 from surg.heads.catalogue import Catalogue
 from surg.heads.skill import auto
 from surg.heads.skill.activity import Attempt
+from surg.heads.skill.course import Passage
+from surg.heads.skill.screen import ANOTHER_EXERCISE, UNLIKE, Screen
 from surg.prediction.cached import score_cached
 from surg.prediction.skill_model import Choice
 from surg.runs.store import RunStore
@@ -92,6 +94,14 @@ def test_finished_attempts_are_scored_at_any_pace_and_in_any_light(scored):
 def test_waiting_and_a_mirror_move_no_score(scored, video):
     assert flow(scored[video]) == pytest.approx(flow(scored["whole"]), abs=0.05)
     assert scored[video].activity.time == pytest.approx(20, abs=0.3)
+
+
+def test_a_little_oddness_declines_only_what_keeps_no_order(cache):
+    screen = Screen(True, 5, UNLIKE, least_progress=0.8, usual_fit=0.4)
+    attempt = Attempt.whole(surg.open_cache(cache).output("motion").entries["whole"])
+    cases = [(-0.1, 1.2), (0.1, 1.2), (-0.1, 0.9)]
+    found = [screen.judge(attempt, Passage(1, fit), distance) for fit, distance in cases]
+    assert found == [ANOTHER_EXERCISE, None, None]
 
 
 def test_a_bump_while_waiting_is_no_work_and_a_long_stillness_is_a_pause():

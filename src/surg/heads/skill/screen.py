@@ -95,7 +95,9 @@ class Screen:
         stops_early = passage is not None and passage.progress < self.least_progress
         # Another light or bench is no reason to decline what is plainly the same exercise.
         takes_the_course = passage is not None and not stops_early and passage.fit >= self.usual_fit
-        if distance > self.farthest and not takes_the_course:
+        # On the same bench, another exercise looks only a little odd, but keeps no such order.
+        strays = passage is not None and not stops_early and passage.fit < min(self.usual_fit, 0)
+        if distance > (1 if strays else self.farthest) and not takes_the_course:
             return ANOTHER_EXERCISE
         if attempt.time < self.least_time:
             return Declined(

@@ -22,9 +22,10 @@ ECONOMY = np.array([descriptor.economy for descriptor in DESCRIPTORS.values()]) 
 TIME = list(DESCRIPTORS).index("time")
 # Between trainees, time alone stands for economy: how much they move is partly their style.
 QUICKNESS = -np.eye(len(DESCRIPTORS))[TIME]
-# Appearance is doubted most, as it changes with the light and the camera. So is all that would
-# tell trainees apart, since much does that has nothing to do with skill.
-WITHIN = Prior(ECONOMY, 0.7, {"motion": 0.6, "appearance": 0.3, "comments": 0.6})
+# One trainee's attempts differ in appearance little more than two samples of one video's frames do,
+# so that needs strong evidence. So does all that would tell trainees apart, since much does that
+# has nothing to do with skill.
+WITHIN = Prior(ECONOMY, 0.7, {"motion": 0.6, "appearance": 0.02, "comments": 0.6})
 BETWEEN = Prior(QUICKNESS, 0.25, {"motion": 0.1, "appearance": 0.1, "comments": 0.6})
 TOO_QUICK = 3.0  # standard deviations below the time of attempts that were rated as low
 
