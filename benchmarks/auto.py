@@ -3,10 +3,10 @@
     python benchmarks/auto.py STUDY... [--sampler uniform] [--shuffles N] [--copies N]
 
 Each study must be extracted and name its trainees. For each trainee, a model is trained as
-`surg train-heads` trains it, without that trainee, and again with their first two attempts. Cuts are
-made in the cached series. `--copies` also re-encodes N of the videos with ffmpeg in each of nine
-ways, and gives those files to `surg predict`. Several studies are taken for different exercises,
-which each other's models should decline. In an MSE, trainees count equally.
+`surg train-heads` trains it, without that trainee, and again with their first two attempts. Cuts
+are made in the cached series. `--copies` also re-encodes N of the videos with ffmpeg in each of
+nine ways, and gives those files to `surg predict`. Several studies are taken for different
+exercises, which each other's models should decline. In an MSE, trainees count equally.
 """
 
 import argparse
@@ -238,8 +238,8 @@ def copies(trial, wholes, count):
             (copy, whole) for copy, whole in zip(videos, originals, strict=True) if copy.scores
         ]
         moves = [values(copy) - values(whole) for copy, whole in pairs] or [np.nan]
-        figure = f"{np.min(moves):+.2f} to {np.max(moves):+.2f}; {count - len(pairs)} of {count} declined"
-        show(f"Re-encoded, {name}", figure)
+        declined = f"{count - len(pairs)} of {count} declined"
+        show(f"Re-encoded, {name}", f"{np.min(moves):+.2f} to {np.max(moves):+.2f}; {declined}")
 
 
 def main():
