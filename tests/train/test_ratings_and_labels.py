@@ -18,7 +18,7 @@ from surg.extract import sampling
 from surg.extract.decode import read_frames
 from surg.heads.contract import Fitted, Head
 from surg.heads.skill.activity import Activity
-from surg.heads.workflow import LINEAR
+from surg.heads.workflow import LINEAR, temporal
 from surg.runs.store import RunStore
 
 PEOPLE = "BCDE"
@@ -181,6 +181,18 @@ def test_the_splits_agree(extracted, split):
     for fold in skill.folds if split not in ("video", "loso") else ():
         people = [{video[9] for video in part} for part in fold.parts().values()]
         assert sum(map(len, people)) == len(PEOPLE)
+
+
+def test_a_temporal_head_learns_from_validation_last_and_never_from_the_test(study, monkeypatch):
+    met, trainer = [], temporal._VideoTrainer
+    example, logits = trainer._example, trainer.logits
+    monkeypatch.setattr(trainer, "_example", lambda *a: met.append(a[2]) or example(*a))
+    monkeypatch.setattr(trainer, "logits", lambda *a: met.append(a[1]) or logits(*a))
+    surg.train_heads(study, heads=["temporal-offline"], split="louo", folds=[1])
+    (run,) = saved_runs(study, head="temporal-offline")
+    validated = len(met) - met[::-1].index("val")
+    assert set(met[:validated]) == {*run.videos["train"], "val"}
+    assert set(met[validated:-1]) == {*run.videos["train"], *run.videos["val"]}
 
 
 def test_either_side_trains_alone(study):

@@ -14,6 +14,7 @@ from surg.commands.evaluate import evaluate_runs
 from surg.heads.catalogue import Catalogue
 from surg.heads.inputs import Steps
 from surg.heads.workflow.temporal_network import Stage, TemporalNetwork
+from surg.heads.workflow.temporal_optimiser import Muon
 from surg.heads.workflow.temporal_video import LONGEST_GAP, Slots, usual_step
 from surg.prediction.choice import Wanted
 from surg.prediction.timeline_model import choose_timeline_model
@@ -166,3 +167,20 @@ def test_a_study_without_a_one_of_task_is_told_so(tmp_path):
     result = train_heads(planted_study(tmp_path), heads=HEADS[:1], device="cpu")
     (error,) = (problem.message for problem in result.problems if not problem.notice)
     assert "needs a one-of task" in error
+
+
+def test_muon_steps_as_torchs_muon_and_adamw_do():
+    torch.manual_seed(0)
+    ours = [torch.randn(shape, requires_grad=True) for shape in [(6, 9), (6, 9), (9, 4), (3, 6)]]
+    theirs = [weight.detach().clone().requires_grad_() for weight in ours]
+    optimisers = [
+        Muon(ours, set(ours[:3]), 0.1, 0.2),
+        torch.optim.Muon(theirs[:3], 0.1, 0.2, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(theirs[3:], 0.1, weight_decay=0.2),
+    ]
+    for _ in range(3):
+        for one, other in zip(ours, theirs, strict=True):
+            one.grad = other.grad = torch.randn_like(one)
+        for optimiser in optimisers:
+            optimiser.step()
+    torch.testing.assert_close(ours, theirs, atol=5e-3, rtol=0)  # theirs is in bfloat16

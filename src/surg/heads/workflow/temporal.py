@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +15,9 @@ from torch.nn import functional
 from surg.errors import SurgError
 from surg.heads.contract import CHECKPOINTS, Fitted
 from surg.heads.workflow.frames import WorkflowJob, given_positives, moments
-from surg.heads.workflow.learn import weight_groups
 from surg.heads.workflow.temporal_decoding import UNKNOWN, states_of, stretches_of, transitions_of
 from surg.heads.workflow.temporal_model import Facts, TemporalModel
+from surg.heads.workflow.temporal_optimiser import Muon
 from surg.heads.workflow.temporal_video import (
     EMPTY,
     STILL_SHARE,
@@ -28,10 +30,12 @@ from surg.heads.workflow.temporal_video import (
 from surg.loop import Engine, Training, cosine, fit, shuffled
 from surg.metrics.precision import pooled_map
 from surg.runs.run import Details
-from surg.study.model import HELD_OUT, PARTS
+from surg.runs.splits import LEAVE_OUT
+from surg.study.model import PARTS
 from surg.video import TIMELINE
 
 LEAST_EPOCHS, LEAST_STEPS = 15, 500
+DOUBT = 0.1  # label smoothing, so that no one network can rule a label out
 LARGEST_JUMP = 4.0  # in log-probability; a true change of label costs no more than this
 STRETCHES_SEEN, MOST_LAYERS = 8, 10  # a stage sees about that many stretches of a label
 
@@ -55,12 +59,15 @@ def offline(job: WorkflowJob) -> Iterator[Fitted]:
 def _train(job: WorkflowJob, is_causal: bool) -> Iterator[Fitted]:
     torch.manual_seed(job.seed)
     trainer = _VideoTrainer(job, is_causal)
-    training = trainer.training()
-    state = fit(training, Engine(job.hardware.processes, "float32"))
+    training, engine = trainer.training(), Engine(job.hardware.processes, "float32")
+    state = fit(training, engine)
     tasks = tuple(task.name for task in trainer.tasks)
     for checkpoint in job.checkpoints:
         best = state.restore(checkpoint)
-        scores = {part: trainer.logits(part) for part in HELD_OUT}
+        scores = {"val": trainer.logits("val")}
+        if job.model.split in LEAVE_OUT:  # validation was only borrowed from the training side
+            fit(trainer.further_training(training.epochs), engine)
+        scores["test"] = trainer.logits("test")
         details = Details(best.epoch, tasks=tasks, temporal=True, time_step=trainer.step)
         yield Fitted(scores, trainer.model.export(), training.epochs, state.history.curves, details)
 
@@ -94,8 +101,8 @@ class _VideoTrainer:
             video: self.model.view(self.series[video]) for p in PARTS for video in self.videos[p]
         }
         self.states = {
-            video: np.apply_along_axis(states_of, 0, own[self.views[video].active])
-            for video, own in labels.items()
+            video: np.apply_along_axis(states_of, 0, self._labels(video)[self.views[video].active])
+            for video in self.videos["train"] + self.videos["val"]
         }
 
     def _labels(self, video: str) -> np.ndarray:
@@ -137,24 +144,35 @@ class _VideoTrainer:
         )
 
     def training(self) -> Training:
-        job, recipe, videos = self.job, self.job.recipe, len(self.videos["train"])
-        groups = weight_groups(self.model, recipe.weight_decay)
-        epochs = recipe.epochs or epochs_for(videos)
+        videos = self.videos["train"]
+        share = 0.5 if self.model.quick_matrices() else 1
+        epochs = self.job.recipe.epochs or math.ceil(share * epochs_for(len(videos)))
+        return replace(
+            self._training_on(videos, epochs),
+            validate=self._validate,
+            keep={name: CHECKPOINTS[name] for name in self.job.checkpoints},
+            # While the rate is high, an epoch that suits a few validation videos is mostly luck.
+            keep_from=epochs * 3 // 4,
+        )
+
+    def further_training(self, epochs: int) -> Training:
+        """Half as many epochs again, with the validation videos too."""
+        return self._training_on(self.videos["train"] + self.videos["val"], math.ceil(epochs / 2))
+
+    def _training_on(self, videos: list[str], epochs: int) -> Training:
+        job, recipe = self.job, self.job.recipe
+        weights, quick = list(self.model.parameters()), self.model.quick_matrices()
         return Training(
             job.title,
             self.model,
-            torch.optim.AdamW(groups, recipe.learning_rate, fused=True),
+            Muon(weights, quick, recipe.learning_rate, recipe.weight_decay),
             epochs,
-            shuffled(np.arange(videos), 1, job.seed),
-            self._load,
+            shuffled(np.arange(len(videos)), 1, job.seed),
+            partial(self._load, videos),
             self._loss,
             job.seed,
             schedule=cosine(),
             clip_norm=1.0,
-            validate=self._validate,
-            keep={name: CHECKPOINTS[name] for name in job.checkpoints},
-            # While the rate is high, an epoch that suits a few validation videos is mostly luck.
-            keep_from=epochs * 3 // 4,
         )
 
     def logits(self, part: str) -> np.ndarray:
@@ -165,9 +183,9 @@ class _VideoTrainer:
             logits[(spans[video].start <= rows) & (rows < spans[video].stop)] = scores
         return logits
 
-    def _load(self, items: np.ndarray, epoch: int) -> list[Example]:
-        rng = np.random.default_rng([self.job.seed, epoch, items[0]])
-        video = self.videos["train"][items[0]]
+    def _load(self, videos: list[str], items: np.ndarray, epoch: int) -> list[Example]:
+        rng = np.random.default_rng([self.job.seed, len(videos), epoch, items[0]])
+        video = videos[items[0]]
         return [self._example(network, video, rng) for network in self.model.networks]
 
     def _example(self, network: str, video: str, rng: np.random.Generator) -> Example:
@@ -189,18 +207,18 @@ class _VideoTrainer:
         return Example(*map(self.model.tensor, arrays))
 
     def _loss(self, model: nn.Module, examples: list[Example], epoch: int) -> Tensor:
-        losses = []
+        losses, smoothing = [], self.job.recipe.smoothing
+        missed = partial(
+            functional.cross_entropy, ignore_index=UNKNOWN, reduction="sum", label_smoothing=DOUBT
+        )
         for network, example in zip(self.model.networks.values(), examples, strict=True):
-            likelihood = network(example.steps, example.slots)
-            by_task = zip(likelihood.mean(0).split(network.sizes, 1), example.states.T, strict=True)
-            missed = sum(
-                functional.nll_loss(scores, states, ignore_index=UNKNOWN, reduction="sum")
-                for scores, states in by_task
-            ) / (example.states != UNKNOWN).sum().clamp(1)
-            jumps = (likelihood[:, 1:] - likelihood[:, :-1].detach()).square()
-            neighbours = (example.slots.diff() == 1)[:, None]
-            flicker = (jumps.clamp(max=LARGEST_JUMP**2) * neighbours).sum() / likelihood.numel()
-            losses.append(missed + self.job.recipe.smoothing * flicker)
+            stages = network(example.steps, example.slots)
+            known = (example.states != UNKNOWN).sum().clamp(1) * len(stages)
+            for stage in stages:
+                by_task = zip(stage.split(network.sizes, 1), example.states.T, strict=True)
+                losses += [missed(scores, states) / known for scores, states in by_task]
+            if smoothing:
+                losses.append(smoothing * _flicker(stages, example.slots))
         return torch.stack(losses).sum()
 
     def _validate(self, epoch: int) -> dict[str, float]:
@@ -214,6 +232,13 @@ class _VideoTrainer:
             losses = np.logaddexp(0, -logits[positive[at]])
             measures[f"{name}-loss"] = float(losses.sum()) / max(1, len(losses))
         return measures
+
+
+def _flicker(likelihood: Tensor, slots: Tensor) -> Tensor:
+    """MS-TCN's penalty on jumps between neighbouring steps."""
+    jumps = (likelihood[:, 1:] - likelihood[:, :-1].detach()).square()
+    neighbours = (slots.diff() == 1)[:, None]
+    return (jumps.clamp(max=LARGEST_JUMP**2) * neighbours).sum() / likelihood.numel()
 
 
 def epochs_for(steps: int) -> int:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from surg.heads.contract import Learned
 from surg.heads.inputs import Inputs
 from surg.heads.workflow.temporal_decoding import PARTS, decode
-from surg.heads.workflow.temporal_network import FieldReader, TemporalNetwork
+from surg.heads.workflow.temporal_network import FieldReader, Stage, TemporalNetwork
 from surg.heads.workflow.temporal_video import Series, Slots, series_of
 
 EVIDENCE = 0.7  # neighbouring steps' scores are not independent, so each counts for less than one
@@ -60,9 +60,8 @@ class TemporalModel(nn.Module):
             self.networks["field"] = network(
                 FieldReader(facts.motion_spread.shape, channels), layers
             )
-            layers = max(
-                1, layers - 2
-            )  # motion tells the order, and appearance would learn it by heart
+            # Motion tells the order, and appearance would learn it by heart.
+            layers = max(1, layers - 2)
         self.networks["appearance"] = network(nn.Linear(len(facts.mean), channels), layers)
 
     @classmethod
@@ -70,6 +69,13 @@ class TemporalModel(nn.Module):
         model = cls(Facts(*(weights[name] for name in Facts._fields)))
         _load(model, weights)
         return model
+
+    def quick_matrices(self) -> set[Tensor]:
+        """The motion networks' hidden ones, for Muon. On appearance it only overfits sooner."""
+        networks = [network for name, network in self.networks.items() if name != "appearance"]
+        modules = [module for network in networks for module in network.modules()]
+        last = {module.out for module in modules if isinstance(module, Stage)}
+        return {m.weight for m in modules if isinstance(m, nn.Linear) and m not in last}
 
     def view(self, series: Series) -> View:
         active = series.active(self.facts.still.item())

@@ -11,7 +11,7 @@ class TemporalRecipe(SettingsTable):
     layers: int | None = Field(default=None, ge=1, le=12)  # None: suit how long labels last
     channels: int = Field(default=48, ge=1, le=512)
     epochs: PositiveInt | None = None  # None: suit the number of videos
-    learning_rate: Positive = 3e-3
+    learning_rate: Positive = 5e-3
     weight_decay: NonNegative = 0.05
     dropout: float = Field(default=0.5, ge=0, lt=1)
-    smoothing: NonNegative = 0.15
+    smoothing: NonNegative = 0.0
