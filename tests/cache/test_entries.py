@@ -19,7 +19,8 @@ FEATURES = {"a": np.arange(12, dtype="float32").reshape(4, 3), "b/ü 1": np.zero
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_appended_arrays_read_back_here_and_in_zarr(tmp_path, seed):
+def test_appended_arrays_read_back_here_and_in_zarr(tmp_path, seed, monkeypatch):
+    monkeypatch.setattr("surg.cache.entry.HUGE_PAGE", 64)  # some of these count as large
     rng = np.random.default_rng(seed)
     dtype = rng.choice(["uint8", "int64", "float16", "float32", "float64"])
     row = tuple(rng.integers(1, 5, rng.integers(0, 4)))

@@ -20,6 +20,7 @@ from surg.errors import SurgError
 from surg.files import digest, digest_files, new_folder, write_json
 
 Json = dict[str, Any]
+HUGE_PAGE = 2**21  # bytes
 
 
 class DamagedEntry(SurgError):
@@ -57,6 +58,14 @@ def _chunk(folder: Path, name: str, shape: list[int]) -> Path:
     return folder.joinpath(name, "c", *("0" for _ in shape))
 
 
+def _buffer(size: int) -> np.ndarray:
+    """A large one lies on whole huge pages, as faults on small ones cost more than the reading."""
+    if size < 2 * HUGE_PAGE:
+        return np.empty(size, np.uint8)
+    padded = np.empty(size + 2 * HUGE_PAGE, np.uint8)
+    return padded[-padded.ctypes.data % HUGE_PAGE :][:size]
+
+
 @dataclass(frozen=True)
 class Entry:
     path: Path
@@ -71,7 +80,10 @@ class Entry:
 
     def read(self, name: str) -> np.ndarray:
         spec = self.attrs["arrays"][name]
-        data = np.fromfile(self._file(name), np.uint8)
+        path = self._file(name)
+        data = _buffer(path.stat().st_size)
+        with path.open("rb") as file:
+            file.readinto(data.data)
         self._expect(name, xxhash.xxh3_128_hexdigest(data.data))
         return data.view(spec["dtype"]).reshape(spec["shape"])
 

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -64,7 +64,8 @@ class Scanner:
 
     def __init__(self, load: Callable[[str], Embed], precision: str, *, exact: bool) -> None:
         # Loaded beside the first decoding. Only short videos need a second precision.
-        self._network = cache(partial(ThreadPoolExecutor(1).submit, load))
+        loader = ThreadPoolExecutor(1)
+        self._network = cache(lambda precision: loader.submit(load, precision))
         self._loading = threading.Lock()
         self._precision, self._exact = precision, exact
 
