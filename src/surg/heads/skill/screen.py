@@ -62,8 +62,7 @@ class Screen:
             return cls(moves, least_time, 2 * UNLIKE), {}  # as appearance alone must decide
         finished, usual_fit = np.quantile(list(whole.values()), LOW, axis=0).tolist()
         half_done = float(np.quantile([passage.progress for passage in halves], HIGH))
-        # Nearer to the half done, as it is the greater wrong to turn away a finished attempt.
-        least_progress = min(half_done + (finished - half_done) / 3, finished - CLEARANCE)
+        least_progress = min((half_done + finished) / 2, finished - CLEARANCE)
         return cls(moves, least_time, UNLIKE, course, least_progress, usual_fit), whole
 
     @classmethod
