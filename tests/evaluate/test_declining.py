@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from support.auto import circuit
 from support.caches import fill_cache
-from support.runs import material_of
+from support.runs import material_of, skill_job
 
 import surg
 from surg.heads.catalogue import Catalogue
-from surg.heads.skill import auto
+from surg.heads.skill import auto, baselines
 from surg.heads.skill.activity import Attempt
 from surg.heads.skill.course import Passage
 from surg.heads.skill.screen import ANOTHER_EXERCISE, UNLIKE, Screen
@@ -131,3 +131,12 @@ def test_a_give_up_leaves_the_model_alone_and_is_named_unless_marked(
     assert ("may be unfinished: quarter." in said) == (not mark)
     for video, found in scores_of(folder, ["quick", "whole", "slow"]).items():
         assert flow(found) == pytest.approx(flow(scored[video]), abs=tolerance)
+
+
+@pytest.mark.parametrize("head", [baselines.DURATION, baselines.HISTORY], ids=lambda h: h.name)
+def test_an_unmarked_give_up_does_not_handicap_a_baseline(cache, tmp_path, head):
+    material = material_of(study_with(tmp_path, cache, "quarter,T0,1,,,"))
+    assert material.inputs.videos[0] == "quarter"
+    jobs = [skill_job(head, material, range(first, 12)) for first in (0, 1)]
+    given, spared = (fitted.scores["test"] for fitted in head.fit(jobs))
+    np.testing.assert_array_equal(given, spared)

@@ -86,12 +86,12 @@ def model_warnings(model: SkillModel, setting: str, is_known: bool = False) -> I
     if beats is None:
         yield (
             f"The model is not shown to beat the mean score: it was tested on under {MIN_GROUPS} "
-            f"{unit}, too few to tell. Do not rely on this score."
+            f"{unit}, too few to tell. Do not rely on its scores."
         )
     elif not beats:
         yield (
             f"The model did not beat the mean score beyond chance on {tested} {unit} "
-            f"({groups.max() + 1} in all). Do not rely on this score."
+            f"({groups.max() + 1} in all). Do not rely on its scores."
         )
     if not model.by_trainee and not is_known:
         yield (

@@ -7,6 +7,7 @@ import numpy as np
 
 from surg.heads.contract import Fitted, Head, Learned
 from surg.heads.inputs import Inputs
+from surg.heads.skill.give_ups import too_quick
 from surg.heads.skill.levels import Levels, Readings
 from surg.heads.skill.rated import SkillJob
 
@@ -28,7 +29,7 @@ def _apply_mean(learned: Learned, inputs: Inputs) -> np.ndarray:
 def _fit_history(jobs: Sequence[SkillJob]) -> Iterator[Fitted]:
     """The trainee's rated attempts, drawn towards the mean as far as they are few and noisy."""
     for job in jobs:
-        train, targets, trainees = job.rows["train"], job.truth.targets, job.inputs.trainees
+        train, targets, trainees = _finished(job), job.truth.targets, job.inputs.trainees
         mean = np.tile(job.truth.mean(train), (len(targets), 1))
         readings = Readings(mean, mean, job.inputs.order)
         levels = Levels.fit(readings[train], targets[train], trainees[train], practice=False)
@@ -40,21 +41,31 @@ def _log_duration(inputs: Inputs) -> np.ndarray:
     return np.log1p(inputs.durations)[:, None]
 
 
+def _finished(job: SkillJob) -> np.ndarray:
+    """The training rows without likely give-ups. A rival that they misled would be easy to beat."""
+    train = job.rows["train"]
+    return train[~too_quick(_log_duration(job.inputs)[train, 0], job.truth.targets[train])]
+
+
 def mean_comment(inputs: Inputs) -> np.ndarray:
     return np.stack([vectors.mean(axis=0, dtype=float) for vectors in inputs.comments])
 
 
-def _fit_ridge(describe: Describe, jobs: Sequence[SkillJob]) -> Iterator[Fitted]:
-    numbers = describe(jobs[0].inputs)
-    return (_ridge(numbers, job) for job in jobs)
+def _fit_duration(jobs: Sequence[SkillJob]) -> Iterator[Fitted]:
+    return (_ridge(_log_duration(job.inputs), job, _finished(job)) for job in jobs)
 
 
-def _ridge(numbers: np.ndarray, job: SkillJob) -> Fitted:
+def _fit_comments(jobs: Sequence[SkillJob]) -> Iterator[Fitted]:
+    numbers = mean_comment(jobs[0].inputs)
+    return (_ridge(numbers, job, job.rows["train"]) for job in jobs)
+
+
+def _ridge(numbers: np.ndarray, job: SkillJob, train: np.ndarray) -> Fitted:
     """Ridge on standardised inputs, with the penalty that best predicts left-out training rows."""
     from sklearn.linear_model import RidgeCV
     from sklearn.preprocessing import StandardScaler
 
-    train, targets = job.rows["train"], job.truth.targets
+    targets = job.truth.targets
     scaler = StandardScaler().fit(numbers[train])
     standard = scaler.transform(numbers)
     bias = job.truth.mean(train)
@@ -90,7 +101,8 @@ MEAN = _baseline(
 DURATION = _baseline(
     name="duration",
     reads=("durations",),
-    fit=partial(_fit_ridge, _log_duration),
+    fit=_fit_duration,
+    version="2",
     apply=partial(_apply_ridge, _log_duration),
     summary="A baseline that knows only how long the video is.",
     guess="a guess from the video's length alone",
@@ -98,15 +110,16 @@ DURATION = _baseline(
 TEXT_ONLY = _baseline(
     name="text-only",
     reads=("comments",),
-    fit=partial(_fit_ridge, mean_comment),
+    fit=_fit_comments,
     apply=partial(_apply_ridge, mean_comment),
     summary="A baseline that reads the raters' comments and never sees the video.",
     guess="a guess from the comments alone",
 )
 HISTORY = _baseline(
     name="history",
-    reads=("trainees", "attempts"),
+    reads=("trainees", "attempts", "durations"),
     fit=_fit_history,
+    version="2",
     summary="A baseline that knows the trainee's rated attempts and never sees the video.",
     guess="a guess from the trainee's earlier ratings alone",
     needs_history=True,

@@ -14,9 +14,9 @@ import numpy as np
 from surg.heads.skill.auto.blocks import Blocks, Norms, take
 from surg.heads.skill.auto.descriptors import DESCRIPTORS
 from surg.heads.skill.auto.regression import Prior, regress
+from surg.heads.skill.give_ups import too_quick
 from surg.heads.skill.levels import group_means, variances
 from surg.heads.skill.rated import RatedVideos
-from surg.metrics.intervals import mean_defined
 
 ECONOMY = np.array([descriptor.economy for descriptor in DESCRIPTORS.values()]) / 4
 TIME = list(DESCRIPTORS).index("time")
@@ -27,7 +27,6 @@ QUICKNESS = -np.eye(len(DESCRIPTORS))[TIME]
 # has nothing to do with skill.
 WITHIN = Prior(ECONOMY, 0.7, {"motion": 0.6, "appearance": 0.02, "comments": 0.6})
 BETWEEN = Prior(QUICKNESS, 0.25, {"motion": 0.1, "appearance": 0.1, "comments": 0.6})
-TOO_QUICK = 3.0  # standard deviations below the time of attempts that were rated as low
 
 
 @dataclass(frozen=True)
@@ -56,14 +55,7 @@ def fit(
 
 
 def given_up(blocks: Blocks, targets: np.ndarray) -> np.ndarray:
-    """Which attempts are rated low, yet are far quicker than the others that are?"""
-    times, scores = blocks["motion"][:, TIME], mean_defined(targets, axis=1)
-    is_low = scores <= np.median(scores)
-    usual = np.where(
-        is_low, np.median(times[is_low]), np.median(times[scores >= np.median(scores)])
-    )
-    spread = 1.4826 * np.median(np.abs(times - usual))  # a standard deviation that outliers spare
-    return is_low & (usual - times > TOO_QUICK * max(spread, 2 * DESCRIPTORS["time"].resolution))
+    return too_quick(blocks["motion"][:, TIME], targets)
 
 
 def _fit_levels(blocks: Blocks, targets: np.ndarray, groups: np.ndarray) -> tuple[Linear, Linear]:
