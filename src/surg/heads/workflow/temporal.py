@@ -28,6 +28,7 @@ from surg.heads.workflow.temporal_video import (
     with_gaps,
 )
 from surg.loop import Engine, Training, cosine, fit, shuffled
+from surg.loop.state import State
 from surg.metrics.precision import pooled_map
 from surg.runs.run import Details
 from surg.runs.splits import LEAVE_OUT
@@ -59,17 +60,27 @@ def offline(job: WorkflowJob) -> Iterator[Fitted]:
 def _train(job: WorkflowJob, is_causal: bool) -> Iterator[Fitted]:
     torch.manual_seed(job.seed)
     trainer = _VideoTrainer(job, is_causal)
-    training, engine = trainer.training(), Engine(job.hardware.processes, "float32")
-    state = fit(training, engine)
+    training = trainer.training()
+    state = _fit(training, job)
     tasks = tuple(task.name for task in trainer.tasks)
     for checkpoint in job.checkpoints:
         best = state.restore(checkpoint)
         scores = {"val": trainer.logits("val")}
         if job.model.split in LEAVE_OUT:  # validation was only borrowed from the training side
-            fit(trainer.further_training(training.epochs), engine)
+            _fit(trainer.further_training(training.epochs), job)
         scores["test"] = trainer.logits("test")
         details = Details(best.epoch, tasks=tasks, temporal=True, time_step=trainer.step)
         yield Fitted(scores, trainer.model.export(), training.epochs, state.history.curves, details)
+
+
+def _fit(training: Training, job: WorkflowJob) -> State:
+    """On one thread: the products are so small that waking a second costs more than it saves."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        return fit(training, Engine(job.hardware.processes, "float32"))
+    finally:
+        torch.set_num_threads(threads)
 
 
 class _VideoTrainer:
