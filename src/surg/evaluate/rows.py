@@ -31,6 +31,7 @@ class ResultRow(ABC):
             {
                 "task": self.task,
                 **{facet: getattr(self.model, facet) for facet in self._facets()},
+                "set": self.model.set,
                 "part": self.part,
                 "n": self.n,
                 "folds": self.folds,

@@ -72,7 +72,7 @@ def write_run(folder: Path, run: Run, files: dict[str, bytes]) -> Run:
 
 
 def write_record(folder: Path, run: Run) -> None:
-    record = {"format": FORMAT, **asdict(run)}
+    record = {"format": FORMAT, **asdict(run), "model": run.model.facets}
     record["details"] = _without_blanks(record["details"])
     text = json.dumps(record | {"checksum": digest(record)}, indent=1)
     with new_file(folder / RECORD) as draft:

@@ -5,7 +5,7 @@ old key still holds was made from today's data, and so takes today's fingerprint
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from surg.cache import Cache
@@ -64,7 +64,7 @@ class Format1:
         """What named the folder in which these runs' unfinished training was kept."""
         untrained: dict[str, Any] = {"epochs": None, "curves": {}, "details": {}}
         records = [
-            {"model": asdict(run.model), "fold": run.fold, "seed": run.seed, "videos": run.videos}
+            {"model": run.model.facets, "fold": run.fold, "seed": run.seed, "videos": run.videos}
             | {"inputs": self._key(run.model), "recipe": run.recipe, **untrained}
             for run in due
         ]

@@ -1,5 +1,6 @@
 """A run: one model trained on one fold with one seed, and all that decided its result."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -11,6 +12,7 @@ from surg.study.model import Fold, Kind
 from surg.video import LABELLED
 
 Tensors = Mapping[str, np.ndarray]
+Variant = tuple[tuple[str, str], ...]  # each setting that `--set` changed, with its value as JSON
 
 
 @dataclass(frozen=True)
@@ -26,12 +28,29 @@ class Model:
     loss: str | None = None
     labels: str | None = None  # workflow, as is the checkpoint
     checkpoint: str | None = None
+    task: str | None = None  # the one that it learned alone, where the labels have several
+    variant: Variant = ()
+
+    @property
+    def facets(self) -> dict[str, Any]:
+        """Its fields as they are stored. An unused `task` or `variant` names nothing."""
+        unused = [name for name in ("task", "variant") if not getattr(self, name)]
+        return {name: value for name, value in asdict(self).items() if name not in unused}
+
+    @property
+    def set(self) -> dict[str, Any]:
+        """What `--set` changed, as in {"temporal.learning_rate": 0.001}."""
+        return {key: json.loads(value) for key, value in self.variant}
+
+    @property
+    def variant_name(self) -> str:
+        """As in "temporal.channels=32, temporal.learning_rate=0.001". Empty without `--set`."""
+        return ", ".join(f"{key}={_typed(value)}" for key, value in self.set.items())
 
     @property
     def folder(self) -> str:
-        facets = asdict(self)
-        words = [slug(word) for facet, word in facets.items() if word and facet != "kind"]
-        return "-".join([*words, digest(facets)[:6]])
+        named = self.facets | {"kind": None, "variant": self.variant_name}
+        return "-".join([*map(slug, filter(None, named.values())), digest(self.facets)[:6]])
 
     @property
     def title(self) -> str:
@@ -43,8 +62,17 @@ class Model:
             words.append("single positives")
         if self.checkpoint not in (None, "map"):
             words.append(f"best {self.checkpoint}")
+        words += [self.task and f"{self.task} alone", self.variant_name]
         said = ", ".join(filter(None, words))
         return f"{self.head} ({said})" if said else self.head
+
+
+def variant_of(changes: Mapping[str, Any]) -> Variant:
+    return tuple((key, json.dumps(changes[key], sort_keys=True)) for key in sorted(changes))
+
+
+def _typed(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 @dataclass(frozen=True)
