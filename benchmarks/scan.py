@@ -3,7 +3,8 @@
     python benchmarks/scan.py VIDEO... [--device cpu|cuda]
 
 The plain scan gets the batch size that is quickest here. The channels-last one reads our pixels, so
-its pool is also the float32 reference for the exact scan.
+its pool is also the float32 reference for the exact scan. Their time does not depend on what a video
+shows, so they run on the first one, and are scaled to the others. Give videos of one size.
 """
 
 import argparse
@@ -44,20 +45,27 @@ def compare(videos, device="cpu"):
     batch = best_batch(plain_scan.load(device, False), device)
     channels_last = plain_scan.load(device, True)
     print(f"Plain batches of {batch}; the default scan runs in", choose_scan(device, False))
+    baselines = None
     for video in videos:
         options = [video, "--device", device]
-        plain, _ = timed(sys.executable, plain_scan.__file__, *options, "--batch", batch)
-        exact, truth = timed(*SURG, "keyframes", *options, "--json", "--exact")
         default, found = timed(*SURG, "keyframes", *options, "--json")
-        start = time.perf_counter()
-        batches = read_frames(Video(video.stem, (video,)), Decoding())
-        reference = plain_scan.pool((frames.pixels for frames in batches), channels_last)
-        tuned, count = time.perf_counter() - start, truth["frames"]
+        exact, truth = timed(*SURG, "keyframes", *options, "--json", "--exact")
+        count = truth["frames"]
+        if baselines is None:
+            plain, _ = timed(sys.executable, plain_scan.__file__, *options, "--batch", batch)
+            start = time.perf_counter()
+            batches = read_frames(Video(video.stem, (video,)), Decoding())
+            reference = plain_scan.pool((frames.pixels for frames in batches), channels_last)
+            baselines = np.array([plain, time.perf_counter() - start]) / count
+            print(
+                f"{len(set(reference) ^ set(truth['pool']))} of {len(reference)} key frames differ"
+            )
+        plain, tuned = baselines * count
         shift = np.abs(np.subtract(found["selected"], truth["selected"])).mean() / count
         print(
             f"{video.name}, {count} frames: plain {plain:.1f} s; channels-last {tuned:.1f} s, "
             f"start-up aside\n  exact {exact:.1f} s: {plain / exact:.2f}x, {tuned / exact:.2f}x; "
-            f"{len(set(reference) ^ set(truth['pool']))} of {len(reference)} key frames differ\n"
+            f"pool {len(truth['pool'])}\n"
             f"  default {default:.1f} s: {plain / default:.2f}x, {tuned / default:.2f}x; "
             f"shift {shift:.2%}, pool {len(found['pool'])}"
         )
