@@ -3,8 +3,8 @@
     python benchmarks/scan.py VIDEO... [--device cpu|cuda]
 
 The plain scan gets the batch size that is quickest here. The channels-last one reads our pixels, so
-its pool is also the float32 reference for the exact scan. Their time does not depend on what a video
-shows, so they run on the first one, and are scaled to the others. Give videos of one size.
+its pool is also the float32 reference for the exact scan. Their time does not depend on what a
+video shows, so they run on the first one, and are scaled to the others. Give videos of one size.
 """
 
 import argparse

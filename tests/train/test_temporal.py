@@ -1,5 +1,6 @@
 """The temporal heads, on synthetic features."""
 
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,6 +14,7 @@ from support.workflow_heads import planted_study, runs_of, scores_of
 from surg.commands.evaluate import evaluate_runs
 from surg.heads.catalogue import Catalogue
 from surg.heads.inputs import Steps
+from surg.heads.workflow import temporal_folds
 from surg.heads.workflow.temporal_network import Stage, TemporalNetwork
 from surg.heads.workflow.temporal_optimiser import Muon
 from surg.heads.workflow.temporal_video import LONGEST_GAP, Slots, usual_step
@@ -184,3 +186,14 @@ def test_muon_steps_as_torchs_muon_and_adamw_do():
         for optimiser in optimisers:
             optimiser.step()
     torch.testing.assert_close(ours, theirs, atol=5e-3, rtol=0)  # theirs is in bfloat16
+
+
+def test_folds_side_by_side_equal_folds_in_turn(folder, tmp_path, monkeypatch):
+    scores = []
+    for processes in (1, 2):
+        monkeypatch.setattr(temporal_folds, "_processes", lambda _, count=processes: count)
+        study = shutil.copytree(folder, tmp_path / str(processes), ignore=lambda *_: ["runs"])
+        assert not train_heads(study, heads=HEADS[:1], seeds=2, epochs=1, device="cpu").problems
+        scores.append([scores_of(study, run) for run in runs_of(study, HEADS[0])])
+    assert len(scores[0]) == 2
+    np.testing.assert_array_equal(*scores)

@@ -62,7 +62,7 @@ CAUSAL = Head(
     "temporal-causal",
     "workflow",
     reads=("features", "motion"),
-    fit=one_by_one(late("workflow.temporal:causal")),
+    fit=late("workflow.temporal:causal"),
     apply=late("workflow.temporal_model:apply"),
     version="3",
     recipe=lambda settings: settings.temporal,
@@ -76,7 +76,7 @@ OFFLINE = replace(
     CAUSAL,
     name="temporal-offline",
     summary="Reads each frame together with those before and after it.",
-    fit=one_by_one(late("workflow.temporal:offline")),
+    fit=late("workflow.temporal:offline"),
 )
 
 HEADS = (PREVALENCE, ZERO_SHOT, LINEAR, GCN, NO_GCN, CAUSAL, OFFLINE)

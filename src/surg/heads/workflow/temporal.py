@@ -1,7 +1,7 @@
 """Trains the heads that read one-of tasks, such as phases or gestures, from whole videos."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from surg.errors import SurgError
 from surg.heads.contract import CHECKPOINTS, Fitted
 from surg.heads.workflow.frames import WorkflowJob, given_positives, moments
 from surg.heads.workflow.temporal_decoding import UNKNOWN, states_of, stretches_of, transitions_of
+from surg.heads.workflow.temporal_folds import side_by_side
 from surg.heads.workflow.temporal_model import Facts, TemporalModel
 from surg.heads.workflow.temporal_optimiser import Muon
 from surg.heads.workflow.temporal_video import (
@@ -49,12 +50,12 @@ class Example(NamedTuple):
     states: Tensor  # (steps, tasks)
 
 
-def causal(job: WorkflowJob) -> Iterator[Fitted]:
-    return _train(job, is_causal=True)
+def causal(jobs: Sequence[WorkflowJob]) -> Iterator[Fitted]:
+    return side_by_side(partial(_train, is_causal=True), jobs)
 
 
-def offline(job: WorkflowJob) -> Iterator[Fitted]:
-    return _train(job, is_causal=False)
+def offline(jobs: Sequence[WorkflowJob]) -> Iterator[Fitted]:
+    return side_by_side(partial(_train, is_causal=False), jobs)
 
 
 def _train(job: WorkflowJob, is_causal: bool) -> Iterator[Fitted]:
