@@ -1,7 +1,6 @@
 """An encoder's copy for OpenVINO, converted from torch."""
 
 import json
-import logging
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -63,25 +62,20 @@ def converted(
 def _convert(encoder: Encoder, network: "VisionNetwork") -> ov.Model:
     import torch
     from openvino.frontend import FrontEndManager
-    from openvino.frontend.pytorch.ts_decoder import TorchScriptPythonDecoder
+    from openvino.frontend.pytorch.fx_decoder import TorchFXPythonDecoder
 
     from surg.extract.encoders.network import OnNormalised
 
-    # Tracing reads every property of a transformers model, and one complains that it has no loss.
-    logging.getLogger("transformers.modeling_utils").addFilter(_is_not_about_loss)
     clip = [CLIP_FRAMES] if encoder.kind == "video" else []
     blank = torch.zeros(1, *clip, 3, SIZE, SIZE)
     noise = np.random.default_rng(0).integers(0, 256, [1, *clip, SIZE, SIZE, 3], np.uint8)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         expected = network(torch.from_numpy(noise)).numpy()
-        traced = torch.jit.trace(OnNormalised(network).eval(), blank, check_trace=False)
-        graph = TorchScriptPythonDecoder(traced)  # the frontend does not keep it alive
+        program = torch.export.export(OnNormalised(network).eval(), (blank,))
+        # The frontend does not keep this alive.
+        graph = TorchFXPythonDecoder.from_exported_program(program, dynamic_shapes=False)
     frontend = FrontEndManager().load_by_framework("pytorch")
-    source = frontend.load(graph)
-    [frames] = source.get_inputs()
-    source.set_partial_shape(frames, ov.PartialShape(list(blank.shape)))
-    source.set_element_type(frames, ov.Type.f32)
-    model = frontend.convert(source)
+    model = frontend.convert(frontend.load(graph))
     with warnings.catch_warnings(action="ignore"):  # should the mark go, the error will tell
         _keep_first_layer_exact(model)
     normalisation = [network.prepare.mean.tolist(), network.prepare.std.tolist()]
@@ -91,10 +85,6 @@ def _convert(encoder: Encoder, network: "VisionNetwork") -> ov.Model:
     if not error < MAX_ERROR:
         raise ValueError(f"its copy is off by {error:.1%}")
     return model
-
-
-def _is_not_about_loss(record: logging.LogRecord) -> bool:
-    return "loss_type" not in record.getMessage()
 
 
 def _keep_first_layer_exact(model: ov.Model) -> None:
