@@ -121,7 +121,7 @@ def speed(options) -> None:
             f"Random {options.architecture}, {options.steps} steps of {options.batch_size} frames "
             f"in passes of {engine.micro_batch}, {engine.dtype}"
         )
-        plain = plain_loop(trainer, training, batches[0], options.steps)
+        plain = plain_loop(trainer, batches[0], options.steps)
         # The first epoch warms up. Each ends by validating the live and the averaged weights.
         times = []
         timed = replace(
@@ -133,11 +133,13 @@ def speed(options) -> None:
         print(f"{title:16}{options.steps * options.batch_size / seconds:10,.1f} frames a second")
 
 
-def plain_loop(trainer: FrameTrainer, training, rows: np.ndarray, steps: int) -> float:
+def plain_loop(trainer: FrameTrainer, rows: np.ndarray, steps: int) -> float:
     """The same model, precision, passes, loss and averaging, through the libraries' usual calls."""
     engine, recipe, network = trainer.engine, trainer.job.recipe, copy.deepcopy(trainer.network)
     model, size = network.train().model, engine.micro_batch
-    passes = [training.load(rows[at : at + size], 0) for at in range(0, len(rows), size)]
+    positive = trainer.job.truth.positive
+    parts = [rows[at : at + size] for at in range(0, len(rows), size)]
+    passes = [(trainer.upload(trainer.frames(p)), trainer.targets(positive, p, 0)) for p in parts]
     optimiser = torch.optim.Adam(weight_groups(network, recipe.weight_decay), recipe.learning_rate)
     scaler = torch.amp.GradScaler(engine.device.type, enabled=engine.dtype == torch.float16)
     average = torch.optim.swa_utils.AveragedModel(

@@ -56,6 +56,8 @@ def plain_os_error(error: OSError, place: Path | None = None) -> str:
     remedy = {
         errno.ENOSPC: "The disk is full. Free some space",
         errno.EDQUOT: "The disk quota is used up. Free some space",
+        errno.EFBIG: "It passes a limit on the size of files, such as FAT32's 4 GB. Use another "
+        "disk, or raise the limit",
         errno.EROFS: "The folder is read-only. Copy the study to a folder that you can write to",
         errno.EACCES: "Check the permissions (is it read-only, or open in another program?)",
     }.get(error.errno or 0, "Mend that")

@@ -7,10 +7,12 @@ import re
 import shutil
 import socket
 import sys
+import tempfile
 import time
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,9 @@ import xxhash
 
 PARTIAL = ".partial-"
 ABANDONED_AFTER = 7 * 24 * 3600  # seconds; another machine's process cannot be asked if it lives
+_DRAFT = re.compile(re.escape(PARTIAL) + r"[0-9a-f]{8}-\d+-[0-9a-f]{8}(\..*)?")
+_SIGN = ".sign"
+_OUTSIDE_CONTAINERS = 0xEFFFFFFC  # Linux's number for its first namespace of process ids
 
 
 def digest(value: Any) -> str:
@@ -59,6 +64,13 @@ def remove(path: Path) -> None:
         _delete(doomed)
 
 
+def clear(paths: Iterable[Path]) -> None:
+    """Remove those that this user may."""
+    for path in paths:
+        with suppress(OSError):
+            remove(path)
+
+
 def take(path: Path) -> Path | None:
     """Move a file or folder to a name that no other process uses. None if it is already gone."""
     taken = _aside(path)
@@ -70,23 +82,27 @@ def take(path: Path) -> Path | None:
 
 
 @contextmanager
-def new_file(path: Path, *, beside: Path | None = None) -> Iterator[Path]:
-    """Yield a path to write; on success it replaces `path` in one rename."""
+def new_file(path: Path, *, beside: Path | None = None, sweep: bool = True) -> Iterator[Path]:
+    """Yield a path to write; on success it replaces `path` in one rename.
+
+    With `sweep`, what killed commands left in that folder goes first. The cache, whose folders
+    are too large to list for each write, sweeps once for each command.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = _aside(beside or path).with_suffix(path.suffix)
-    with _drafting(draft, path):
+    with _drafting(draft, path, sweep):
         yield draft
         rename(draft, path)
 
 
 @contextmanager
-def new_folder(path: Path, *, replace: bool = False) -> Iterator[Path]:
+def new_folder(path: Path, *, replace: bool = False, sweep: bool = True) -> Iterator[Path]:
     """Yield a folder to fill; on success it becomes `path` in one rename.
 
     Without `replace`, the first writer wins and a later one's work is dropped.
     """
     draft = _aside(path)
-    with _drafting(draft, path):
+    with _drafting(draft, path, sweep):
         draft.mkdir(parents=True)
         yield draft
         if replace:
@@ -99,8 +115,19 @@ def new_folder(path: Path, *, replace: bool = False) -> Iterator[Path]:
 
 
 @contextmanager
-def _drafting(draft: Path, path: Path) -> Iterator[None]:
+def scratch_folder() -> Iterator[Path]:
+    """A private temporary folder. One that a kill leaves behind goes when the next is made."""
+    folder = _aside(Path(tempfile.gettempdir(), "scratch"))
+    with _drafting(folder, folder.parent, sweep=True):
+        folder.mkdir(mode=0o700)
+        yield folder
+
+
+@contextmanager
+def _drafting(draft: Path, path: Path, sweep: bool) -> Iterator[None]:
     """Leave no draft behind, and let a failed write name the file that the user knows."""
+    if sweep:
+        clear(leftovers(draft.parent))
     try:
         yield
     except OSError as error:
@@ -111,25 +138,38 @@ def _drafting(draft: Path, path: Path) -> Iterator[None]:
         _delete(draft)
 
 
-def write_json(path: Path, value: Any, *, beside: Path | None = None) -> None:
-    with new_file(path, beside=beside) as draft:
+def write_json(path: Path, value: Any, *, beside: Path | None = None, sweep: bool = True) -> None:
+    with new_file(path, beside=beside, sweep=sweep) as draft:
         draft.write_text(json.dumps(value, indent=1), encoding="utf-8")
 
 
 @contextmanager
-def writing_in(folder: Path) -> Iterator[None]:
-    """Keep an empty draft in `folder`, which tells other processes that work is under way."""
-    sign = _aside(folder / "sign")
-    sign.touch()
+def writing_in(folder: Path, *, also: Path | None = None) -> Iterator[None]:
+    """Keep a draft in `folder`, which tells other processes that work is under way.
+
+    It names the folder `also`, so that drafts there can be found after a kill.
+    """
+    sign = _aside(folder / "sign").with_suffix(_SIGN)
     try:
+        sign.write_bytes(bytes(also.absolute()) if also else b"")
         yield
     finally:
         _delete(sign)
 
 
+def signposted(folder: Path) -> list[Path]:
+    """The other folders that the signs of `writing_in(folder)` name."""
+    named = []
+    for sign in drafts(folder):
+        with suppress(OSError):  # its work has just ended
+            if sign.suffix == _SIGN and (place := sign.read_bytes()):
+                named.append(Path(os.fsdecode(place)))
+    return [place for place in named if place.is_dir()]
+
+
 def drafts(folder: Path) -> list[Path]:
     """Unfinished writes directly in `folder`."""
-    return list(folder.glob(f"{PARTIAL}*-[0-9]*-*"))
+    return [path for path in folder.glob(f"{PARTIAL}*") if _DRAFT.fullmatch(path.name)]
 
 
 def leftovers(folder: Path) -> list[Path]:
@@ -137,8 +177,15 @@ def leftovers(folder: Path) -> list[Path]:
     return [path for path in drafts(folder) if _abandoned(path)]
 
 
+@cache
 def _host() -> str:
-    return digest(socket.gethostname())[:8]
+    """Names the processes that can see each other. Containers may share a host name and not."""
+    name = socket.gethostname()
+    with suppress(OSError):  # not Linux
+        namespace = Path("/proc/self/ns/pid").stat().st_ino
+        if namespace != _OUTSIDE_CONTAINERS:
+            name += f" {namespace} {Path('/proc/sys/kernel/random/boot_id').read_text()}"
+    return digest(name)[:8]
 
 
 def _aside(path: Path) -> Path:

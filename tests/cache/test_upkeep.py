@@ -45,7 +45,7 @@ def test_gc_removes_only_what_is_dead_or_named(cache):
     die += "with new_folder(pathlib.Path(sys.argv[1])): os._exit(0)"
     subprocess.run([sys.executable, "-c", die, folder / "x"], check=True)
     (dead,) = folder.glob(".partial-*")
-    with new_folder(folder / "live") as live:
+    with new_folder(folder / "live", sweep=False) as live:
         assert dead.name in str(surg.collect_garbage(cache.path))
         assert dead.exists()
         surg.collect_garbage(cache.path, ["unused", "frames"], yes=True)

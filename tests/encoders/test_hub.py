@@ -2,23 +2,35 @@
 
 import hashlib
 import io
+import os
 import threading
+from copy import deepcopy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from socketserver import StreamRequestHandler, ThreadingTCPServer
 
+import numpy as np
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import close_session, constants
 from rich.console import Console
+from safetensors.torch import save_file
 from support.checkpoints import checkpoint
 from support.encoders import FRAMES, assert_close, encode, with_weights
+from support.inception import tiny_inception
 
 from surg.errors import SurgError
+from surg.extract.decode import Frames, Probe
 from surg.extract.encoders import (
     find_encoder,
     list_backbones,
+    load_text,
     load_vision,
     machine_choices,
+    running,
 )
+from surg.extract.encoders.records import RECORDS
+from surg.extract.hub import INCEPTION
+from surg.extract.scan import load_scanner
 
 FIRST, SECOND = "a" * 40, "b" * 40
 VIVIT = "google/vivit-b-16x2-kinetics400"
@@ -31,7 +43,7 @@ class Hub(BaseHTTPRequestHandler):
         commits = self.server.models.get(f"{owner}/{model}")
         commit = commits and (revision if revision in commits else list(commits)[-1])
         headers, body = {}, b""
-        if "dinov3" in model:
+        if f"{owner}/{model}" in self.server.gated:
             status, headers = 401, {"X-Error-Code": "GatedRepo"}
         elif not commits:
             status, headers = 404, {"X-Error-Code": "RepoNotFound"}
@@ -57,6 +69,7 @@ class Hub(BaseHTTPRequestHandler):
 def hub(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.models = {VIVIT: {FIRST: checkpoint("vivit")}}
+        server.gated = [RECORDS["dinov3"].encoder.source.id]
         server.agents, server.absent = [], {"X-Error-Code": "EntryNotFound"}
         address = f"http://127.0.0.1:{server.server_port}"
         template = address + "/{repo_id}/resolve/{revision}/{filename}"
@@ -116,6 +129,72 @@ def test_the_list_downloads_ahead_and_goes_on_after_a_failure(hub):
         assert word in page.getvalue()
     with pytest.raises(SurgError, match="Did you mean 'inception'"):
         list_backbones(["inceptionv3"])
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_what_is_downloaded_ahead_is_enough_offline(hub, monkeypatch, name):
+    encoder = find_encoder(name)
+    published = checkpoint({"resnet50-v1": "resnet50", "clip-rn50": "clip"}.get(name, name))
+    hub.models, hub.gated = {encoder.source.id: {encoder.source.revision or FIRST: published}}, []
+    assert list_backbones([name]).problems == []
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    machine = machine_choices(encoder)
+    # A network this small takes a GPU's way, through torch. A converted copy reads no other file.
+    if encoder.kind != "text":
+        assert load_vision(encoder, "cpu", machine).batch_size
+    if encoder.kind == "text" or encoder.has_text:
+        assert len(load_text(encoder, "cpu", machine)(["Tidy."])) == 1
+
+
+def test_the_scan_needs_no_more_than_is_downloaded_on_any_device(hub, tmp_path, monkeypatch):
+    (published := tmp_path / "published").mkdir()
+    (published / "config.json").write_text('{"architecture": "inception_v3"}')
+    save_file(tiny_inception().state_dict(), published / "model.safetensors")
+    hub.models[INCEPTION.id] = {INCEPTION.revision: published}
+    assert list_backbones(["inception"]).problems == []
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path)
+    narrow, runner = deepcopy(tiny_inception()), running.VisionRunner
+    monkeypatch.setattr("timm.create_model", lambda *_, **__: narrow)
+    monkeypatch.setattr(running, "VisionRunner", lambda e, n, _, p: runner(e, n, "cpu", p))
+    frames = Frames(FRAMES[:2], np.arange(2), np.arange(2) / 25)
+    on_gpu, on_cpu = (
+        load_scanner(True, {"precision": "float32"}, device)
+        .scan([frames], Probe(224, 224, 0, 25, 2), lambda _: None)
+        .distance
+        for device in ("cuda", "cpu")
+    )
+    assert on_gpu[1] > 0 and on_gpu == pytest.approx(on_cpu, abs=1e-4)
+
+
+class Socks(StreamRequestHandler):
+    """A SOCKS 5 proxy that leads to the stand-in hub alone."""
+
+    def handle(self):
+        self.rfile.read(self.rfile.read(2)[1])
+        self.wfile.write(b"\5\0")
+        self.rfile.read(10)  # "connect", to an IPv4 address
+        self.wfile.write(b"\5\0\0\1" + bytes(6))
+        self.server.used = True
+        Hub(self.request, self.client_address, self.server.hub)
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks"])
+def test_a_socks_proxy_is_used_and_a_misspelt_one_is_named(hub, monkeypatch, request, scheme):
+    if scheme == "socks5":
+        pytest.importorskip("socksio")
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with ThreadingTCPServer(("127.0.0.1", 0), Socks) as proxy:
+        proxy.hub, proxy.used = hub, False
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("ALL_PROXY", f"{scheme}://127.0.0.1:{proxy.server_address[1]}")
+        close_session()  # the client reads the variables when it is made
+        request.addfinalizer(close_session)
+        problems = list_backbones(["vivit"]).problems
+        proxy.shutdown()
+    assert proxy.used == (scheme == "socks5")
+    assert ["socks://" in str(problem) for problem in problems] == [True] * (not proxy.used)
 
 
 def test_an_impossible_name_and_a_broken_transfer_get_a_remedy(hub, monkeypatch):

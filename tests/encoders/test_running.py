@@ -1,5 +1,8 @@
 """Devices, precisions and batches."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -9,7 +12,7 @@ from support.studies import extract, quarters, write_videos
 from support.videos import decoded
 from torch import nn
 
-from surg import device, open_cache
+from surg import open_cache
 from surg.errors import SurgError
 from surg.extract import cpu_model, models
 from surg.extract.encoders import (
@@ -38,13 +41,13 @@ def relative_error(found, exact):
 class Cramped(nn.Module):
     """Runs out of memory on more than `room` frames."""
 
-    def __init__(self, room):
+    def __init__(self, room, lack=None):
         super().__init__()
-        self.room = room
+        self.room, self.lack = room, lack
 
     def forward(self, frames):
         if len(frames) > self.room:
-            raise torch.OutOfMemoryError
+            raise self.lack
         return frames[:, :, 0, 0]
 
 
@@ -59,23 +62,6 @@ class Greedy(nn.Module):
 
 def as_encoder(module):
     return encoder_from_module("mine", module, normalisation="half")
-
-
-def test_a_requested_gpu_that_is_absent_is_an_error(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
-    assert device.resolve_device("auto") == "cpu"
-    for name in ("cuda", "mps"):
-        with pytest.raises(SurgError, match=f"--device {name}: torch sees no"):
-            device.resolve_device(name)
-    with pytest.raises(SurgError, match="Did you mean 'cpu'"):
-        device.resolve_device("CPU")
-
-
-def test_auto_takes_a_gpu_that_torch_sees(monkeypatch):
-    monkeypatch.setattr(device, "_may_have_gpu", lambda: True)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert device.resolve_device("auto") == "cuda"
 
 
 def test_reduced_precision_is_tried_where_it_is_quick(monkeypatch):
@@ -193,11 +179,53 @@ def test_features_do_not_depend_on_the_batch():
         assert_close(vision(FRAMES[order]), whole[order], 1e-5)
 
 
-def test_the_batch_shrinks_until_it_fits(caplog):
-    assert_close(encode(as_encoder(Cramped(1))), encode(as_encoder(Cramped(99))))
+@pytest.mark.parametrize(
+    "lack",
+    [
+        torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB."),
+        RuntimeError("MPS backend out of memory (MPS allocated: 5.56 GB, max allowed: 6.80 GB)."),
+        RuntimeError("Invalid buffer size: 19.38 GiB"),  # also MPS
+    ],
+)
+def test_the_batch_shrinks_until_it_fits(caplog, lack):
+    assert_close(encode(as_encoder(Cramped(1, lack))), encode(as_encoder(Cramped(99))))
     assert caplog.text.count("ran out of memory") == 2
     with pytest.raises(SurgError, match="even one item at a time"):
-        encode(as_encoder(Cramped(0)))
+        encode(as_encoder(Cramped(0, lack)))
+
+
+def test_two_threads_never_share_the_device_or_let_tf32_in():
+    inside, seen = [], set()
+
+    class Watchful(nn.Module):
+        def watch(self):
+            inside.append(self)
+            time.sleep(0.005)
+            seen.add(len(inside))
+            inside.remove(self)
+
+        def _apply(self, *_, **__):  # how weights are moved to a device
+            self.watch()
+            return self
+
+        def forward(self, frames):
+            self.watch()
+            assert not torch.backends.cudnn.allow_tf32
+            return frames[:, :, 0, 0]
+
+    def texts():
+        model = Watchful()
+        running.text_runner(quarters(), model, lambda *_: model(torch.ones(1, 3, 1, 1)), "cpu")("a")
+
+    def frames():
+        running.VisionRunner(quarters(), Watchful(), "cpu", "float32")(FRAMES)
+
+    with ThreadPoolExecutor(4) as pool:
+        calls = [pool.submit(frames) for _ in range(3)]
+        for call in [*calls, pool.submit(texts)]:
+            call.result()
+    assert seen == {1}
+    assert torch.backends.cudnn.allow_tf32  # torch's default is back
 
 
 def test_values_that_are_not_finite_are_refused():

@@ -8,8 +8,10 @@ from copy import deepcopy
 import numpy as np
 import pytest
 from support.inception import as_input, tiny_inception, use_tiny_inception
+from support.studies import errors, quarters, write_videos
 from support.videos import backdrop, moving_square, write_video
 
+from surg import extract_features
 from surg.errors import SurgError
 from surg.extract import scan
 from surg.extract.decode import Frames, Probe
@@ -191,6 +193,27 @@ def test_int8_is_tried_once_and_taken_if_true_and_quick(weights, monkeypatch, tr
     assert choose_scan("cpu", exact=False) == {"precision": precision}
     assert choose_scan("cpu", exact=True) == {"precision": "float32"}
     assert scan_settings(exact=True) != scan_settings(exact=False)
+
+
+def test_a_processor_for_which_int8_does_not_compile_scans_in_float32(weights, monkeypatch):
+    compile_model = on_cpu.ov.Core.compile_model
+
+    def without_int8(core, model, *options):
+        if any(node.get_type_name() == "FakeQuantize" for node in model.get_ops()):
+            raise RuntimeError("could not create a primitive descriptor")
+        return compile_model(core, model, *options)
+
+    monkeypatch.setattr(on_cpu.ov.Core, "compile_model", without_int8)
+    assert choose_scan("cpu", exact=False) == {"precision": "float32"}
+
+
+@pytest.mark.parametrize("device", ["cpu", "mps"])
+def test_a_network_that_cannot_load_is_one_error(weights, tmp_path, monkeypatch, device):
+    weights.write_bytes(weights.read_bytes()[:-100])
+    monkeypatch.setattr("surg.extract.models.resolve_device", lambda _: device)
+    study = write_videos(tmp_path / "study", frames=4)
+    (error,) = errors(extract_features(study, [quarters(), quarters("b", 2.0)], ["ca"], exact=True))
+    assert "model.safetensors" in error
 
 
 def test_damaged_weights_are_an_error(weights):

@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -120,6 +121,19 @@ def test_a_resumed_run_matches_an_unbroken_one(short, untrained, weights, monkey
     assert resumed.curves == whole.curves
     np.testing.assert_array_equal(scores, expected)
     torch.testing.assert_close(resumed_towers, towers, rtol=0, atol=0)
+
+
+def test_readers_keep_off_the_device(untrained, weights, monkeypatch):
+    threads, to = set(), torch.Tensor.to
+
+    def moved(*arguments, **options):
+        threads.add(threading.current_thread())
+        return to(*arguments, **options)
+
+    monkeypatch.setattr(torch.Tensor, "to", moved)
+    with small_frames():
+        finetune(untrained, weights=weights, epochs=1, device="cpu")
+    assert threads == {threading.current_thread()}
 
 
 def test_last_blocks_alone_are_trained_with_mixed_precision_and_checkpointing(untrained, weights):

@@ -138,7 +138,7 @@ def test_a_damaged_state_and_a_diverged_loss_are_named(tmp_path):
 
 def test_a_full_gpu_gets_a_remedy():
     def loss(model, batch, epoch):
-        raise torch.OutOfMemoryError
+        raise RuntimeError("MPS backend out of memory (MPS allocated: 5.56 GB).")
 
     with pytest.raises(SurgError, match="--micro-batch than 4"):
         fit(training(loss=loss), replace(CPU, micro_batch=4))

@@ -2,8 +2,11 @@
 
 import json
 import shutil
+import sys
+from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 import torch
 import transformers
@@ -16,7 +19,7 @@ import surg
 from surg.cli import app
 from surg.extract.encoders import find_encoder
 from surg.files import digest_files
-from surg.train.pretrain import command
+from surg.train.pretrain import command, saved
 from surg.train.pretrain.model import SIZES, crop_box, starting_model, targets, tube_mask
 from surg.train.pretrain.picture import rebuild
 from surg.train.pretrain.trainer import Pretrainer, schedule
@@ -131,6 +134,19 @@ def test_the_test_videos_are_left_out_under_any_name(study, weights, tmp_path, m
     assert seen(study) == checksums(other, but=["renamed"])
     [aside] = (study / "runs/superseded").iterdir()
     assert (aside / "model.safetensors").read_bytes() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="lists mapped files as Linux does")
+def test_windows_can_replace_the_encoder_that_training_started_from(study, weights, monkeypatch):
+    def as_on_windows(source, target, rename=saved.rename):
+        if any(mapped.path.startswith(f"{source}/") for mapped in psutil.Process().memory_maps()):
+            raise PermissionError("Access is denied")
+        rename(source, target)
+
+    monkeypatch.setattr(saved, "rename", as_on_windows)
+    monkeypatch.setattr("surg.extract.encoders.weights.sys", SimpleNamespace(platform="win32"))
+    pretrain(study, shutil.copytree(weights, study / "runs/surgical-ssl"))
+    assert len(list((study / "runs/superseded").iterdir())) == 1
 
 
 def test_a_resumed_run_equals_an_unbroken_one(study, weights, tmp_path, monkeypatch):

@@ -39,7 +39,7 @@ class DamagedEntry(SurgError):
 
 def write_group(folder: Path, attributes: Json, *, beside: Path | None = None) -> None:
     group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-    write_json(folder / "zarr.json", group, beside=beside)
+    write_json(folder / "zarr.json", group, beside=beside, sweep=False)
 
 
 def read_group(folder: Path) -> Json:
@@ -174,7 +174,7 @@ class Draft:
 
 @contextmanager
 def new_entry(path: Path, attrs: Json) -> Iterator[Draft]:
-    with new_folder(path) as folder:
+    with new_folder(path, sweep=False) as folder:
         draft = Draft(folder, dict(attrs))
         yield draft
         draft._describe()

@@ -8,8 +8,8 @@ from rich.filesize import decimal
 from surg.cache.sets import EntrySet
 from surg.cache.store import Cache, open_cache
 from surg.cache.upkeep import UNUSED, UpkeepResult, abandoned, size_of
-from surg.errors import SurgError, require_known
-from surg.files import drafts, leftovers, remove
+from surg.errors import SurgError, require_known, some
+from surg.files import drafts, leftovers, remove, signposted
 
 
 def collect_garbage(
@@ -30,10 +30,7 @@ def collect_garbage(
     superseded = [entry for entry in superseded if entry.parent not in set_folders]
     sizes = {doomed: size_of(doomed) for doomed in [*abandoned(cache), *set_folders, *superseded]}
 
-    lines = [
-        f"{doomed.relative_to(cache.path).as_posix()}  {decimal(size)}"
-        for doomed, size in sizes.items()
-    ]
+    lines = [f"{_title(cache, doomed)}  {decimal(size)}" for doomed, size in sizes.items()]
     lines += [f"Only a name of {source.id}, which has others" for source in spared]
     if not lines:
         return UpkeepResult("Nothing to remove.")
@@ -42,7 +39,7 @@ def collect_garbage(
         return UpkeepResult("\n".join([*lines, f"Add --yes to remove these {total}."]))
 
     if named or superseded:
-        _require_idle([cache.path, *set_folders])
+        _require_idle([*signposted(cache.path), cache.path, *set_folders])
     for source in named.values():
         for name, record in cache.names_of(source).items():
             if source in doomed_sets or record["label"] in names:
@@ -52,14 +49,20 @@ def collect_garbage(
     return UpkeepResult("\n".join([*lines, f"Removed {total}."]))
 
 
+def _title(cache: Cache, path: Path) -> str:
+    is_inside = path.is_relative_to(cache.path)
+    return path.relative_to(cache.path).as_posix() if is_inside else str(path)
+
+
 def _require_idle(folders: list[Path]) -> None:
     """A set has no name until its first video is done, and looks unused until then."""
-    for folder in folders:
-        if running := sorted({*drafts(folder)} - {*leftovers(folder)}):
-            raise SurgError(
-                "Another command is writing to this cache, so nothing was removed. Wait for it, "
-                f"or if it ran on another machine and has ended, delete {running[0]}."
-            )
+    running = [str(path) for folder in folders for path in {*drafts(folder)} - {*leftovers(folder)}]
+    if running:
+        raise SurgError(
+            "Another command is writing to this cache or exporting it, so nothing was removed. "
+            "Wait for it, or if it ran on another machine or in a container and has ended, "
+            f"delete {some(running)}."
+        )
 
 
 def _labels(cache: Cache, source: EntrySet) -> set[str]:

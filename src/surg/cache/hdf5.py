@@ -6,12 +6,16 @@ Each group's `surg` attribute is JSON: the set's settings, or the entry's proven
 """
 
 import json
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
 import h5py
 
 from surg.cache.entry import Entry, Json
+from surg.cache.hdf5_writing import write_hdf5
 from surg.cache.levels import is_output_name, levels_with
 from surg.cache.sets import EntrySet
 from surg.cache.store import FORMAT, VIEWS, Cache, open_cache, require_format
@@ -28,33 +32,44 @@ def export_cache(path: str | Path, out: str | Path, *, pixels: bool = False) -> 
     cache, out = open_cache(path), Path(out)
     if out.exists() and not _is_export(out):
         raise SurgError(f"{out} exists and is not an export of surg. Choose another name.")
-    count, problems = 0, []
-    with new_file(out) as draft, h5py.File(draft, "w") as file:
-        identities = {video: _without_stamps(identity) for video, identity in cache.index.items()}
-        file.attrs["surg"] = json.dumps({"format": FORMAT, "videos": identities})
-        for record in cache.names.values():
-            # Clips serve pretraining alone, which needs the videos anyway.
-            if record["level"] == "clips" or (record["level"] == "frames" and not pixels):
-                continue
-            source = EntrySet(cache.path / record["set"])
-            if not source.path.exists():
-                continue
-            keys = cache.keys_of(view_of(record["sampler"]))
-            if damaged := [video for video, key in keys.items() if source.is_damaged(key)]:
-                message = f"Left out of {source.id}, as they are damaged: {some(damaged)}."
-                problems.append(Problem(f"{message} `surg cache verify` says how to rebuild them."))
-            names = [record["level"], record["label"], record["sampler"]]
-            group = file.create_group("/".join(_escape(name) for name in names if name))
-            group.attrs["surg"] = json.dumps({"name": record, **source.attrs})
-            stored = source.entries()
-            owners = {key: key for key in stored} if source.level == "texts" else keys
-            for owner, key in owners.items():
-                if key in stored:
-                    _export_entry(stored[key], key, group.create_group(_escape(owner)))
-                    count += 1
+    with ExitStack() as stack:
+        with suppress(OSError):  # a read-only cache can be exported too
+            stack.enter_context(writing_in(cache.path, also=out.parent))
+        draft = stack.enter_context(new_file(out))
+        count, problems = write_hdf5(draft, partial(_export, cache, pixels))
     content = "with pixels" if pixels else "with no pixels"
     summary = f"Wrote {count} entries to {out}, {content}. To use it: surg cache import FILE"
     return UpkeepResult(summary, problems)
+
+
+def _export(
+    cache: Cache, pixels: bool, file: h5py.File, check: Callable[[], None]
+) -> tuple[int, list[Problem]]:
+    """How many entries were written, and what was left out."""
+    count, problems = 0, []
+    identities = {video: _without_stamps(identity) for video, identity in cache.index.items()}
+    file.attrs["surg"] = json.dumps({"format": FORMAT, "videos": identities})
+    for record in cache.names.values():
+        # Clips serve pretraining alone, which needs the videos anyway.
+        if record["level"] == "clips" or (record["level"] == "frames" and not pixels):
+            continue
+        source = EntrySet(cache.path / record["set"])
+        if not source.path.exists():
+            continue
+        keys = cache.keys_of(view_of(record["sampler"]))
+        if damaged := [video for video, key in keys.items() if source.is_damaged(key)]:
+            message = f"Left out of {source.id}, as they are damaged: {some(damaged)}."
+            problems.append(Problem(f"{message} `surg cache verify` says how to rebuild them."))
+        names = [record["level"], record["label"], record["sampler"]]
+        group = file.create_group("/".join(_escape(name) for name in names if name))
+        group.attrs["surg"] = json.dumps({"name": record, **source.attrs})
+        stored = source.entries()
+        owners = {key: key for key in stored} if source.level == "texts" else keys
+        for owner, key in owners.items():
+            if key in stored:
+                _export_entry(stored[key], key, group.create_group(_escape(owner)), check)
+                count += 1
+    return count, problems
 
 
 def import_cache(path: str | Path, file: str | Path) -> UpkeepResult:
@@ -117,7 +132,7 @@ def _escape(name: str) -> str:
     return "".join(quote(letter, safe="") if letter in "/%" else letter for letter in name)
 
 
-def _export_entry(entry: Entry, key: str, group: h5py.Group) -> None:
+def _export_entry(entry: Entry, key: str, group: h5py.Group, check: Callable[[], None]) -> None:
     group.attrs["surg"] = json.dumps({"key": key, **entry.attrs})
     for name, spec in entry.attrs["arrays"].items():
         dataset = group.create_dataset(name, spec["shape"], spec["dtype"])
@@ -125,6 +140,7 @@ def _export_entry(entry: Entry, key: str, group: h5py.Group) -> None:
             for number, rows in enumerate(entry.batches(name, ROWS)):
                 start = number * ROWS
                 dataset[start : start + len(rows)] = rows
+                check()
 
 
 def _set_groups(export: h5py.File) -> list[h5py.Group]:

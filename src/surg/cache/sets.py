@@ -27,7 +27,7 @@ _PUBLISHED = re.compile(r"[\w-]+-\w+")
 def ensure_group(folder: Path, attributes: Json) -> None:
     """Create a Zarr group unless it exists. Of two processes, the first one's attributes stay."""
     if not folder.exists():
-        with new_folder(folder) as draft:
+        with new_folder(folder, sweep=False) as draft:
             write_group(draft, attributes)
 
 

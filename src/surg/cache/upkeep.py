@@ -10,7 +10,7 @@ from surg.cache.entry import DamagedEntry, Json
 from surg.cache.sets import EntrySet
 from surg.cache.store import Cache, name_title, open_cache
 from surg.errors import Problem, SurgError
-from surg.files import leftovers
+from surg.files import leftovers, signposted
 from surg.progress import progress
 from surg.video import TIMELINE
 
@@ -92,9 +92,10 @@ def verify_cache(path: str | Path) -> UpkeepResult:
 
 
 def abandoned(cache: Cache) -> list[Path]:
-    """Unfinished writes whose process is gone."""
+    """Unfinished writes whose process is gone. Those of exports come before the signs to them."""
     levels = [path for path in sorted(cache.path.glob("[!.]*")) if path.is_dir()]
-    folders = [cache.path, *levels, *(source.path for source in cache.sets())]
+    outside = {place.resolve() for place in [cache.path.parent, *signposted(cache.path)]}
+    folders = [*sorted(outside), cache.path, *levels, *(source.path for source in cache.sets())]
     return [leftover for folder in folders for leftover in leftovers(folder)]
 
 

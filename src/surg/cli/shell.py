@@ -10,6 +10,8 @@ import typer
 from typer import Option
 from typer.core import TyperGroup
 
+from surg.cli.interrupts import insistent_ctrl_c
+from surg.device import is_out_of_memory
 from surg.errors import SurgError, plain_os_error
 
 Study = Annotated[Path, Option("--study", metavar="DIR", help="The study's folder.")]
@@ -85,7 +87,8 @@ class Commands(TyperGroup):
         log.addHandler(handler)
         log.propagate = False
         try:
-            return super().invoke(ctx)
+            with insistent_ctrl_c():
+                return super().invoke(ctx)
         except SurgError as error:
             message = str(error)
         except KeyboardInterrupt:
@@ -97,6 +100,10 @@ class Commands(TyperGroup):
             raise
         except OSError as error:
             message = plain_os_error(error)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            message = "The GPU is out of memory. Close programs that use it, or use --device cpu."
         finally:
             log.removeHandler(handler)
             log.propagate = True

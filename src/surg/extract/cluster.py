@@ -15,7 +15,7 @@ import dask
 from distributed import Client, Future, KilledWorker, Nanny, Scheduler, SpecCluster
 from distributed.client import ClosedClientError
 
-from surg.device import resolve_device
+from surg.device import may_have_gpu
 from surg.errors import SurgError
 from surg.extract.job import ExtractionJob, WorkItem
 from surg.extract.models import Models
@@ -158,15 +158,21 @@ def dask_setup(worker: object) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
+def _gpus(device: str) -> list[str]:
+    """Only counted. To try one here would hold it, where its worker may need it for itself."""
+    if device not in ("auto", "cuda") or not may_have_gpu():
+        return []
+    import torch
+
+    count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",")[:count] if visible else list(map(str, range(count)))
+
+
 @contextmanager
 def _local_cluster(workers: int, device: str) -> Iterator[SpecCluster]:
     threads = str(max(1, cpu_threads() // workers))
     environments = [{"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}] * workers
-    if resolve_device(device) == "cuda":
-        import torch
-
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-        gpus = [gpu for gpu in visible if gpu] or list(map(str, range(torch.cuda.device_count())))
+    if gpus := _gpus(device):
         environments = [
             {**environment, "CUDA_VISIBLE_DEVICES": gpus[number % len(gpus)]}
             for number, environment in enumerate(environments)

@@ -21,7 +21,7 @@ from surg.extract.job import ExtractionJob, ExtractionOptions, WorkItem, plan_jo
 from surg.extract.models import Models
 from surg.extract.pipeline import run_job, steps
 from surg.extract.texts import encode_texts, missing_texts, text_set
-from surg.files import remove, writing_in
+from surg.files import clear, writing_in
 from surg.progress import log, progress
 from surg.video import LABELLED, SIZE, TIMELINE, view_of
 
@@ -130,7 +130,8 @@ class Extractor(ExitStack):
                 missing.remove(item.key)
                 self._name_sets(job, label, weights)
         except SurgError as error:  # of the model or the cluster; other backbones may work
-            self.problems.append(Problem(str(error)))
+            if Problem(str(error)) not in self.problems:  # the scan fails each backbone alike
+                self.problems.append(Problem(str(error)))
         cached = [item for item in items if item.key not in missing]
         if cached:
             self._name_sets(job, label, weights)
@@ -178,8 +179,7 @@ class Extractor(ExitStack):
     def _records(self) -> dict[str, Json]:
         """Of each video that can be read, as the index now has it."""
         self._cache.create()
-        for leftover in abandoned(self._cache):
-            remove(leftover)
+        clear(abandoned(self._cache))
         records = {}
         views = self._cache.views_in_use() | set(map(view_of, self._options.samplers))
         pool = ThreadPoolExecutor(4)

@@ -32,8 +32,8 @@ class Repo:
         for name in names:
             try:
                 path = Path(hub.hf_hub_download(self.id, name, revision=self.revision))
-            # A broken Xet transfer is a RuntimeError.
-            except (OSError, RuntimeError, hub.errors.HTTPError) as error:
+            # A broken Xet transfer is a RuntimeError, and a proxy's faults are of many kinds.
+            except Exception as error:
                 if _is_absent(error):
                     continue
                 raise SurgError(self._remedy(error)) from None
@@ -63,7 +63,7 @@ class Repo:
         cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
         return (
             f"{self.id} is not on this machine and could not be downloaded ({cause}). "
-            "Check the connection, the free disk space and HF_HUB_OFFLINE. Or run "
+            "Check the connection, any proxy, the free disk space and HF_HUB_OFFLINE. Or run "
             "`surg backbones --download NAME` on a connected machine and copy its "
             f"Hugging Face cache to {_hub().constants.HF_HUB_CACHE}, or use --weights."
         )

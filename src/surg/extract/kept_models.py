@@ -8,7 +8,7 @@ import platformdirs
 
 from surg.cache.store import file_stamp
 from surg.extract.cpu_model import ov
-from surg.files import digest, digest_files, leftovers, new_folder, remove
+from surg.files import digest, digest_files, new_folder, remove
 
 KEPT = 6  # copies, each at most as large as the float32 weights; the longest unused goes first
 FILES = ("model.xml", "model.bin")
@@ -35,8 +35,8 @@ def _keep(model: ov.Model, folder: Path) -> None:
         ov.save_model(model, draft / FILES[0], compress_to_fp16=False)
         (draft / "checksum").write_bytes(_checksum(draft))
     by_use = sorted(folder.parent.glob("[!.]*/checksum"), key=lambda path: path.stat().st_mtime)
-    for unwanted in [*(path.parent for path in by_use[:-KEPT]), *leftovers(folder.parent)]:
-        remove(unwanted)
+    for unwanted in by_use[:-KEPT]:
+        remove(unwanted.parent)
 
 
 def _checksum(folder: Path) -> bytes:

@@ -28,7 +28,7 @@ from surg.extract.job import ExtractionJob, WorkItem
 from surg.extract.models import Models
 from surg.extract.readers import read_ahead
 from surg.extract.rows import FeatureRows
-from surg.extract.scan import Scanner
+from surg.extract.scan import NetworkFault, Scanner
 from surg.extract.trial import trial_inputs
 from surg.video import LABELLED, SAMPLERS
 
@@ -107,6 +107,8 @@ def _read(job: ExtractionJob, item: WorkItem, scanner: Scanner | None, emit: _Em
     try:
         item.require_unchanged()
         _read_video(job, work, scanner, emit)
+    except NetworkFault:
+        raise
     except SurgError as error:
         work.error = str(error)
     emit((work, None))

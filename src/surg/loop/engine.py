@@ -46,7 +46,10 @@ class Engine:
         return [share[start : start + size] for start in range(0, len(share), size)]
 
     def ahead(self, load: Callable[[np.ndarray], Any], parts: Iterable[np.ndarray]) -> Any:
-        """A generator of `load(part)`, in order, with a bounded number loaded in advance."""
+        """A generator of `load(part)`, in order, with a bounded number loaded in advance.
+
+        With readers, `load` must keep off the device: Apple's GPU dies of two threads at once.
+        """
         if not self.readers:
             yield from map(load, parts)
         else:

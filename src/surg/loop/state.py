@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from surg.errors import SurgError
-from surg.files import leftovers, new_file, remove
+from surg.files import new_file, remove
 from surg.loop.processes import Processes
 
 STATE = "state.safetensors"
@@ -115,9 +115,8 @@ class State:
             tensors |= {f"optimiser/{index}/{name}": value for name, value in moments.items()}
         facts = {"history": asdict(self.history), "scaler": self._scaler.state_dict()}
         _write(self._folder / STATE, tensors, {"facts": json.dumps(facts)})
-        outdone = [path for path in self._folder.glob("best-*") if path.name not in needed]
-        for path in outdone + leftovers(self._folder):
-            remove(path)
+        for outdone in [path for path in self._folder.glob("best-*") if path.name not in needed]:
+            remove(outdone)
 
     def _resume(self) -> None:
         tensors, metadata = self._read(STATE)

@@ -12,6 +12,7 @@ import torch
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
+from surg.device import is_out_of_memory
 from surg.errors import SurgError
 from surg.loop.engine import Engine
 from surg.loop.state import Best, State
@@ -23,7 +24,9 @@ def fit(training: Training, engine: Engine) -> State:
     """Train, or go on training. The result has the `history` and can `restore` kept weights."""
     try:
         return _fit(training, engine)
-    except torch.OutOfMemoryError:
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
         raise SurgError(
             f"{training.title}: the GPU is out of memory. Give a smaller --micro-batch than "
             f"{engine.micro_batch or 'the batch'}, or set gradient_checkpointing in surg.toml."

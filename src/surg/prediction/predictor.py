@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from surg.errors import Problem, SurgError, refuse_options
 from surg.extract.encoders import Encoder, find_encoder
 from surg.extract.models import Models
 from surg.extract.replay import extract_like, extract_with
-from surg.files import digest_files
+from surg.files import digest_files, scratch_folder
 from surg.heads.contract import Head, Learned
 from surg.heads.inputs import Inputs, encoder_label
 from surg.runs.files import check_encoder
@@ -99,8 +98,8 @@ class Scratch:
 
 @contextmanager
 def new_scratch(study: Study, weights: Weights, device: str) -> Iterator[Scratch]:
-    with TemporaryDirectory(prefix="surg-", ignore_cleanup_errors=True) as folder:
-        yield Scratch(Path(folder), study, weights, device)
+    with scratch_folder() as folder:
+        yield Scratch(folder, study, weights, device)
 
 
 def _entries(cache: Cache, backbone: str | None, sampler: str) -> dict[str, Entry]:

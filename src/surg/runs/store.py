@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from surg.errors import Damaged, SurgError
-from surg.files import digest, leftovers, new_file, new_folder, remove, rename, slug, take
+from surg.files import digest, new_file, new_folder, remove, rename, slug, take
 from surg.progress import log
 from surg.runs import files
 from surg.runs.files import FORMAT, PREDICTIONS, RECORD, WEIGHTS
@@ -139,8 +139,6 @@ class RunStore:
     def publish(self, run: Run, predictions: Tensors, weights: Tensors) -> Run:
         """Save a run whole, in place of any other of its model, fold and seed."""
         path = self.path(run)
-        for leftover in leftovers(path.parent):
-            remove(leftover)
         contents = {PREDICTIONS: files.pack(predictions)}
         if weights:
             contents[WEIGHTS] = files.pack(weights)

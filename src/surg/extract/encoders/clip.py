@@ -9,6 +9,7 @@ from typing import Any
 
 import open_clip
 from open_clip.layers import QuickGELU
+from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
@@ -55,7 +56,10 @@ class Clip:
         """Write the model as it is now, in open_clip's layout."""
         tensors = {name: t.cpu().contiguous() for name, t in self.model.state_dict().items()}
         with new_file(folder / OPEN_CLIP.weights[0]) as draft:
-            save_file(tensors, draft)
+            try:
+                save_file(tensors, draft)
+            except SafetensorError as error:  # how it reports a full disk
+                raise OSError(f"Weights cannot be written in {folder.parent}: {error}") from None
         write_json(folder / OPEN_CLIP.config, self.config)
 
 

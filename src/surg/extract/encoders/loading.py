@@ -79,7 +79,7 @@ def load_text(
 
     with encoder.loading(machine.get("revision")) as checkpoint:
         model, embed = _adapter(encoder, checkpoint).build_text_model(encoder, checkpoint)
-    return text_runner(encoder, model.to(device).eval(), embed, device)
+    return text_runner(encoder, model.eval(), embed, device)
 
 
 def _adapter(encoder: Encoder, checkpoint: Checkpoint) -> ModuleType:

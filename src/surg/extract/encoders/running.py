@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from surg.device import fast_bfloat16
+from surg.device import fast_bfloat16, is_out_of_memory
 from surg.errors import SurgError
 from surg.extract.encoders.encoder import Encoder, brief, require_finite
 from surg.extract.encoders.network import VisionNetwork, require_shape
@@ -50,8 +50,8 @@ class VisionRunner:
                 try:
                     outputs.append(self._forward(part))
                     done += len(part)
-                except torch.OutOfMemoryError:
-                    if len(part) == 1:
+                except RuntimeError as error:
+                    if len(part) == 1 or not is_out_of_memory(error):
                         raise
                     self._per_pass = len(part) // 2
                     log.warning(
@@ -62,9 +62,9 @@ class VisionRunner:
     def _forward(self, pixels: np.ndarray) -> Tensor:
         try:
             output = self._network(self._upload(pixels))
-        except torch.OutOfMemoryError:
-            raise
         except (RuntimeError, TypeError, ValueError) as error:
+            if is_out_of_memory(error):
+                raise
             raise SurgError(
                 f"'{self._encoder.name}' fails on frames of 224 x 224 ({brief(error)}). "
                 "docs/encoders.md says what an encoder must accept."
@@ -88,6 +88,8 @@ class VisionRunner:
 def text_runner(
     encoder: Encoder, model: nn.Module, embed: Callable[[Sequence[str], str], Tensor], device: str
 ) -> Callable[[Sequence[str]], np.ndarray]:
+    with _running(encoder, device):
+        model.to(device)
     arithmetic = _Arithmetic(model, device, "float32")
 
     def encode(texts: Sequence[str]) -> np.ndarray:
@@ -136,7 +138,9 @@ def _running(encoder: Encoder, device: str) -> Iterator[None]:
     try:
         with _ONE_AT_A_TIME:
             yield
-    except torch.OutOfMemoryError:
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
         raise SurgError(
             f"'{encoder.name}' does not fit in the free memory of the {device} device, even one "
             "item at a time. Close other programs that use it, or use --device cpu."

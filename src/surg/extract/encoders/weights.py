@@ -2,6 +2,7 @@
 
 import argparse
 import pickle
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -90,7 +91,9 @@ def _read(path: Path) -> Iterable[tuple[str, Tensor]]:
         with path.open("rb") as file:
             is_safetensors = file.read(9)[8:] == b"{"  # a hub cache's own files have no suffix
         if is_safetensors:
-            return load_file(path).items()
+            # Windows cannot rename a folder while a file in it is mapped, and `pretrain` and
+            # `finetune` may replace the folder that they started from.
+            return load_file(path, backend="pread" if sys.platform == "win32" else "mmap").items()
         # The MAE and DINO trainers save their options beside the weights, as plain data.
         with torch.serialization.safe_globals([argparse.Namespace]):
             return list(_flattened(torch.load(path, map_location="cpu", weights_only=True)))

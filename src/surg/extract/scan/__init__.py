@@ -3,14 +3,15 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from surg.errors import SurgError
 from surg.extract.decode import Frames, Probe
 from surg.extract.decode.thinning import Ticks
-from surg.extract.encoders import Encoder, load_vision
+from surg.extract.encoders import Encoder, load_network
 from surg.extract.encoders.records import HALF
 from surg.extract.hub import INCEPTION
 from surg.extract.scan.search import WINDOW, Scan, search
@@ -59,6 +60,10 @@ def choose_scan(device: str, exact: bool) -> dict[str, Any]:
     return {"precision": "float16" if device == "cuda" else "float32"}
 
 
+class NetworkFault(SurgError):
+    """The scan's network cannot load or run, which is no fault of the video at hand."""
+
+
 class Scanner:
     """Any number of threads may scan with it at once."""
 
@@ -84,7 +89,10 @@ class Scanner:
             loading = self._network(precision)
 
         def network(pixels: np.ndarray) -> np.ndarray:
-            return loading.result()(pixels)
+            try:
+                return loading.result()(pixels)
+            except SurgError as error:
+                raise NetworkFault(str(error)) from error
 
         if is_exact:
             return Scan(*search(batches, Walk(network), keep), precision)
@@ -103,16 +111,17 @@ def _on_ticks(batches: Iterable[Frames], is_tick: Ticks) -> Iterator[Frames]:
 
 
 def load_scanner(exact: bool, machine: dict[str, Any], device: str) -> Scanner:
-    weights = INCEPTION.fetch(WEIGHTS)
+    load: Callable[[str], Embed]
+    if device == "cpu":
+        from surg.extract.scan.on_cpu import CpuInception
 
-    def load(precision: str) -> Embed:
-        if device == "cpu":
-            from surg.extract.scan.on_cpu import CpuInception
+        load = partial(CpuInception, INCEPTION.fetch(WEIGHTS))
+    else:
+        from surg.extract.encoders.running import VisionRunner
 
-            return CpuInception(weights, precision)
         encoder = Encoder(
             "InceptionV3", "image", "timm", "inception_v3", INCEPTION, "mean", HALF, file=WEIGHTS
         )
-        return load_vision(encoder, device, {"precision": precision})
-
+        # Built here, since torch's imports are not safe beside a backbone's on another thread.
+        load = partial(VisionRunner, encoder, load_network(encoder), device)
     return Scanner(load, machine["precision"], exact=exact)

@@ -65,13 +65,16 @@ class _SequenceTrainer(FrameTrainer):
         """`rows` are one video's. The module sees all its steps, and is scored on those rows."""
         video = next(video for video, span in self.job.truth.spans.items() if span.start == rows[0])
         steps = self.job.inputs.steps[video]
-        return self._tensor(steps.features.copy()), self._tensor(steps.scored)
+        return steps.features.copy(), steps.scored
+
+    def upload(self, frames: Any) -> Any:
+        return tuple(map(self._tensor, frames))
 
     def logits(self, part: str) -> np.ndarray:
         job, width = self.job, len(self.job.truth.labels.names)
         whole = replace(self.engine, micro_batch=None)
         logits = [
-            whole.infer(self.network, self.frames, job.truth.rows([video]), width)
+            whole.infer(self.forward, self.frames, job.truth.rows([video]), width)
             for video in job.fold.parts()[part]
         ]
         return np.concatenate(logits)

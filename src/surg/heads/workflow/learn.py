@@ -137,13 +137,14 @@ class FrameTrainer:
         job, recipe = self.job, self.job.recipe
         given = given_positives(job)
 
-        def load(items: np.ndarray, epoch: int) -> tuple[Tensor, Targets]:
+        def load(items: np.ndarray, epoch: int) -> tuple[Any, np.ndarray]:
             rows = self.rows_of(items)
-            return self.frames(rows), self._targets(given, rows, epoch)
+            return self.frames(rows), rows
 
-        def loss(network: nn.Module, batch: tuple[Tensor, Targets], epoch: int) -> Tensor:
-            frames, targets = batch
-            return self.loss.function(network(frames).float(), targets)
+        def loss(network: nn.Module, batch: tuple[Any, np.ndarray], epoch: int) -> Tensor:
+            frames, rows = batch
+            targets = self.targets(given, rows, epoch)
+            return self.loss.function(network(self.upload(frames)).float(), targets)
 
         batches, epochs = self.plan()
         groups = weight_groups(self.network, recipe.weight_decay)
@@ -168,7 +169,10 @@ class FrameTrainer:
     def logits(self, part: str) -> np.ndarray:
         rows, width = self.job.rows[part], len(self.job.truth.labels.names)
         with self.engine.processes.progress(f"Scoring {part}", len(rows), "frames") as advance:
-            return self.engine.infer(self.network, self.frames, rows, width, advance)
+            return self.engine.infer(self.forward, self.frames, rows, width, advance)
+
+    def forward(self, frames: Any) -> Tensor:
+        return self.network(self.upload(frames))
 
     def _validate(self, epoch: int) -> dict[str, float]:
         job, rows, logits = self.job, self.job.rows["val"], self.logits("val")
@@ -179,7 +183,7 @@ class FrameTrainer:
             "partial": job.truth.positive,
             "single": job.truth.single(job.seed),
         }.items():
-            measures[f"{name}-loss"] = self._mean_loss(scores, self._targets(positive, rows, epoch))
+            measures[f"{name}-loss"] = self._mean_loss(scores, self.targets(positive, rows, epoch))
         return measures
 
     def _mean_loss(self, logits: Tensor, targets: Targets) -> float:
@@ -192,10 +196,14 @@ class FrameTrainer:
             for task in targets.tasks
         )
 
-    def frames(self, rows: np.ndarray) -> Tensor:
-        return self._tensor(self._source(rows))
+    def frames(self, rows: np.ndarray) -> Any:
+        """May run on a reader's thread, and so leaves the device to `upload`."""
+        return self._source(rows)
 
-    def _targets(self, positive: np.ndarray, rows: np.ndarray, epoch: int) -> Targets:
+    def upload(self, frames: Any) -> Any:
+        return self._tensor(frames)
+
+    def targets(self, positive: np.ndarray, rows: np.ndarray, epoch: int) -> Targets:
         observed = self._tensor(self.job.truth.observed[rows])
         return Targets(self._tensor(positive[rows]), observed, self.job.truth.labels.tasks, epoch)
 

@@ -6,7 +6,7 @@ from typing import Any
 from surg.cache.entry import Json
 from surg.extract.encoders import Encoder
 from surg.extract.encoders.checkpoint import TRAINING_RECORD, read_json
-from surg.files import digest, leftovers, new_folder, remove, rename, write_json
+from surg.files import digest, new_folder, rename, write_json
 from surg.loop.state import save_tensors
 
 RECORD = "pretraining.json"
@@ -29,8 +29,6 @@ def publish_encoder(model: Any, folder: Path, record: Json, start: Encoder | Non
     if start:
         earlier = start.settings().get("training", {})
         seen.update(earlier.get("train", {}).get("videos", ()))
-    for leftover in leftovers(folder.parent):
-        remove(leftover)
     aside = None
     with new_folder(folder) as draft:
         model.config.architectures = [type(model).__name__]
