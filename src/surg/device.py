@@ -59,8 +59,9 @@ def fast_bfloat16(device: str) -> bool:
 
     if device == "cuda":
         return torch.cuda.get_device_capability()[0] >= 8
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)  # older releases do not say
-    return device == "cpu" and bool(capabilities().get("avx512_bf16"))
+    if device != "cpu" or not hasattr(torch.cpu, "get_capabilities"):  # an older torch does not say
+        return False
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def is_out_of_memory(error: Exception) -> bool:
