@@ -49,7 +49,7 @@ def machine(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("fault", "remedy"),
-    [(OLD_CARD, "CUDA 12.6"), (OLD_DRIVER, "Update NVIDIA's driver"), (CPU_WHEEL, "a CUDA build")],
+    [(OLD_CARD, "torch 2.14"), (OLD_DRIVER, "Update NVIDIA's driver"), (CPU_WHEEL, "a CUDA build")],
 )
 def test_a_card_that_torch_cannot_run_is_named_once_with_a_remedy(machine, caplog, fault, remedy):
     machine(fault)

@@ -15,7 +15,8 @@ from surg.progress import log
 DEVICES = ("auto", "cpu", "cuda", "mps")
 
 _BUILDS = "https://pytorch.org/get-started/locally"
-_OLDER_BUILD = f"a build of torch for CUDA 12.6 ({_BUILDS})"
+# Later releases have no build for CUDA 12, and CUDA 13 dropped the cards before Turing.
+_OLDER_BUILD = "torch 2.14 built for CUDA 12.6 (docs/cluster.md has the command)"
 # By torch's words for the cause.
 _REMEDIES = {
     "not compiled with CUDA": f"Install a CUDA build of torch ({_BUILDS})",

@@ -181,8 +181,6 @@ class Socks(StreamRequestHandler):
 
 @pytest.mark.parametrize("scheme", ["socks5", "socks"])
 def test_a_socks_proxy_is_used_and_a_misspelt_one_is_named(hub, monkeypatch, request, scheme):
-    if scheme == "socks5":
-        pytest.importorskip("socksio")
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     with ThreadingTCPServer(("127.0.0.1", 0), Socks) as proxy:
