@@ -36,7 +36,7 @@ def train_heads(
     backbones: Backbones = None,
     heads: Heads = None,
     tasks: Annotated[
-        list[str] | None, Option("--task", metavar="NAME", help="skill, or a task of the labels.")
+        list[str] | None, Option("--task", metavar="NAME", help="Train skill, or one task, alone.")
     ] = None,
     split: Split = None,
     samplers: Samplers = None,
@@ -44,6 +44,10 @@ def train_heads(
     losses: Losses = None,
     labels: Labels = None,
     checkpoints: Checkpoints = None,
+    sweep: Annotated[
+        list[str] | None,
+        Option("--set", metavar="TABLE.KEY=A,B", help="A variant for each value, side by side."),
+    ] = None,
     seeds: Seeds = None,
     epochs: Epochs = None,
     device: Device = "auto",
@@ -56,7 +60,8 @@ def train_heads(
     result = surg.train_heads(
         study, folds=folds or (), backbones=backbones or (), heads=heads or (), split=split,
         samplers=samplers or (), settings=settings or (), losses=losses or (), labels=labels or (),
-        checkpoints=checkpoints or (), tasks=tasks or (), seeds=seeds, epochs=epochs, device=device,
+        checkpoints=checkpoints or (), tasks=tasks or (), set=sweep or (), seeds=seeds,
+        epochs=epochs, device=device,
     )  # fmt: skip
     show(result)
 

@@ -1,6 +1,6 @@
 """The heads and losses that a command can use: built in, named in surg.toml, or passed in."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,6 +12,7 @@ from surg.heads.custom import head_from_module, loss_from_function
 from surg.heads.custom.code import code_digest
 from surg.heads.custom.importing import import_function
 from surg.heads.registry import HEADS, LOSSES
+from surg.heads.variants import amended, changes_to
 from surg.runs.run import Method, Model
 from surg.study.model import Kind, Study
 from surg.study.settings import FILE_NAME
@@ -117,19 +118,30 @@ class Catalogue:
     def recipe(self, head: Head) -> SettingsTable | None:
         return head.recipe(self._settings) if head.recipe else None
 
+    def recipe_for(
+        self, head: Head, model: Model, options: Mapping[str, Any] = {}
+    ) -> tuple[SettingsTable | None, tuple[str, ...]]:
+        """The model's recipe, and the keys of it that its variant and the `options` set."""
+        changes = {**options, **changes_to(head, self._settings, model.set)}
+        recipe = amended(head, self._settings, changes)
+        if recipe and head.recipe_for:
+            recipe = head.recipe_for(model, recipe)
+        return recipe, tuple(changes)
+
     def method(self, model: Model) -> Method | None:
         """How `model` would be trained today. Code that is not at hand has no say."""
         if model.head not in self.names(model.kind):
             return None
         try:
             head = self.head(model.head)
+            recipe, _ = self.recipe_for(head, model)
         except SurgError:  # its runs are scored all the same
             return None
         loss = None
         if model.loss in (*self._losses, *self._settings.losses):
             with suppress(SurgError):
                 loss = self.loss(str(model.loss))
-        return method_of(head, loss, self.recipe(head))
+        return method_of(head, loss, recipe)
 
 
 def method_of(head: Head, loss: Loss | None, recipe: SettingsTable | None) -> Method:

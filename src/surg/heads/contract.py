@@ -145,6 +145,8 @@ class Head:
     read: Callable[[Learned, Inputs], "Readings"] | None = None
     version: str = "1"  # rises whenever the same recipe and seed would give other results
     recipe: Callable[[Settings], SettingsTable] | None = None
+    # Where some of its models follow another recipe than that table.
+    recipe_for: Callable[[Model, SettingsTable], SettingsTable] | None = None
     summary: str = ""  # for the report's glossary
 
     baseline: bool = False  # trained beside whatever was asked for, for models to beat

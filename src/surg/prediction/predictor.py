@@ -16,6 +16,7 @@ from surg.extract.replay import extract_like, extract_with
 from surg.files import digest_files, scratch_folder
 from surg.heads.contract import Head, Learned
 from surg.heads.inputs import Inputs, encoder_label
+from surg.heads.workflow.alone import among_all
 from surg.runs.files import check_encoder
 from surg.runs.run import Model
 from surg.study.model import Study
@@ -34,7 +35,11 @@ class Predictor:
     def apply(self, inputs: Inputs, setting: str | None = None) -> np.ndarray:
         assert self.head.apply
         declared = inputs.declaring(self.head.reads_in(setting))
-        return np.mean([self.head.apply(member, declared) for member in self.members[setting]], 0)
+        scores = np.mean([self.head.apply(member, declared) for member in self.members[setting]], 0)
+        if self.model.task:
+            assert inputs.labels
+            return among_all(scores, inputs.labels, self.model.task)
+        return scores
 
 
 @dataclass(frozen=True)

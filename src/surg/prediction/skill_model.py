@@ -13,14 +13,17 @@ from surg.metrics.comparison import trainee_errors
 from surg.prediction.choice import Wanted, current_models, head_to_apply, learned_by, older_method
 from surg.prediction.trust import evidence
 from surg.runs.model_file import Ensemble, SkillModel, load_model, model_path
-from surg.runs.run import Method, Run
+from surg.runs.run import Method, Run, Variant
 from surg.runs.store import RunStore
+from surg.runs.validation import validation_error
 from surg.runs.view import framing_of
 from surg.study.splits import BY_TRAINEE, KNOWN, UNSEEN
 from surg.train.final import hold_out_groups, skill_model
 from surg.train.skill import skill_material
 
 SUFFIX = ".safetensors"
+
+BySetting = dict[str, list[Run]]
 
 
 @dataclass(frozen=True)
@@ -96,19 +99,28 @@ def _if_current(store: RunStore, catalogue: Catalogue, model: SkillModel) -> Cho
 
 
 def _models_of_folds(store: RunStore, catalogue: Catalogue, wanted: Wanted) -> list[Choice]:
-    """A head that is not fitted on all videos predicts with the average of its folds."""
+    """A head that is not fitted on all videos predicts with the average of its folds.
+
+    Of its variants, that is the one that did best on validation.
+    """
     models, faults = current_models(store, catalogue, "skill", replace(wanted, split=None))
-    by_split: dict[tuple[object, ...], dict[str, dict[str, list[Run]]]] = defaultdict(dict)
+    by_split: dict[tuple[object, ...], dict[str, dict[Variant, BySetting]]] = defaultdict(dict)
     for model, runs in models.items():
         of_features = by_split[model.head, model.backbone, model.sampler, model.loss]
-        of_features.setdefault(model.split, {})[str(model.setting)] = runs
+        variants = of_features.setdefault(model.split, {})
+        variants.setdefault(model.variant, {})[str(model.setting)] = runs
+
+    def error_of(variant: BySetting) -> float:
+        return validation_error(store, variant.get("video") or variant["comments"])
+
     choices = []
     for splits in by_split.values():
         unseen = splits.pop(UNSEEN, {})
         splits.pop(KNOWN, None)
         if usable := [name for name in splits if wanted.split in (None, name)]:
             split = min(usable, key=lambda name: (name not in BY_TRAINEE, name))
-            averaged = _model_of_folds(store, splits[split], unseen)
+            variant, best = min(splits[split].items(), key=lambda item: error_of(item[1]))
+            averaged = _model_of_folds(store, best, unseen.get(variant, {}))
             warnings = older_method(averaged.model(None), averaged.method, catalogue)
             choices.append(Choice(averaged, warnings, faults))
     if not choices:
@@ -119,10 +131,8 @@ def _models_of_folds(store: RunStore, catalogue: Catalogue, wanted: Wanted) -> l
     return choices
 
 
-def _model_of_folds(
-    store: RunStore, runs: dict[str, list[Run]], unseen: dict[str, list[Run]]
-) -> SkillModel:
-    """Both are by setting. Intervals come from the verdict's split, if it was trained alike."""
+def _model_of_folds(store: RunStore, runs: BySetting, unseen: BySetting) -> SkillModel:
+    """Intervals come from the verdict's split, if it was trained alike."""
     first = (runs.get("video") or runs["comments"])[0]
     # A head that reads no features still needs a way to treat new videos.
     features = (first.model.backbone, first.model.sampler) if first.model.backbone else None

@@ -12,6 +12,7 @@ from surg.prediction.choice import Wanted, current_models, head_to_apply, learne
 from surg.prediction.predictor import Predictor
 from surg.runs.run import Run
 from surg.runs.store import RunStore
+from surg.runs.validation import validation_map
 from surg.study.folds import split_names
 from surg.study.model import Task
 
@@ -47,12 +48,9 @@ def chosen_runs(
 
     def merit(runs: list[Run]) -> tuple[bool, int, int, float]:
         """Validation figures compare only within a split, and over the same tasks."""
-        tasks = _tasks_scored(runs[0], table)
-        by_task = [run.details.validation_map or {} for run in runs]
-        figures = [of_run[task.name] for of_run in by_task for task in tasks if task.name in of_run]
-        is_trained = runs[0].epochs is not None
+        is_trained = runs[0].model.loss is not None
         split = -split_names(store.study).index(runs[0].model.split)
-        return is_trained, len(tasks), split, float(np.mean(figures or 0))
+        return is_trained, len(_tasks_scored(runs[0], table)), split, validation_map(runs)
 
     runs = max(models.values(), key=merit)
     if runs[0].details.end_to_end:  # each run has its own network, and one is slow enough

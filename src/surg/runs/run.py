@@ -96,6 +96,8 @@ class Details:
     processes: int | None = None
     left_out: tuple[str, ...] | None = None  # rated videos that had no features
     tasks: tuple[str, ...] | None = None  # those that it learned, if not all
+    tasks_apart: bool | None = None  # True if no task has a bearing on another's scores
+    alpha: dict[str, float] | None = None  # by task: the penalty that a solved probe chose
     validation_map: dict[str, float] | None = None  # by task
     dropped_positives: float | None = None  # the share that single-positive labels lose
     temporal: bool | None = None  # does a frame's score depend on other frames?

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from surg.errors import Damaged, Problem, SurgError, some
 from surg.runs import files
@@ -45,6 +45,8 @@ def survey(store: RunStore, methods: Methods, runs: Iterable[Run] | None = None)
     usable: list[Run] = []
     differences: set[str] = set()
     for model, of_model in current.items():
+        if model.task and _repeats(of_model, current.get(replace(model, task=None), [])):
+            continue
         method = methods(model)
         row = _one_row(of_model, method)
         usable += row
@@ -66,6 +68,8 @@ def differences_from(model: Model, then: Method, today: Method | None) -> list[s
     if not today:
         return []
     head, said = model.head, []
+    if today.recipe and today.recipe.keys().isdisjoint(then.recipe) and not then.overrides:
+        said.append(f"{head} was trained in another way than it would be today")
     for key, value in today.recipe.items():
         used = then.recipe.get(key, value)
         if used != value and key not in then.overrides:
@@ -75,6 +79,12 @@ def differences_from(model: Model, then: Method, today: Method | None) -> list[s
             name = model.loss if part == "loss" else head
             said.append(f"{head} was trained by an older version of the {part} '{name}'")
     return said
+
+
+def _repeats(alone: Sequence[Run], together: Sequence[Run]) -> bool:
+    """Where tasks have no bearing on each other, the model of all holds that of each."""
+    done = {(run.fold, run.seed, run.row_key) for run in together if run.details.tasks_apart}
+    return all((run.fold, run.seed, run.row_key) in done for run in alone)
 
 
 def _one_row(runs: Sequence[Run], today: Method | None) -> list[Run]:

@@ -195,6 +195,14 @@ class Labels:
     has_split: bool = False  # does a paper or the sheet give the videos their parts?
     extents: dict[str, Extent] = field(default_factory=dict)  # by video id, of labels by range
 
+    def task(self, name: str) -> Task:
+        return next(task for task in self.tasks if task.name == name)
+
+    def videos_of(self, task: Task) -> set[str]:
+        """The ids of those with a frame that is labelled for the task."""
+        place = self.tasks.index(task)
+        return {video for video, frames in self.videos.items() if frames.observed[:, place].any()}
+
     @cached_property
     def people(self) -> dict[str, str]:
         """By video id, for those that name one."""

@@ -1,5 +1,6 @@
 """The one grid: it turns a head into models, folds and seeds, and trains the runs that are due."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -13,12 +14,15 @@ from surg.heads.catalogue import Catalogue, method_of
 from surg.heads.contract import Fitted, Hardware, Head, Job, Rows, Storage
 from surg.heads.inputs import Inputs
 from surg.heads.registry import LOSSES
+from surg.heads.variants import variants_of
+from surg.heads.workflow.alone import fit_alone
 from surg.progress import log
 from surg.runs.exposure import Exposure, exposure
 from surg.runs.run import Model, Run
 from surg.runs.splits import Split
 from surg.runs.store import RunStore
 from surg.study.model import Fold
+from surg.study.settings.base import SettingsTable
 from surg.train.recording import Recorder
 from surg.train.request import Request
 from surg.train.result import Tally, TrainingResult
@@ -56,17 +60,30 @@ class Grid:
         self, head: Head, material: Material, split: Split, folds: Sequence[Fold]
     ) -> list[Run]:
         """Make sure of a current run of each of the head's models, on each fold and seed."""
-        runs = []
-        for models in self._models(head, material.inputs, split):
-            # Past an error in one of several processes, the others would wait for ever.
-            with nullcontext() if head.end_to_end else self.result.going_on():
-                runs += self._update(head, models, material, split, folds)
+        runs, inputs = [], material.inputs
+        variants = variants_of(head, self.study.settings, self.request.sweep)
+        base = Model(head.kind, head.name, split.name, inputs.backbone, inputs.sampler)
+        for (task, tested), variant in product(self._tasks(head, folds), variants):
+            for models in self._models(head, replace(base, task=task, variant=variant)):
+                # Past an error in one of several processes, the others would wait for ever.
+                with nullcontext() if head.end_to_end else self.result.going_on():
+                    runs += self._update(head, models, material, split, tested)
         return runs
 
-    def _models(self, head: Head, inputs: Inputs, split: Split) -> Iterator[list[Model]]:
+    def _tasks(self, head: Head, folds: Sequence[Fold]) -> list[tuple[str | None, Sequence[Fold]]]:
+        """Each task to learn alone, with the folds that test it. None is all of them together."""
+        labels, asked = self.study.labels, self.request.tasks
+        if head.kind == "skill" or not asked or not labels or len(labels.tasks) == 1:
+            return [(None, folds)]
+        return [
+            (task.name, [fold for fold in folds if labels.videos_of(task) & set(fold.test)])
+            for task in labels.tasks
+            if task.name in asked
+        ]
+
+    def _models(self, head: Head, base: Model) -> Iterator[list[Model]]:
         """Groups of models that differ only in their checkpoint, and so share one training."""
         request = self.request
-        base = Model(head.kind, head.name, split.name, inputs.backbone, inputs.sampler)
         asked = request.losses if head.takes_loss else ()
         if head.kind == "skill":  # the built-in losses are for labels
             asked = [loss for loss in asked if loss not in LOSSES]
@@ -79,7 +96,15 @@ class Grid:
         else:
             checkpoints = dict.fromkeys(request.checkpoints or [head.checkpoint])
             for loss, labels in product(losses, dict.fromkeys(request.labels or [head.labels])):
-                yield [replace(base, loss=loss, labels=labels, checkpoint=c) for c in checkpoints]
+                by_recipe = defaultdict(list)  # a solved probe has no epochs to choose from
+                for checkpoint in checkpoints:
+                    model = replace(base, loss=loss, labels=labels, checkpoint=checkpoint)
+                    by_recipe[type(self._recipe(head, model)[0])].append(model)
+                yield from by_recipe.values()
+
+    def _recipe(self, head: Head, model: Model) -> tuple[SettingsTable | None, tuple[str, ...]]:
+        options = self.request.overrides(self.catalogue.recipe(head))
+        return self.catalogue.recipe_for(head, model, options)
 
     def _settings(self, head: Head) -> list[str]:
         asked = head.settings if head.baseline else self.request.settings or head.settings
@@ -114,11 +139,15 @@ class Grid:
             if plans:
                 due.append(plans)
 
+        earlier = {m: self._of_other_methods(replace(template, model=m)) for m in models}
+
         def retire_others() -> None:
             coming = {plan.place for plans in due for plan in plans}
             for model in models if self.hardware.leads else ():
                 retired = self.store.retire_unlike(replace(template, model=model))
                 tallies[model].removed = sum(run.place not in coming for run in retired)
+                tallies[model].replaced = sum(run.place in coming for run in earlier[model])
+                self.result.note_superseded(earlier[model], template.method)
 
         jobs = [self._job(head, plans, material) for plans in due]
         results = self._fit(head, jobs, split)
@@ -140,16 +169,24 @@ class Grid:
         self.result.tallies |= tallies
         return runs
 
+    def _of_other_methods(self, plan: Run) -> list[Run]:
+        """The model's results on today's data, which this training will take the place of."""
+        return [
+            run
+            for run in self.store.runs
+            if run.model == plan.model and run.row_key != plan.row_key
+            if not self.store.changes(run)
+        ]
+
     def _template(self, head: Head, model: Model, material: Material, split: Split) -> Run:
         """What all the model's runs have in common."""
-        recipe = self.catalogue.recipe(head)
+        recipe, overrides = self._recipe(head, model)
         loss = self.catalogue.loss(model.loss) if model.loss else None
-        method = method_of(head, loss, self.request.amended(recipe))
+        method = method_of(head, loss, recipe)
         settings = {**method.recipe, **material.start, "first_seed": self.study.settings.seed}
         if _learns_from_validation(head, split):
             settings["fitted_on"] = "train and val"
         inputs = self.store.fingerprints.of(model, head.reads_in(model.setting))
-        overrides = tuple(self.request.overrides(recipe))
         return Run(model, 0, 0, {}, inputs, settings, method.code, overrides)
 
     def _job(self, head: Head, plans: list[Run], material: Material) -> Job[Any]:
@@ -164,7 +201,7 @@ class Grid:
             model,
             fold,
             plans[0].seed,
-            self.request.amended(self.catalogue.recipe(head)),
+            self._recipe(head, model)[0],
             material.inputs.declaring(head.reads_in(model.setting)),
             material.truth,
             self.hardware,
@@ -187,6 +224,8 @@ class Grid:
     def _fit(self, head: Head, jobs: list[Job[Any]], split: Split) -> Iterator[Fitted]:
         if jobs and _learns_from_validation(head, split):
             yield from _fit_with_validation(head, jobs)
+        elif jobs and jobs[0].model.task:
+            yield from fit_alone(head, jobs)
         elif jobs:
             yield from head.fit(jobs)
 

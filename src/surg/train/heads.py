@@ -9,8 +9,9 @@ from surg.errors import Problem, SurgError, refuse_options, require_known
 from surg.heads.catalogue import AnyHead, AnyLoss, Catalogue
 from surg.heads.contract import Hardware
 from surg.heads.registry import LOSSES
+from surg.heads.variants import AnySweep, Sweep, keys_for, read_sweep, tables_of, variants_of
 from surg.runs.store import RunStore
-from surg.study.model import SKILL_TASK, Kind
+from surg.study.model import SKILL_TASK, Kind, Study
 from surg.train.feature_sets import SAMPLERS_FOR, has_features
 from surg.train.grid import Grid
 from surg.train.request import Request
@@ -32,6 +33,7 @@ def train_heads(
     losses: Sequence[AnyLoss] = (),
     labels: Sequence[str] = (),
     checkpoints: Sequence[str] = (),
+    set: AnySweep = (),
     seeds: int | None = None,
     epochs: int | None = None,
     device: str = "auto",
@@ -41,14 +43,17 @@ def train_heads(
     Runs that are up to date are kept. `seeds` is how many to train, counting from the study's.
     `heads` may hold results of `head_from_module`, and `losses` functions. `tasks` may hold
     "skill". `settings` are for ratings, and `labels` and `checkpoints` for labels by time.
+    `set` trains a variant for each combination of values, as in {"temporal.channels": [32, 64]}.
     No video, encoder or network is needed.
     """
     if device != "auto":
         resolve_device(device)
     store = RunStore(folder)
     catalogue = Catalogue(store.study)
+    sweep = read_sweep(set)
     request = Request(
-        heads=catalogue.add_heads(heads),
+        heads=_swept(store.study, catalogue, catalogue.add_heads(heads), sweep),
+        sweep=sweep,
         tasks=[tasks] if isinstance(tasks, str) else tasks,
         split=split,
         folds=folds,
@@ -73,6 +78,26 @@ def train_heads(
     return grid.result
 
 
+def _swept(study: Study, catalogue: Catalogue, names: list[str], sweep: Sweep) -> list[str]:
+    """The heads to train. Unless some are named, `--set` trains those that it is meant for."""
+    if not sweep:
+        return names
+    chosen = [head for kind in study.kinds for head in catalogue.chosen(kind, names)]
+    others = [catalogue.head(name) for kind in study.kinds for name in catalogue.names(kind)]
+    pools = [chosen] if names else [chosen, [head for head in others if not head.end_to_end]]
+    swept = []
+    for key in sweep:
+        by_pool = [[h for h in pool if keys_for(h, study.settings, [key])] for pool in pools]
+        if not (meant := next(filter(None, by_pool), None)):
+            tables = {tables_of(head, study.settings)[0] for head in pools[-1] if head.recipe}
+            remedy = f"Begin it with one of: {', '.join(sorted(tables))}." if tables else ""
+            raise SurgError(f"--set {key} is for no head that is being trained. {remedy}".strip())
+        swept += meant
+    for head in swept:  # so that a wrong value stops the command before anything is trained
+        variants_of(head, study.settings, sweep)
+    return names or list(dict.fromkeys(head.name for head in swept))
+
+
 def _kinds(grid: Grid) -> list[Kind]:
     """Which of the study's questions to train for. Tasks, heads and samplers narrow that."""
     study, request = grid.study, grid.request
@@ -88,9 +113,6 @@ def _kinds(grid: Grid) -> list[Kind]:
         "workflow": [task.name for task in study.labels.tasks] if study.labels else [],
     }
     require_known("task", request.tasks, [task for kind in study.kinds for task in tasks[kind]])
-    if others := _trained_alongside(tasks["workflow"], request.tasks):
-        message = f"The tasks of the labels share their heads, so {others} is trained too."
-        grid.result.add(Problem(message, notice=True))
 
     def is_asked_for(kind: Kind) -> bool:
         has_heads = bool(grid.catalogue.chosen(kind, request.heads))
@@ -117,7 +139,3 @@ def _kinds(grid: Grid) -> list[Kind]:
         )
         grid.result.add(Problem(message, notice=True))
     return cached
-
-
-def _trained_alongside(tasks: Sequence[str], asked: Sequence[str]) -> str:
-    return ", ".join(task for task in tasks if task not in asked) if set(tasks) & set(asked) else ""

@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pydantic import ValidationError
-
 from surg.errors import SurgError, require_known
 from surg.heads.contract import CHECKPOINTS, LABEL_SET_UPS, SETTINGS
+from surg.heads.variants import Sweep
 from surg.study.settings.base import SettingsTable
 from surg.video import LABELLED, SAMPLERS, TIMELINE
 
@@ -27,6 +26,7 @@ class Request:
     labels: Sequence[str] = ()
     checkpoints: Sequence[str] = ()
     options: Mapping[str, int | None] = field(default_factory=dict)  # by key of a recipe
+    sweep: Sweep = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require_known("sampler", self.samplers, (*SAMPLERS, LABELLED, TIMELINE))
@@ -44,12 +44,3 @@ class Request:
         """The options that were given, and that `recipe` has."""
         keys = type(recipe).model_fields if recipe else {}
         return {k: value for k, value in self.options.items() if k in keys and value is not None}
-
-    def amended(self, recipe: SettingsTable | None) -> SettingsTable | None:
-        if not recipe:
-            return None
-        try:
-            return recipe.model_validate(recipe.model_dump() | self.overrides(recipe))
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise SurgError(f"{fault['loc'][0]}: {fault['msg']}.") from None

@@ -1,13 +1,14 @@
 """A training command's account of what it did."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from surg.errors import Problem, SurgError
 from surg.heads.custom.faults import CodeFault
-from surg.runs.run import Model
+from surg.runs.run import Method, Model, Run
+from surg.runs.survey import differences_from
 from surg.study.splits import KNOWN, UNSEEN
 
 PURPOSES = {
@@ -22,10 +23,12 @@ class Tally:
 
     trained: int = 0
     kept: int = 0
+    replaced: int = 0  # of those trained, the ones that took the place of another recipe's
     removed: int = 0  # of other folds and seeds, as they could not share a row with these
 
     def __str__(self) -> str:
-        counts = {"trained": self.trained, "up to date": self.kept}
+        counts = {"trained": self.trained, "in place of another recipe's": self.replaced}
+        counts["up to date"] = self.kept
         counts["removed, as their data or recipe was another"] = self.removed
         return ", ".join(f"{count} {what}" for what, count in counts.items() if count)
 
@@ -51,6 +54,18 @@ class TrainingResult:
 
     def add(self, *problems: Problem) -> None:
         self.problems += [p for p in dict.fromkeys(problems) if p not in self.problems]
+
+    def note_superseded(self, runs: Sequence[Run], today: Method) -> None:
+        """Say why earlier results of a model have left the tables, and where they are."""
+        if not runs:
+            return
+        model, then = runs[0].model, replace(runs[0].method, overrides=())
+        why = differences_from(model, then, today) or [f"{model.head} was trained in another way"]
+        message = (
+            f"{'; '.join(why)}. Its earlier runs are no longer scored, and are now in "
+            f"{self.folder / 'superseded'}. `train-heads --set` keeps recipes side by side."
+        )
+        self.add(Problem(message, notice=True))
 
     @contextmanager
     def going_on(self) -> Iterator[None]:

@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
 from pydantic import ValidationError
 
 from surg.errors import SurgError
-from surg.heads.contract import Fitted, Head, Job, Loss, late, one_by_one
+from surg.heads.contract import Fitted, Head, Job, Learned, Loss, late, one_by_one
 from surg.heads.custom.code import code_digest, stable_repr
 from surg.heads.custom.faults import CodeFault, blaming
+from surg.heads.inputs import Inputs
 from surg.study.settings.own_code import ModuleRecipe
 
 
@@ -48,16 +50,25 @@ def head_from_module(
     make = partial(build, **params)
     for_skill = input == "clip"
 
+    def varied(recorded: Mapping[str, Any]) -> Callable[..., Any]:
+        """With what `--set` changed. The rest stay the user's own objects."""
+        changed = {k: v for k, v in recorded.items() if k not in as_json or as_json[k] != v}
+        return partial(make, **changed)
+
     def fit(job: Job[Any]) -> Iterator[Fitted]:
         with blaming(f"Training the head '{name}'"):
-            yield from late(f"custom.{input}:fit")(name, make, job)
+            yield from late(f"custom.{input}:fit")(name, varied(job.recipe.params), job)
+
+    def apply(learned: Learned, inputs: Inputs) -> np.ndarray:
+        build = varied(learned.recipe.get("params", {}))
+        return late(f"custom.{input}:apply")(name, build, learned, inputs)
 
     return Head(
         name,
         "skill" if for_skill else "workflow",
         reads=("features",),
         fit=one_by_one(fit),
-        apply=partial(late(f"custom.{input}:apply"), name, make),
+        apply=apply,
         recipe=lambda _: settings,
         summary="A model of your own.",
         trains_by_default=True,

@@ -1,9 +1,26 @@
 """Heads that recognise workflow from cached features. docs/workflow-heads.md."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from surg.heads.contract import Head, late, one_by_one
-from surg.heads.workflow.frames import has_sequences
+from surg.heads.contract import Fitted, Head, late, one_by_one
+from surg.heads.workflow.frames import WorkflowJob, has_sequences
+from surg.runs.run import Model
+from surg.study.settings.base import SettingsTable
+from surg.study.settings.workflow_heads import SolvedRecipe
+
+
+def _solved_if_usual(model: Model, recipe: SettingsTable) -> SettingsTable:
+    usual = (LINEAR.loss, LINEAR.labels, LINEAR.checkpoint)
+    is_usual = (model.loss, model.labels, model.checkpoint) == usual
+    return SolvedRecipe() if is_usual and not recipe.model_fields_set else recipe
+
+
+def _fit_linear(jobs: Sequence[WorkflowJob]) -> Iterable[Fitted]:
+    if isinstance(jobs[0].recipe, SolvedRecipe):
+        return late("workflow.probe:fit")(jobs)
+    return one_by_one(late("workflow.frozen:linear"))(jobs)
+
 
 PREVALENCE = Head(
     "prevalence",
@@ -29,9 +46,10 @@ LINEAR = Head(
     "linear",
     "workflow",
     reads=("features",),
-    fit=one_by_one(late("workflow.frozen:linear")),
+    fit=_fit_linear,
     apply=late("workflow.readout:apply"),
     recipe=lambda settings: settings.linear,
+    recipe_for=_solved_if_usual,
     summary="A linear classifier of single frames.",
     trains_by_default=True,
     predicts_by_default=True,

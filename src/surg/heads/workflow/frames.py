@@ -11,6 +11,7 @@ from surg.heads.inputs import Inputs, Source
 from surg.study.model import Labels, Task
 
 CHUNK = 4096  # rows at a time, wherever all would take much memory
+NEVER = np.float32(-30)  # the logit of a label that a model knows nothing of
 SEQUENCE_FRAMES, STRETCH_FRAMES = 20, 3  # labelled frames that make a sequence, and a stretch
 
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from surg.heads.contract import Learned
 from surg.heads.inputs import Inputs
-from surg.heads.workflow.frames import by_video
+from surg.heads.workflow.frames import WorkflowJob, by_video, chunks
 from surg.runs.run import Tensors
+from surg.study.model import HELD_OUT
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -20,6 +21,15 @@ def logits(weights: Tensors, features: np.ndarray) -> np.ndarray:
     if "mean" in weights:
         features = unit((features - weights["mean"]) / weights["spread"])
     return features @ weights["vectors"].T + weights["bias"]
+
+
+def held_out(weights: Tensors, job: WorkflowJob) -> dict[str, np.ndarray]:
+    """`Fitted.scores`."""
+    scores = {}
+    for part in HELD_OUT:
+        found = [logits(weights, job.inputs.frames(rows)) for rows in chunks(job.rows[part])]
+        scores[part] = np.concatenate([np.empty((0, len(weights["vectors"])), np.float32), *found])
+    return scores
 
 
 def apply(learned: Learned, inputs: Inputs) -> np.ndarray:

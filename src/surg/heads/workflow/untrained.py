@@ -4,11 +4,8 @@ import numpy as np
 
 from surg.heads.contract import Fitted
 from surg.heads.workflow import readout
-from surg.heads.workflow.frames import (
-    WorkflowJob,
-    chunks,
-    prevalence_logits,
-)
+from surg.heads.workflow.frames import WorkflowJob, prevalence_logits
+from surg.runs.run import Details
 from surg.study.model import HELD_OUT
 from surg.study.settings.workflow_heads import GraphRecipe
 
@@ -17,7 +14,8 @@ def prevalence(job: WorkflowJob) -> list[Fitted]:
     """Every frame gets each label's frequency in training."""
     logits = prevalence_logits(job)
     shapes = {part: (len(job.rows[part]), len(logits)) for part in HELD_OUT}
-    return [Fitted({part: np.broadcast_to(logits, shape) for part, shape in shapes.items()})]
+    scores = {part: np.broadcast_to(logits, shape) for part, shape in shapes.items()}
+    return [Fitted(scores, details=Details(tasks_apart=True))]
 
 
 def zero_shot(job: WorkflowJob) -> list[Fitted]:
@@ -25,14 +23,4 @@ def zero_shot(job: WorkflowJob) -> list[Fitted]:
     vectors = GraphRecipe().scale * readout.unit(job.inputs.prompts)
     zero = np.zeros((), np.float32)
     weights = {"mean": zero, "spread": zero + 1, "vectors": vectors, "bias": zero}
-    nothing = np.empty((0, len(vectors)), np.float32)
-    scores = {
-        part: np.concatenate(
-            [
-                nothing,
-                *(readout.logits(weights, job.inputs.frames(at)) for at in chunks(job.rows[part])),
-            ]
-        )
-        for part in HELD_OUT
-    }
-    return [Fitted(scores, weights)]
+    return [Fitted(readout.held_out(weights, job), weights, details=Details(tasks_apart=True))]

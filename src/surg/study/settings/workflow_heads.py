@@ -44,15 +44,26 @@ class GcnRecipe(GraphRecipe):
     standardise: bool = True
     bias: bool = True
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _start_from_the_paper(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("recipe") == "paper":
-            return {**GraphRecipe().model_dump(), "standardise": False, "bias": False, **given}
-        return given
+    def _start_from_the_paper(cls, given: Any, validate: Any) -> Any:
+        if not isinstance(given, dict) or given.get("recipe") != "paper":
+            return validate(given)
+        paper = {**GraphRecipe().model_dump(), "standardise": False, "bias": False}
+        recipe = validate(paper | given)
+        recipe.model_fields_set.intersection_update(given)  # so that `--set` can undo the rest
+        return recipe
+
+
+class SolvedRecipe(SettingsTable):
+    """What the runs of a solved linear probe record. It has nothing to set."""
+
+    solver: Literal["L-BFGS"] = "L-BFGS"
 
 
 class LinearRecipe(Recipe):
+    """With any of these set, the probe is trained by gradient descent, and not solved."""
+
     epochs: PositiveInt | None = None
     batch_size: PositiveInt | None = None
     learning_rate: Positive = 3e-3
