@@ -11,6 +11,7 @@ import logging
 import multiprocessing
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -26,6 +27,7 @@ import surg
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import checkpoints, studies, workflow_heads
 
+# torch imports its compiler with the first optimiser. A name that is missing is passed over.
 PRELOADED = ["zarr", "torch._dynamo", "surg.train.finetune", "surg.heads.end_to_end.clip"]
 
 
@@ -47,11 +49,14 @@ def features(study):
 
 
 def planted(study):
-    workflow_heads.planted_study(study, workflow_heads.QUICK + "[temporal]\nepochs = 4\n")
+    phases = "[workflow]\nphases_from_cholect50 = true\n[temporal]\nepochs = 4\n"
+    workflow_heads.planted_study(study, phases + workflow_heads.QUICK)
 
 
 def train_heads(study):
-    return surg.train_heads(study, heads=["linear", "gcn", "temporal"], seeds=2, device="cpu")
+    return surg.train_heads(
+        study, heads=["linear", "gcn", "temporal-causal"], seeds=2, device="cpu"
+    )
 
 
 def with_clip(study):
@@ -60,7 +65,8 @@ def with_clip(study):
 
 
 def finetune(study):
-    return surg.finetune(study, weights=study / "clip", epochs=4, device="cpu")
+    with workflow_heads.small_frames():
+        return surg.finetune(study, weights=study / "clip", epochs=4, device="cpu")
 
 
 def saved_tensors(study):
@@ -92,7 +98,7 @@ def survives(name, study, seconds=None):
     process.join(seconds)
     process.kill()
     process.join()
-    assert process.exitcode <= 0, f"{name} failed"
+    assert process.exitcode in (0, -signal.SIGKILL), f"{name} failed"
     return process.exitcode == 0
 
 
