@@ -1,5 +1,6 @@
 """Jobs for a head's `fit`, on data that a benchmark holds in memory."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from surg.cache import Cache
@@ -20,9 +21,12 @@ def fit_workflow(
     head, videos = HEADS[name], list(labels.videos)
     parts = [tuple(video for video in videos if labels.videos[video].part == p) for p in PARTS]
     model = Model("workflow", name, "paper", backbone, LABELLED, None, head.loss, head.labels)
+    recipe = head.recipe(settings)
+    if head.recipe_for:
+        recipe = head.recipe_for(replace(model, checkpoint=head.checkpoint), recipe)
     inputs = Inputs(Cache(root / "cache"), videos, head.reads, backbone, LABELLED, labels=labels)
     job = Job(
-        model, Fold(1, *parts), settings.seed, head.recipe(settings), inputs, FrameTable(labels),
+        model, Fold(1, *parts), settings.seed, recipe, inputs, FrameTable(labels),
         Hardware("cpu"), LOSSES[head.loss], (head.checkpoint,),
     )  # fmt: skip
     (fitted,) = head.fit([job])

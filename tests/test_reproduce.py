@@ -75,7 +75,7 @@ def test_the_skill_grid_goes_on_past_a_missing_backbone_and_then_adds_it(tmp_pat
         assert all(float(r[f"{own} MAE sd"]) > 0 for r in rows for own in ("ca", "uniform"))
     assert "surgical-ssl" in (folder / "report.html").read_text(encoding="utf-8")
     plan = surg.reproduce("skill", folder, dry_run=True)
-    assert "surg pretrain" not in str(plan) and "used as it is" in messages(plan, notice=True)[0]
+    assert "surg pretrain" not in plan.text() and "used as it is" in messages(plan, notice=True)[0]
 
 
 def test_the_workflow_grid_gives_the_papers_tables(tmp_path):
@@ -122,7 +122,7 @@ def test_the_listed_commands_make_the_calls_that_a_run_makes(words, tmp_path, mo
         options |= {"folder": folder, "backbones": backbones, "samplers": samplers}
         defaults = [("device", "auto"), ("wait", 60)]
         calls.append({k: str(v) for k, v in options.items() if v and (k, v) not in defaults})
-        return SimpleNamespace(problems=[])
+        return SimpleNamespace(problems=[], text=str)
 
     for name in ("extract_features", "pretrain", "train_heads", "finetune", "evaluate_runs"):
         monkeypatch.setitem(vars(surg), name, record)

@@ -1,6 +1,5 @@
 from . import cache as cache
 from . import evaluate as evaluate
-from .cache import open_cache as open_cache
 from .cache.garbage import collect_garbage as collect_garbage
 from .cache.hdf5 import export_cache as export_cache
 from .cache.hdf5 import import_cache as import_cache
@@ -12,6 +11,8 @@ from .commands.evaluate import evaluate_runs as evaluate_runs
 from .commands.predict import predict as predict
 from .commands.reproduce import reproduce as reproduce
 from .commands.run import run_study as run_study
+from .commands.runs import list_runs as list_runs
+from .commands.runs import remove_runs as remove_runs
 from .commands.trainees import list_trainees as list_trainees
 from .errors import SurgError as SurgError
 from .extract.attention import attention_maps as attention_maps
@@ -21,7 +22,8 @@ from .extract.features import extract_features as extract_features
 from .extract.keyframes import keyframes as keyframes
 from .heads.custom import head_from_module as head_from_module
 from .prediction.skill_model import save_model as save_model
-from .study import open_study as open_study
+from .scripting.cache import open_cache as open_cache
+from .scripting.study import open_study as open_study
 from .study.init import init_study as init_study
 from .train.finetune import finetune as finetune
 from .train.heads import train_heads as train_heads

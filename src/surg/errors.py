@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 
 class SurgError(Exception):
@@ -24,6 +25,27 @@ class Problem:
 
     def __str__(self) -> str:
         return self.message
+
+
+class Result:
+    """What a command gives. Printed, it shows its problems too."""
+
+    def text(self) -> str:
+        """What it says, without them."""
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, [self.text(), *problem_lines(self)]))
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """For a notebook."""
+        printer.text(str(self))
+
+
+def problem_lines(result: object) -> list[str]:
+    """The errors come last, where they are seen."""
+    problems = sorted(getattr(result, "problems", ()), key=lambda problem: not problem.notice)
+    return [f"{'Notice' if problem.notice else 'Error'}: {problem}" for problem in problems]
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> SurgError:

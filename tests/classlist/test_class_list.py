@@ -186,7 +186,7 @@ def test_a_later_rating_is_set_beside_what_was_predicted_before_it(tmp_path):
     before = attempts()
     assert before["v002"]["source"] == "predicted"
     assert before["v002"]["low"] < before["v002"]["total"] < before["v002"]["high"]
-    shortlist = str(surg.list_trainees(tmp_path)).partition("Rate next:")[2]
+    shortlist = surg.list_trainees(tmp_path).text().partition("Rate next:")[2]
     (listed, *_) = (
         one for one in before.values() if one["rate_next"] and one["source"] == "predicted"
     )

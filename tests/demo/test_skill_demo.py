@@ -89,7 +89,7 @@ def test_it_ends_with_the_caveat_the_report_and_what_to_type(drawn, monkeypatch)
     evaluation = Evaluation([], [], ["The verdict."], [], [drawn / "report.html"], "something")
     monkeypatch.setattr(demo, "run_study", lambda folder, device: evaluation)
     monkeypatch.chdir(drawn.parent)
-    verdict, trainees, *_, caveat, report, steps = str(surg.run_demo("my demo")).split("\n\n")
+    verdict, trainees, *_, caveat, report, steps = surg.run_demo("my demo").text().split("\n\n")
     assert verdict == "The verdict."
     assert "synthetic" in caveat and "planted" in caveat
     assert str(drawn.resolve() / "report.html") in report

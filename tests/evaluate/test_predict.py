@@ -166,7 +166,7 @@ def test_the_table_and_the_terminal_show_the_scores(result, new):
     assert float(good["Flow low"]) == round(flow["low"], 2)
     assert poor["scored video"] == "'=poor"
     assert f"Flow {flow['value']:.1f} {flow['low']:.1f}" in " ".join(str(result).split())
-    assert str(result).endswith(f"Wrote {new / 'scores.csv'}")
+    assert result.text().endswith(f"Wrote {new / 'scores.csv'}")
 
 
 def test_the_table_grows_and_keeps_what_was_typed_into_it(result, tmp_path):

@@ -194,7 +194,7 @@ def test_plain_evaluation_imports_no_torch_decoder_or_plotting(study):
 
 def test_the_terminal_table_fits_80_columns_with_a_row_a_line(study, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    lines = str(surg.evaluate_runs(study)).splitlines()
+    lines = surg.evaluate_runs(study).text().splitlines()
     assert max(map(len, lines)) <= 80
     assert " ".join(lines[4].split()) == "paper net ca 1.00 ±0.71 2.50 ±2.83 0.43 ±0.61 0.75 1.00"
     assert "We cannot tell whether a model can score a new trainee." in lines

@@ -35,7 +35,7 @@ def test_a_second_backbone_needs_the_frames_and_not_the_videos(tmp_path):
     (error,) = errors(third)
     assert "no longer on disk: v0, v1." in error  # v2 is not rated
     assert "0 of 2 videos cached" in str(third)
-    assert "train-heads" not in str(third)
+    assert "train-heads" not in third.text()
 
 
 def test_kept_frames_stand_in_for_a_dataset(tmp_path):

@@ -4,16 +4,19 @@ import shutil
 
 import numpy as np
 import pytest
+from support.planted import plant_study
 from support.runs import saved_runs, tensors
 from support.workflow_heads import QUICK, change_settings, planted_study, runs_of, scores_of
 from torch import nn
 
 import surg
 from surg.errors import SurgError
+from surg.evaluate.skill.results import score_runs
 from surg.heads.catalogue import Catalogue
 from surg.heads.inputs import Inputs
 from surg.heads.variants import read_sweep
 from surg.prediction.choice import Wanted
+from surg.prediction.skill_model import choose_skill_model
 from surg.prediction.timeline_model import choose_timeline_model
 from surg.runs.store import RunStore
 from surg.workspace import load_study
@@ -120,3 +123,30 @@ def test_a_task_is_learned_alone_and_predicted_in_its_own_columns(folder, head):
     cvs = np.ix_(labelled, labels.task("cvs").columns)
     assert labelled.any() and not labelled.all()
     np.testing.assert_allclose(logits[cvs], scores_of(folder, run)[cvs], atol=1e-4)
+
+
+def test_a_skill_variant_is_chosen_on_validation_and_counts_against_the_verdict(tmp_path):
+    study = plant_study(tmp_path, trainees=6, attempts=3, comments=False, epochs=12)
+
+    def train(rates):
+        surg.train_heads(tmp_path, set={"paper.learning_rate": rates}, split="louo", device="cpu")
+
+    def p_value():
+        store = RunStore(tmp_path)
+        standings = score_runs(store, store.runs).verdict.standings
+        (standing,) = [s for s in standings if s.model.set == {"paper.learning_rate": 0.03}]
+        return standing.over_constant.p
+
+    train([0.03])
+    alone = p_value()
+    train([1e-9])
+    assert alone < 0.5 and p_value() == pytest.approx(2 * alone)
+
+    errors = {}
+    for run in study.runs(head="paper", split="louo"):
+        truth = [study.targets[video] for video in run.videos["val"]]
+        squares = (study.tensors(run)["val/scores"] - truth) ** 2
+        errors.setdefault(run.recipe["learning_rate"], []).extend(squares.ravel())
+    store = RunStore(tmp_path)
+    chosen = choose_skill_model(store, Catalogue(store.study), Wanted("paper")).model
+    assert chosen.method.recipe["learning_rate"] == min(errors, key=lambda r: np.mean(errors[r]))

@@ -78,6 +78,9 @@ class Entry:
             raise DamagedEntry(str(self.path), "its zarr.json was altered")
         return attrs
 
+    def shape(self, name: str) -> list[int]:
+        return self.attrs["arrays"][name]["shape"]
+
     def read(self, name: str) -> np.ndarray:
         spec = self.attrs["arrays"][name]
         path = self._file(name)

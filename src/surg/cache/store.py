@@ -112,6 +112,10 @@ class Cache:
             if record["level"] == level and (self.path / record["set"]).exists()
         ]
 
+    def is_added(self, label: str | None, sampler: str | None) -> bool:
+        """Were these features made elsewhere, so that surg cannot make them of a new video?"""
+        return self.names.get(f"features/{label}/{sampler}", {}).get("added", False)
+
     def clip_features(self) -> list[tuple[str, str | None]]:
         """Those of `listed` that are of 16 frames a video, which skill heads read."""
         return [(label, sampler) for label, sampler in self.listed() if sampler in SAMPLERS]

@@ -9,7 +9,7 @@ from rich.filesize import decimal
 from surg.cache.entry import DamagedEntry, Json
 from surg.cache.sets import EntrySet
 from surg.cache.store import Cache, name_title, open_cache
-from surg.errors import Problem, SurgError
+from surg.errors import Problem, Result, SurgError
 from surg.files import leftovers, signposted
 from surg.progress import progress
 from surg.video import TIMELINE
@@ -37,11 +37,11 @@ class CacheListing:
 
 
 @dataclass(frozen=True)
-class UpkeepResult:
+class UpkeepResult(Result):
     summary: str
     problems: list[Problem] = field(default_factory=list)
 
-    def __str__(self) -> str:
+    def text(self) -> str:
         return self.summary
 
 
@@ -106,6 +106,8 @@ def _remedy(cache: Cache, source: EntrySet, in_use: bool) -> str:
     if source.level == "clips":
         return "`surg pretrain` rebuilds it."
     record = records[0]
+    if record.get("added"):
+        return "Give those features to `add_features` again."
     backbone = record.get("backbone")
     options = {
         "--backbone": backbone,

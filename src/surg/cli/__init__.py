@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from surg.cli import cache, evaluate, extract, reproduce, start, train
+from surg.cli import cache, evaluate, extract, reproduce, runs, start, train
 from surg.cli.shell import Commands
 
 app = typer.Typer(
@@ -44,6 +44,6 @@ def _surg(
     """Score surgical skill and recognise surgical workflow in video. New here? Try `surg demo`."""
 
 
-for group in (start, extract, train, evaluate, reproduce):
+for group in (start, extract, train, runs, evaluate, reproduce):
     app.add_typer(group.app)
 app.add_typer(cache.app, name="cache")

@@ -12,7 +12,7 @@ from typer.core import TyperGroup
 
 from surg.cli.interrupts import insistent_ctrl_c
 from surg.device import is_out_of_memory
-from surg.errors import SurgError, plain_os_error
+from surg.errors import Result, SurgError, plain_os_error, problem_lines
 
 Study = Annotated[Path, Option("--study", metavar="DIR", help="The study's folder.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -120,10 +120,8 @@ def show(result: Any, as_json: bool = False, *, problems_are_result: bool = Fals
 
         Console(highlight=False, emoji=False).print(result)
     else:
-        typer.echo(str(result))
-    problems = getattr(result, "problems", ())
-    for problem in sorted(problems, key=lambda problem: not problem.notice):
-        line = f"{'Notice' if problem.notice else 'Error'}: {problem}"
+        typer.echo(result.text() if isinstance(result, Result) else str(result))
+    for line in problem_lines(result):
         typer.echo(line, err=as_json or not problems_are_result)
-    if not all(problem.notice for problem in problems):
+    if not all(problem.notice for problem in getattr(result, "problems", ())):
         raise typer.Exit(1)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from surg.cache.store import Cache
-from surg.errors import Problem, SurgError, plain_os_error, some
+from surg.errors import Problem, Result, SurgError, plain_os_error, some
 from surg.extract.decode import probe
 from surg.extract.lengths import video_lengths
 from surg.heads.catalogue import Catalogue
@@ -23,7 +23,7 @@ from surg.workspace import load_study, study_problems
 
 
 @dataclass(frozen=True)
-class Check:
+class Check(Result):
     study: Study
     videos: int  # on disk, or labelled and cached
     problems: list[Problem]
@@ -46,7 +46,7 @@ class Check:
             "trainees": ratings.trainees if ratings else {},
         }
 
-    def __str__(self) -> str:
+    def text(self) -> str:
         errors = sum(not problem.notice for problem in self.problems)
         verdict = f"Errors to mend: {errors}" if errors else "Nothing to mend."
         return "\n".join([*describe(self.study), verdict])

@@ -12,7 +12,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from surg.errors import Damaged, Problem, SurgError, raise_errors
+from surg.errors import Damaged, Problem, Result, SurgError, raise_errors
 from surg.evaluate.rows import ResultRow
 from surg.evaluate.skill import results as skill_scoring
 from surg.evaluate.workflow import results as workflow_scoring
@@ -40,7 +40,7 @@ LONGEST_LINE = 100  # of prose in the terminal
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Result):
     rows: Sequence[ResultRow]
     tables: Sequence[Table]
     summary: Sequence[str]  # the answers, in words
@@ -51,7 +51,7 @@ class Evaluation:
     def to_json(self) -> list[dict[str, Any]]:
         return [row.to_json() for row in self.rows]
 
-    def __str__(self) -> str:
+    def text(self) -> str:
         width = shutil.get_terminal_size().columns
         paragraphs = [for_terminal(table, width) for table in self.tables]
         paragraphs += [wrapped(sentences, min(width, LONGEST_LINE)) for sentences in self.summary]

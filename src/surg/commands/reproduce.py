@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from surg.device import resolve_device
-from surg.errors import Problem, SurgError, raise_errors, unknown
+from surg.errors import Problem, Result, SurgError, raise_errors, unknown
 from surg.heads.registry import HEADS
 from surg.progress import log
 from surg.study.model import Study
@@ -65,20 +65,20 @@ Chain = list[Step]  # each needs the one before, and no other chain needs any
 
 
 @dataclass(frozen=True)
-class Reproduction:
+class Reproduction(Result):
     steps: Sequence[Step]
     problems: Sequence[Problem] = ()
     evaluation: "Evaluation | None" = None  # None if the steps were only listed
     unfinished: Sequence[Step] = ()
 
-    def __str__(self) -> str:
+    def text(self) -> str:
         if not self.evaluation:
             return "\n".join(map(str, self.steps))
         if not self.unfinished:
-            return str(self.evaluation)
+            return self.evaluation.text()
         heading = "The tables are incomplete. Mend the errors and repeat the command, to finish:"
         left = "\n  ".join([heading, *map(str, self.unfinished)])
-        return f"{replace(self.evaluation, next_step='')}\n\n{left}"
+        return f"{replace(self.evaluation, next_step='').text()}\n\n{left}"
 
 
 def reproduce(
@@ -86,7 +86,7 @@ def reproduce(
     folder: str | Path = ".",
     *,
     only: Sequence[str] = (),
-    weights: Mapping[str, str | Path] | None = None,
+    weights: Mapping[str, str | Path | None] | None = None,
     split: str | None = None,
     seeds: int | None = None,
     epochs: int | None = None,
@@ -137,7 +137,7 @@ class _Planner:
     study: Study
     folder: Path  # as the user named it
     only: Sequence[str]
-    weights: Mapping[str, str | Path]
+    weights: Mapping[str, str | Path | None]
     training: Mapping[str, Any]
     device: str
     notices: list[Problem] = field(default_factory=list)

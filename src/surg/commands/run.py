@@ -68,7 +68,8 @@ def _with_class_list(evaluation: Evaluation, folder: str | Path) -> Evaluation:
 def _samplers_so_far(folder: str | Path) -> list[str]:
     """A study that was begun with another sampler than the default goes on with it."""
     study, cache = load_study(folder)
-    used = sorted({str(sampler) for _, sampler in cache.clip_features()})
+    extracted = [name for name in cache.clip_features() if not cache.is_added(*name)]
+    used = sorted({str(sampler) for _, sampler in extracted})
     if study.kind != "skill" or used in ([], ["ca"]):
         return []
     log.info(

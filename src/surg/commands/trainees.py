@@ -13,7 +13,7 @@ from surg.classlist.gather import gather
 from surg.classlist.peers import Peers, peers_of
 from surg.classlist.records import Attempt, ClassList
 from surg.classlist.steps import step_times
-from surg.errors import Problem, SurgError
+from surg.errors import Problem, Result, SurgError
 from surg.files import digest, new_file
 from surg.report.classlist.feedback import FeedbackPages, timed_videos
 from surg.report.classlist.overview import class_page, for_the_terminal
@@ -27,7 +27,7 @@ LONGEST_LINE = 100
 
 
 @dataclass(frozen=True)
-class Trainees:
+class Trainees(Result):
     class_list: ClassList
     problems: Sequence[Problem]
     written: Sequence[Path]
@@ -40,7 +40,7 @@ class Trainees:
         width = min(shutil.get_terminal_size().columns, LONGEST_LINE)
         return for_the_terminal(self.class_list, width)
 
-    def __str__(self) -> str:
+    def text(self) -> str:
         hint = "For Excel, add --table class.xlsx. For feedback to print, add --pages feedback"
         lines = [f"Wrote {path}" for path in self.written]
         for code, example in self.examples.items():

@@ -20,6 +20,7 @@ from surg.extract.encoders import Encoder
 from surg.extract.job import ExtractionJob, ExtractionOptions, WorkItem, plan_job
 from surg.extract.models import Models
 from surg.extract.pipeline import run_job, steps
+from surg.extract.size import features_size
 from surg.extract.texts import encode_texts, missing_texts, text_set
 from surg.files import clear, writing_in
 from surg.progress import log, progress
@@ -215,7 +216,9 @@ class Extractor(ExitStack):
             return
         if job.sampler == LABELLED and job.options.keep_frames:
             unstored = [item for item in items if not item.entry(job.frames[LABELLED])]
-            self._require_room(job, unstored)
+            self._require_room("Keeping the frames", steps(job, unstored) * SIZE * SIZE * 3)
+        if job.encoder and job.encoder.tap and job.features and not job.features.path.exists():
+            self._require_room(f"Caching {label}", features_size(job, items))
         by_id = {item.video.id: item for item in items}
         unit = "frames" if job.sampler == LABELLED else "videos"
         with (
@@ -248,12 +251,10 @@ class Extractor(ExitStack):
                     Problem(error.replace(str(item.video.path), str(copy.video.path)))
                 )
 
-    def _require_room(self, job: ExtractionJob, items: Sequence[WorkItem]) -> None:
-        needed = steps(job, items) * SIZE * SIZE * 3
+    def _require_room(self, what: str, needed: int) -> None:
         free = shutil.disk_usage(self._cache.path).free
         message = (
-            f"Keeping the frames needs {decimal(needed)} in {self._cache.path}, "
-            f"where {decimal(free)} is free."
+            f"{what} needs {decimal(needed)} in {self._cache.path}, where {decimal(free)} is free."
         )
         if needed > free:
             raise SurgError(f"{message} Free some space, or move the study to a larger disk.")

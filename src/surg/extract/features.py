@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from surg.cache import Cache
-from surg.errors import Problem, SurgError, refuse_options, require_known
+from surg.errors import Problem, Result, SurgError, refuse_options, require_known
 from surg.extract.encoders import Encoder, find_encoder
 from surg.extract.extractor import CacheTally, Extractor
 from surg.extract.job import ExtractionOptions
@@ -22,13 +22,13 @@ DEFAULT_BACKBONE = {"skill": "dinov2", "workflow": "clip"}
 
 
 @dataclass
-class Extraction:
+class Extraction(Result):
     cache_dir: Path
     tallies: list[CacheTally] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     then: str = "surg train-heads"  # if nothing went wrong
 
-    def __str__(self) -> str:
+    def text(self) -> str:
         done = all(problem.notice for problem in self.problems)
         then = self.then if done else "mend the errors, and run the command again"
         return "\n".join([*map(str, self.tallies), f"The cache is {self.cache_dir}. Next: {then}"])
@@ -99,7 +99,9 @@ def extract_features(
         for encoder, its_rate in zip(encoders, rates, strict=True):
             label = name or encoder.name
             extractor.encode(encoder, label, _portable(weights, study.root), its_rate)
-            if study.labels and encoder.has_text and part == 0:
+            if encoder.tap:  # the name may have meant the model's own output before
+                cache.names.drop(f"texts/{label}/")
+            elif study.labels and encoder.has_text and part == 0:
                 extractor.encode_texts(encoder, label, "prompts", study.labels.prompts)
         if study.ratings and study.ratings.comments and part == 0:
             comments = [text for texts in study.ratings.comments.values() for text in texts]

@@ -8,7 +8,7 @@ from surg.errors import SurgError, raise_errors
 from surg.extract.decode import probe
 from surg.study.model import Study
 from surg.study.workflow.extents import Length, doubts
-from surg.video import WHOLE
+from surg.video import WHOLE, Video
 
 
 def video_lengths(study: Study, videos: Iterable[str]) -> dict[str, Length]:
@@ -36,3 +36,12 @@ def require_clear_times(study: Study) -> None:
         extents = study.labels.extents
         unclear = [video for video, extent in extents.items() if extent.other_reading]
         raise_errors(doubts(extents, video_lengths(study, unclear)))
+
+
+def frames_of(video: Video) -> tuple[range, float]:
+    """The numbers that a whole file or folder spans, whatever its trim, and how many a second."""
+    if video.fps and video.numbers:
+        return range(video.numbers[0], video.numbers[-1] + 1), video.fps
+    whole = replace(video, numbers=None, rate=None, trim=None, ends_before=None)
+    header = probe(whole)
+    return range(header.frames or probe(whole, count=True).frames), header.fps

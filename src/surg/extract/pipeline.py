@@ -194,8 +194,10 @@ def _run_batch(job: ExtractionJob, vision: Vision, work: _Work) -> None:
             rows.features.append(rows.features[-1])
         elif job.stepping and job.stepping.windows:
             rows.features.append(next(outputs).mean(axis=0))
+        elif job.encoder and job.encoder.kind == "video":
+            rows.features.extend(next(outputs))
         else:
-            rows.features.extend(np.atleast_2d(next(outputs)))
+            rows.features.append(next(outputs))
     batch.clear()
 
 

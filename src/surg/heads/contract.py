@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 import numpy as np
 
@@ -132,6 +132,8 @@ class Learned:
 
 @dataclass(frozen=True)
 class Head:
+    in_words: ClassVar[str] = "a head from `surg.head_from_module`"  # for an error
+
     name: str
     kind: Kind
     reads: tuple[str, ...]  # of `Inputs`. They key its runs, and it is refused any other

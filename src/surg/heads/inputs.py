@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
@@ -71,7 +72,7 @@ class Inputs:
     def tokens(self) -> np.ndarray:
         """Float32 (videos, tokens, width)."""
         entries = self._features()
-        return self.derived("tokens", lambda: np.stack([e.read("features") for e in entries]))
+        return self.derived("tokens", lambda: np.stack([*map(_rows_of, entries)]))
 
     @property
     def token_times(self) -> list[np.ndarray]:
@@ -114,7 +115,7 @@ class Inputs:
             return [len(self.scored[video]) for video in self.videos]
         array = "pixels" if "pixels" in self.reads else "features"
         entries = self._pixels() if array == "pixels" else self._features()
-        return [entry.attrs["arrays"][array]["shape"][0] for entry in entries]
+        return [entry.shape(array)[0] for entry in entries]
 
     @property
     def pixel_entries(self) -> dict[str, Entry]:
@@ -258,12 +259,18 @@ def encoder_label(encoder: str) -> str:
     return f"trained-{digest(encoder)}"
 
 
+def _rows_of(entry: Entry) -> np.ndarray:
+    """(rows, width), in which a frame's patch tokens lie side by side."""
+    features = entry.read("features")
+    return features.reshape(len(features), -1)
+
+
 def _in_memory(entries: Sequence[Entry]) -> np.ndarray:
-    shapes = [entry.attrs["arrays"]["features"]["shape"] for entry in entries]
-    features = np.empty((sum(count for count, _ in shapes), shapes[0][1]), np.float32)
+    counts = [entry.shape("features")[0] for entry in entries]
+    features = np.empty((sum(counts), prod(entries[0].shape("features")[1:])), np.float32)
     start = 0
-    for entry, (count, _) in zip(entries, shapes, strict=True):
-        features[start : start + count] = entry.read("features")
+    for entry, count in zip(entries, counts, strict=True):
+        features[start : start + count] = _rows_of(entry)
         start += count
     return features
 

@@ -39,6 +39,17 @@ def head_to_apply(catalogue: Catalogue, kind: Kind, name: str, version: str) -> 
     return head
 
 
+def require_encoder(store: RunStore, kind: Kind, wanted: Wanted) -> None:
+    """Models on features that were made elsewhere are scored, but cannot take a new video."""
+    models = {run.model for run in store.runs if run.model.kind == kind and run.model.backbone}
+    named = [model for model in models if wanted.backbone in (None, model.backbone)]
+    if named and all(store.cache.is_added(model.backbone, model.sampler) for model in named):
+        raise SurgError(
+            f"The features '{min(str(model.backbone) for model in named)}' were made elsewhere, so "
+            "surg cannot encode a new video for them. Train on a backbone of `surg extract`."
+        )
+
+
 def current_models(
     store: RunStore, catalogue: Catalogue, kind: Kind, wanted: Wanted
 ) -> tuple[dict[Model, list[Run]], list[Problem]]:
@@ -49,6 +60,8 @@ def current_models(
             f"'{wanted.head}' is a baseline for `surg evaluate`, and has no weights to predict "
             "with. Name another head, or none."
         )
+    require_encoder(store, kind, wanted)
+    runs = [run for run in runs if not store.cache.is_added(run.model.backbone, run.model.sampler)]
     passed_over: list[Problem] = []
     if wanted.head:
         trained = sorted({run.model.head for run in runs if store.has_weights(run)})

@@ -7,10 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from surg.errors import Problem, SurgError, raise_errors
+from surg.errors import Problem, Result, SurgError, raise_errors
 from surg.heads.catalogue import AnyHead, Catalogue
 from surg.metrics.comparison import trainee_errors
-from surg.prediction.choice import Wanted, current_models, head_to_apply, learned_by, older_method
+from surg.prediction.choice import (
+    Wanted,
+    current_models,
+    head_to_apply,
+    learned_by,
+    older_method,
+    require_encoder,
+)
 from surg.prediction.trust import evidence
 from surg.runs.model_file import Ensemble, SkillModel, load_model, model_path
 from surg.runs.run import Method, Run, Variant
@@ -51,6 +58,7 @@ def _held_out_error(model: SkillModel) -> float:
 
 
 def _final_models(store: RunStore, catalogue: Catalogue, wanted: Wanted) -> list[Choice]:
+    require_encoder(store, "skill", wanted)
     saved, damage = store.final_models()
     faults = [Problem(str(fault)) for fault in damage]
     named = [
@@ -167,12 +175,12 @@ def _test_scores(store: RunStore, runs: Sequence[Run], videos: Sequence[str]) ->
 
 
 @dataclass(frozen=True)
-class SavedModel:
+class SavedModel(Result):
     path: Path
     notes: list[str]
     problems: list[Problem]
 
-    def __str__(self) -> str:
+    def text(self) -> str:
         use = f"Use it anywhere with: surg predict VIDEO --model {self.path.name}"
         return "\n".join([f"Saved {self.path}.", *self.notes, use])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from surg.errors import Problem
+from surg.errors import Problem, Result
 from surg.prediction.scores import ScoredVideo
 from surg.prediction.trust import COVERAGE
 from surg.report.formats import counted, for_terminal, wrapped
@@ -21,7 +21,7 @@ WIDTH = 80
 
 
 @dataclass(frozen=True)
-class Prediction:
+class Prediction(Result):
     model: Model
     videos: list[ScoredVideo]
     problems: list[Problem]
@@ -54,8 +54,9 @@ class Prediction:
         """Add a row for each video to the table, which need not exist yet."""
         add_scores(path, self.videos, self.dimensions, self.trainee, self.trim)
 
-    def __str__(self) -> str:
-        return "\n\n".join(filter(None, [self._scores_text(), str(self.timelines or "")]))
+    def text(self) -> str:
+        timelines = self.timelines.text() if self.timelines else ""
+        return "\n\n".join(filter(None, [self._scores_text(), timelines]))
 
     def _scores_text(self) -> str:
         if not self.videos:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from surg.errors import Problem
+from surg.errors import Problem, Result
 from surg.files import digest, slug, write_json
 from surg.prediction.timeline import Timeline
 from surg.report.formats import for_terminal, printable, wrapped
@@ -23,7 +23,7 @@ MODEL_KEYS = ("head", "split", "backbone", "loss", "labels", "checkpoint")
 
 
 @dataclass(frozen=True)
-class Timelines:
+class Timelines(Result):
     timelines: Sequence[Timeline]
     written: Sequence[Path]
     problems: list[Problem]
@@ -31,7 +31,7 @@ class Timelines:
     def to_json(self) -> list[dict[str, Any]]:
         return [_as_json(timeline) for timeline in self.timelines]
 
-    def __str__(self) -> str:
+    def text(self) -> str:
         width, lines = shutil.get_terminal_size().columns, []
         for timeline in self.timelines:
             lines.append(for_terminal(_summary(timeline), width))

@@ -97,7 +97,8 @@ class Fingerprints:
 
 def cached_durations(cache: Cache, videos: Iterable[str]) -> dict[str, float]:
     wanted, durations = set(videos), {}
-    for backbone, sampler in cache.clip_features():
+    measured_first = sorted(cache.clip_features(), key=lambda name: cache.is_added(*name))
+    for backbone, sampler in measured_first:
         entries = cache.features(backbone, sampler).entries
         for video in wanted & entries.keys():
             durations[video] = entries[video].attrs["duration"]

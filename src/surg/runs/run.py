@@ -48,9 +48,20 @@ class Model:
         return ", ".join(f"{key}={_typed(value)}" for key, value in self.set.items())
 
     @property
+    def id(self) -> str:
+        return digest(self.facets)[:6]
+
+    @property
+    def names(self) -> frozenset[str]:
+        """Each word by which a user may mean it, such as its head or `temporal.channels=32`."""
+        words = [word for name, word in self.facets.items() if name not in ("kind", "variant")]
+        settings = [f"{key}={_typed(value)}" for key, value in self.set.items()]
+        return frozenset(filter(None, [self.id, *words, *settings]))
+
+    @property
     def folder(self) -> str:
         named = self.facets | {"kind": None, "variant": self.variant_name}
-        return "-".join([*map(slug, filter(None, named.values())), digest(self.facets)[:6]])
+        return "-".join([*map(slug, filter(None, named.values())), self.id])
 
     @property
     def title(self) -> str:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from surg.cache import Cache
-from surg.errors import Problem, raise_errors
+from surg.errors import Problem, SurgError, raise_errors
 from surg.progress import log
 from surg.study.folds import limited, study_folds
 from surg.study.model import Fold, Study
@@ -25,6 +25,15 @@ class Split:
     @property
     def leaves_out(self) -> bool:
         return self.name in LEAVE_OUT
+
+    def fold(self, number: int) -> Fold:
+        by_number = {fold.number: fold for fold in self.folds}
+        if number not in by_number:
+            raise SurgError(
+                f"The {self.name} split has no fold {number}. "
+                f"Choose from: {', '.join(map(str, by_number))}."
+            )
+        return by_number[number]
 
 
 def contents_of(cache: Cache) -> dict[str, str]:

@@ -159,6 +159,17 @@ class RunStore:
         ]
         return [run for run in unlike if self._retire(run.place, plan)]
 
+    def delete(self, runs: Iterable[Run]) -> None:
+        """Remove them for good, unless another command has replaced them since they were listed."""
+        for run in runs:
+            listed, path = self._listed.pop(run.place), self.path(run)
+            if _record_in(path) == listed.record:
+                remove(path)
+            if not any(path.parent.glob("fold-*")):
+                self._drop_shared(run, filter(_is_shared, run.checksums))
+                with suppress(OSError):  # it holds something else
+                    path.parent.rmdir()
+
     def renew(self, run: Run, plan: Run) -> None:
         """Give a current run of format 1 today's record, with checksums and a narrower key."""
         listed, path = self._listed[run.place], self.path(run)

@@ -110,7 +110,7 @@ def _out_of_date(stale: Sequence[Run], total: int, changes: set[str]) -> Problem
     message = (
         f"{len(stale)} of {total} runs are out of date and left out ({some(titles)}): "
         f"the {' and '.join(sorted(changes))} changed after they were trained. Run {commands}. "
-        "If a model is no longer wanted, delete its folder in runs/."
+        "If they are no longer wanted, `surg runs --remove outdated` deletes them."
     )
     return Problem(message, notice=True)
 

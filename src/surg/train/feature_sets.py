@@ -39,6 +39,8 @@ def has_features(cache: Cache, kind: Kind, request: Request) -> bool:
 
 def extract_command(cache: Cache, backbone: str, sampler: str | None) -> str:
     """What adds to a feature set the videos that it lacks."""
+    if cache.is_added(backbone, sampler):
+        return f"cache.add_features({backbone!r}, ...)"
     made = cache.named("features", backbone, sampler)
     command = f"surg extract --backbone {made['backbone']} --sampler {made['sampler']}"
     command += f" --weights {made['weights']}" if made["weights"] else ""

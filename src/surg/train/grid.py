@@ -48,13 +48,7 @@ class Grid:
         self.result = TrainingResult(store.folder)
 
     def asked_folds(self, split: Split) -> list[Fold]:
-        numbers = [fold.number for fold in split.folds]
-        if absent := sorted(set(self.request.folds) - set(numbers)):
-            raise SurgError(
-                f"The {split.name} split has no fold {absent[0]}. "
-                f"Choose from: {', '.join(map(str, numbers))}."
-            )
-        return [fold for fold in split.folds if fold.number in (self.request.folds or numbers)]
+        return [split.fold(number) for number in sorted({*self.request.folds})] or list(split.folds)
 
     def train(
         self, head: Head, material: Material, split: Split, folds: Sequence[Fold]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from surg.errors import Problem, SurgError
+from surg.errors import Problem, Result, SurgError
 from surg.heads.custom.faults import CodeFault
 from surg.runs.run import Method, Model, Run
 from surg.runs.survey import differences_from
@@ -34,13 +34,13 @@ class Tally:
 
 
 @dataclass
-class TrainingResult:
+class TrainingResult(Result):
     folder: Path  # of the runs
     tallies: dict[Model, Tally] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     encoder: Path | None = None  # the backbone that fine-tuning left
 
-    def __str__(self) -> str:
+    def text(self) -> str:
         tallies = {model: tally for model, tally in self.tallies.items() if str(tally)}
         lines = []
         for split in dict.fromkeys(model.split for model in tallies):

@@ -48,9 +48,14 @@ def train_skill(grid: Grid, heads: Sequence[Head]) -> None:
     for backbone, sampler in features if on_features else ():
         with result.going_on():
             material = skill_material(grid.store, backbone, sampler)
+            is_added = grid.cache.is_added(backbone, sampler)
             for head in on_features:
+                if is_added and "motion" in head.reads and not grid.cache.listed("motion"):
+                    message = f"'{head.name}' reads motion too, which only `surg extract` measures."
+                    result.add(Problem(message, notice=not request.heads))
+                    continue
                 train(head, material)
-                if head.predicts_by_default:
+                if head.predicts_by_default and not is_added:
                     with result.going_on():
                         final = fit_final(grid.store, grid.catalogue, head, material)
                         result.add(*doubts_about(grid.store, final))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from surg.cache import Cache
 from surg.errors import Problem, SurgError, raise_errors, some
 from surg.heads.contract import Head
 from surg.heads.inputs import Inputs
@@ -34,7 +35,7 @@ def train_workflow(grid: Grid, heads: Sequence[Head]) -> None:
     for backbone, sampler in features:
         suited = _suited(grid, heads, backbone, backbones)
         with grid.result.going_on():
-            material = _material(grid, table, backbone, sampler)
+            material = workflow_material(grid.cache, table, backbone, sampler)
             seen = seen_by(grid.cache, backbone, sampler) or {}
             is_named = bool(request.backbones) or len(backbones) == 1
             clean = clean_folds(grid, split, backbone, seen, notice=not is_named)
@@ -85,25 +86,24 @@ def _suited(grid: Grid, heads: list[Head], backbone: str, backbones: Sequence[st
     return [head for head in heads if head.name not in unsuited]
 
 
-def _material(grid: Grid, table: FrameTable, backbone: str, sampler: str | None) -> Material:
+def workflow_material(
+    cache: Cache, table: FrameTable, backbone: str, sampler: str | None
+) -> Material:
     """Every labelled frame must be cached: a part of them would give other figures."""
-    cached = grid.cache.features(backbone, sampler)
+    cached = cache.features(backbone, sampler)
 
     def is_cached(video: str) -> bool:
         if video not in cached or sampler == TIMELINE:
             return video in cached
-        rows = cached.entries[video].attrs["arrays"]["features"]["shape"][0]
-        return rows == len(table.spans[video])
+        return cached.entries[video].shape("features")[0] == len(table.spans[video])
 
     if missing := [video for video in table.spans if not is_cached(video)]:
         raise SurgError(
             f"{cached.set.path} lacks the features of {len(missing)} labelled videos as they are "
-            f"now: {some(missing)}. Run `{extract_command(grid.cache, backbone, sampler)}`."
+            f"now: {some(missing)}. Run `{extract_command(cache, backbone, sampler)}`."
         )
     labels, scored = table.labels, None
     if sampler == TIMELINE:
         scored = {v: steps_of(v, frames, cached.entries[v]) for v, frames in labels.videos.items()}
-    inputs = Inputs(
-        grid.cache, list(table.spans), (), backbone, sampler, labels=labels, scored=scored
-    )
+    inputs = Inputs(cache, list(table.spans), (), backbone, sampler, labels=labels, scored=scored)
     return Material(inputs, table)

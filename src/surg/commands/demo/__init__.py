@@ -13,7 +13,7 @@ from surg.commands.evaluate import Evaluation
 from surg.commands.run import run_study
 from surg.commands.trainees import Trainees, list_trainees
 from surg.device import resolve_device
-from surg.errors import Problem, SurgError
+from surg.errors import Problem, Result, SurgError
 from surg.files import PARTIAL, new_file
 from surg.progress import log
 
@@ -26,7 +26,7 @@ PLANTED = (
 
 
 @dataclass(frozen=True)
-class Demo:
+class Demo(Result):
     folder: Path
     evaluation: Evaluation
     next_steps: Sequence[str]
@@ -39,9 +39,9 @@ class Demo:
     def to_json(self) -> list[dict[str, Any]]:
         return self.evaluation.to_json()
 
-    def __str__(self) -> str:
+    def text(self) -> str:
         folder = self.folder.resolve()
-        results = [str(replace(self.evaluation, written=(), next_step=""))]
+        results = [replace(self.evaluation, written=(), next_step="").text()]
         places = [f"The report is {folder / 'report.html'}"]
         if self.trainees:
             results.append(self.trainees.overview())

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from surg.errors import SurgError
 from surg.extract.encoders import checkpoint as checkpoints
 from surg.extract.encoders.checkpoint import Checkpoint, Layout
 from surg.extract.hub import Repo
-from surg.study.settings.encoders import Normalisation
+from surg.study.settings.encoders import Normalisation, Tap
 
 if TYPE_CHECKING:
     from torch import nn
@@ -23,6 +23,8 @@ VERSION = 1  # in the cache key: raise it when an adapter computes something els
 
 @dataclass(frozen=True)
 class Encoder:
+    in_words: ClassVar[str] = "an encoder from `surg.encoder_from_module`"  # for an error
+
     name: str
     kind: Literal["image", "video", "text"]
     library: str
@@ -38,10 +40,18 @@ class Encoder:
     prefix: str = ""
     ignore: tuple[str, ...] = ()
     precision: str | None = None
+    tap: Tap | None = None  # None: the model's own output
 
     @property
     def has_text(self) -> bool:
         return self.library == "open_clip"
+
+    @property
+    def axes(self) -> list[str]:
+        """Of what the network returns."""
+        steps = ["steps"] if self.kind == "video" else []
+        patches = ["patches"] if self.tap and self.tap.pooling == "tokens" else []
+        return ["n", *steps, *patches, "width"]
 
     @property
     def layout(self) -> Layout:
@@ -68,6 +78,8 @@ class Encoder:
             "ignore": list(self.ignore),
             "precision": self.precision,
         }
+        if self.tap:
+            settings["pooling"] = self.tap.model_dump(exclude_none=True)
         if isinstance(self.source, Repo):
             settings |= {"hub": self.source.id, "revision": self.source.revision, "file": self.file}
         elif isinstance(self.source, Path):

@@ -62,6 +62,8 @@ def encoder_from_module(
     """
     from surg.extract.encoders.network import module_identity
 
+    if isinstance(module, type) or not hasattr(module, "state_dict"):
+        raise SurgError(f"The encoder '{name}' must be a torch module that is built already.")
     require_known("kind of encoder", [kind], ("image", "video"))
     try:
         pixels = EncoderSettings.model_validate({"normalisation": normalisation}).normalisation
@@ -110,6 +112,7 @@ def _described(name: str, study: Study, has_weights: bool) -> Encoder:
         prefix=described.prefix,
         ignore=tuple(described.ignore),
         precision=described.precision,
+        tap=described.tap,
     )
     if described.weights and not has_weights:
         return _with_weights(encoder, described.weights, study.root)

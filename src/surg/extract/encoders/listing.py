@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from rich.console import Group
+from rich.console import Console, Group
 from rich.table import Table
 
-from surg.errors import Problem, SurgError, require_known
+from surg.errors import Problem, Result, SurgError, require_known
 from surg.extract.encoders.records import RECORDS, TRAINED
 from surg.extract.hub import INCEPTION, Repo
 
@@ -27,12 +27,18 @@ class Backbone:
 
 
 @dataclass(frozen=True)
-class Backbones:
+class Backbones(Result):
     rows: list[Backbone]
     problems: list[Problem]
 
     def to_json(self) -> list[dict[str, Any]]:
         return [asdict(row) for row in self.rows]
+
+    def text(self) -> str:
+        console = Console(color_system=None, highlight=False, emoji=False)
+        with console.capture() as printed:
+            console.print(self)
+        return printed.get().rstrip()
 
     def __rich__(self) -> Group:
         table = Table("Name", "Encodes", "Size", "Licence", "Gated", "Downloaded", box=None)

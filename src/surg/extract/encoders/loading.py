@@ -48,7 +48,12 @@ def load_network(encoder: Encoder, revision: str | None = None) -> "VisionNetwor
 
         return wrap_module(encoder, encoder.source)
     with encoder.loading(revision) as checkpoint:
-        return _adapter(encoder, checkpoint).build_network(encoder, checkpoint).eval()
+        network = _adapter(encoder, checkpoint).build_network(encoder, checkpoint).eval()
+    if encoder.tap:
+        from surg.extract.encoders.layers import tapped
+
+        network.features = tapped(encoder, network.model, encoder.tap)
+    return network
 
 
 def is_worth_converting(encoder: Encoder, revision: str | None) -> bool:

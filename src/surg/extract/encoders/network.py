@@ -109,7 +109,7 @@ def _is_plain(value: object) -> bool:
 
 
 def require_shape(encoder: Encoder, output: object, count: int) -> Tensor:
-    axes = ["n", "steps", "width"] if encoder.kind == "video" else ["n", "width"]
+    axes = encoder.axes
     wanted = f"({', '.join(axes)})"
     if not isinstance(output, Tensor):
         raise SurgError(

@@ -10,6 +10,7 @@ from surg.extract.encoders.encoder import Encoder, Json
 from surg.extract.encoders.loading import Vision, is_worth_converting
 
 MAX_ERROR = 0.05  # as a share of the median distance between two frames' features
+MAX_ROWS = 128  # of patch tokens, whose pairs would fill the memory
 
 
 def quick_precisions(encoder: Encoder, device: str, revision: str | None = None) -> list[str]:
@@ -44,6 +45,8 @@ def safe_precision(
 def rounding_error(rounded: np.ndarray, exact: np.ndarray) -> float:
     """Infinite if the frames are too alike to tell."""
     rounded, exact = (features.reshape(-1, features.shape[-1]) for features in (rounded, exact))
+    stride = 1 + len(exact) // MAX_ROWS
+    rounded, exact = rounded[::stride], exact[::stride]
     one, other = np.triu_indices(len(exact), 1)
     typical = np.median(np.linalg.norm(exact[one] - exact[other], axis=1)) if len(one) else 0
     return float(np.linalg.norm(rounded - exact, axis=1).mean() / typical) if typical else np.inf

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, FiniteFloat, JsonValue, field_validator, model_validator
+from pydantic import Field, FiniteFloat, JsonValue, PositiveInt, field_validator, model_validator
 
 from surg.study.settings.base import SettingsTable
 
@@ -33,7 +33,23 @@ NORMALISATIONS = {
 }
 
 
-class EncoderSettings(SettingsTable):
+class Tap(SettingsTable):
+    """Where in a network the features are taken."""
+
+    layer: int | None = None  # from 1, or back from -1. None: the last
+    pooling: Literal["class", "mean", "class+mean", "tokens"] | None = None
+    grid: PositiveInt | None = None  # the cells a side into which tokens are averaged
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> "Tap":
+        if self.layer == 0:
+            raise ValueError("`layer` counts from 1, or back from -1")
+        if self.grid and self.pooling != "tokens":
+            raise ValueError('`grid` needs pooling = "tokens"')
+        return self
+
+
+class EncoderSettings(Tap):
     # A path from the study's folder, or a hub id.
     weights: str | None = Field(default=None, min_length=1)
     file: str | None = None  # the weights within that folder or hub model
@@ -44,6 +60,11 @@ class EncoderSettings(SettingsTable):
     ignore: list[str] = Field(default_factory=list)
     normalisation: Normalisation | None = None
     precision: Literal["float32", "float16", "bfloat16"] | None = None
+
+    @property
+    def tap(self) -> Tap | None:
+        chosen = self.model_dump(include={*Tap.model_fields}, exclude_none=True)
+        return Tap(**chosen) if chosen else None
 
     @field_validator("normalisation", mode="before")
     @classmethod

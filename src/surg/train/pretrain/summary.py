@@ -4,21 +4,21 @@ from dataclasses import dataclass, field
 
 from rich.filesize import decimal
 
-from surg.errors import Problem
+from surg.errors import Problem, Result
 from surg.train.pretrain.corpus import ClipTable
 
 Curves = dict[str, list[float]]
 
 
 @dataclass(frozen=True)
-class Pretraining:
+class Pretraining(Result):
     """`curves` has a value for each epoch: `train_loss`, `held_out_loss` and `zeros_loss`."""
 
     lines: list[str] = field(default_factory=list)
     curves: Curves = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
 
-    def __str__(self) -> str:
+    def text(self) -> str:
         return "\n".join(self.lines)
 
 
