@@ -1,6 +1,13 @@
-"""Putting users' names in order."""
+"""Users' names: as printable text, and in order."""
 
+import os
 import re
+import unicodedata
+
+
+def clean_name(name: str) -> str:
+    """A file name as the same printable text on every system."""
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
 
 
 def natural_key(name: str) -> list[str | int]:

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from surg.errors import unknown
+from surg.text import clean_name
 
 SIZE = 224  # every frame is squashed to SIZE x SIZE
 CLIP_FRAMES = 16  # frames that a sampler picks from a skill video
@@ -14,6 +15,7 @@ SAMPLERS = ("ca", "uniform")
 LABELLED = "labelled"  # the sampler of every frame that has a label
 TIMELINE = "timeline"  # the sampler of the whole video at a steady rate, whatever its labels
 WHOLE = "whole"  # beside LABELLED, the other view of a video. See `view_of`
+BARE_SUFFIXES = (".264", ".265", ".avc", ".h264", ".h265", ".hevc")  # streams without a container
 DECODERS = ("pyav", "decord")
 DECODING_VERSION = 1  # rises whenever the same file would give other pixels, indices or times
 
@@ -25,7 +27,7 @@ def view_of(sampler: str | None) -> str:
 
 @dataclass(frozen=True)
 class Video:
-    """One video file, or the pictures of one frame folder in time order."""
+    """The files of one recording, or the pictures of one frame folder, in time order."""
 
     id: str
     files: tuple[Path, ...]
@@ -42,21 +44,44 @@ class Video:
     rate: float | None = None
     # A label file that covers the whole video file, and the frame index that it rules out.
     ends_before: tuple[Path, int] | None = None
+    # A bare stream only: its frames a second, in case it does not say.
+    stream_fps: float | None = None
 
     @classmethod
     def of_pictures(cls, name: str, pictures: Mapping[int, Path], fps: float) -> "Video":
         """`pictures` are by rising frame number."""
         return cls(name, tuple(pictures.values()), fps, tuple(pictures))
 
+    def at_rate(self, stream_fps: float | None) -> "Video":
+        """With the rate to fall back on, if it is a bare stream."""
+        is_bare = stream_fps and self.files[0].suffix.lower() in BARE_SUFFIXES
+        return replace(self, stream_fps=stream_fps) if is_bare else self
+
     @property
     def path(self) -> Path:
         """The file or folder to name in a message."""
         return self.files[0] if self.fps is None else self.files[0].parent
 
+    @property
+    def parts(self) -> tuple[Path, ...]:
+        """The video files to play one after another: usually one, and none for pictures."""
+        return self.files if self.fps is None else ()
+
+    @property
+    def title(self) -> str:
+        """Its path and any later parts, for a message about all of it."""
+        return " + ".join([str(self.path), *(part.name for part in self.parts[1:])])
+
     def provenance(self) -> dict[str, object]:
         """What the cache records of where an entry came from. JSON has no infinity."""
         trim = self.trim and [time if math.isfinite(time) else None for time in self.trim]
-        return {"video": self.id, "file": self.path.name, "crop": self.crop, "trim": trim}
+        file = clean_name(self.path.name)
+        return {"video": self.id, "file": file, "crop": self.crop, "trim": trim, **self.joined()}
+
+    def joined(self) -> dict[str, list[str]]:
+        """For a record: the names of its parts, if it has several."""
+        names = [clean_name(part.name) for part in self.parts]
+        return {"parts": names} if len(names) > 1 else {}
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def with_hole(data):
 
 @pytest.mark.parametrize("name", KINDS)
 def test_a_hole_is_reported_as_damage(clips, tmp_path, name):
-    with pytest.raises(SurgError, match=r"damaged or incomplete: \d+ frame"):
+    with pytest.raises(SurgError, match=r"damaged or incomplete: .* are broken"):
         decoded(spoiled(clips / name, tmp_path, with_hole))
 
 

@@ -7,8 +7,8 @@ from support.videos import ffmpeg, write_video
 
 from surg.errors import SurgError
 from surg.extract.decode import reading, sparse
-from surg.extract.decode.container import Container
 from surg.extract.decode.footage import Footage
+from surg.extract.decode.recording import Recording
 from surg.extract.decode.thinning import Thinning
 from surg.video import Decoding, Video
 
@@ -47,15 +47,11 @@ def clips(tmp_path_factory):
 
 def read(path, thinning=None, **view):
     video = Video("a", (path,), **view)
-
-    def open_():
-        return Footage(video, Container(path, lambda: None), threads=2)
-
-    return list(reading.read(video, Decoding(), thinning, open_))
+    return list(reading.read(video, Decoding(), thinning, Recording(video, 2, lambda: None)))
 
 
 @pytest.mark.parametrize(
-    "name", [*REGULAR, "edit-list.mp4", *list(IRREGULAR)[:-1], "careless.mp4", "joined.ts"]
+    "name", [*REGULAR, "edit-list.mp4", *IRREGULAR, "careless.mp4", "joined.ts"]
 )
 def test_any_frames_are_those_of_a_full_decoding(clips, monkeypatch, name):
     whole = read(clips / name)
@@ -76,7 +72,7 @@ def test_any_frames_are_those_of_a_full_decoding(clips, monkeypatch, name):
 def test_a_frame_needs_the_packets_back_to_the_key_frame_shown_before_it():
     # The second group is open: 4 and 5 follow its key frame in the file, and are shown before it.
     stamps = np.array([0, 3, 1, 2, 6, 4, 5, 9, 7, 8])
-    index = sparse.PacketIndex(stamps, np.isin(stamps, [0, 6]), np.ones(10, bool))
+    index = sparse.PacketIndex(stamps, np.isin(stamps, [0, 6]), np.ones(10, bool), stamps < 0)
     for wanted, needed in [({3}, [0, 3]), ({4}, [0, 3, 1, 2, 6, 4]), ({0, 9}, [0, 6, 4, 5, 9])]:
         assert stamps[index.needed_for(wanted)].tolist() == needed
 

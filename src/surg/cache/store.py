@@ -232,10 +232,12 @@ class Cache:
         records = [known or {}, self.index.get(video.id, {})]
         files = identify_files(video.files, *(in_view(r, view) for r in records for view in VIEWS))
         view = [video.fps, video.numbers, video.rate, video.crop, video.trim]
+        view += [video.stream_fps] if video.stream_fps else []  # other videos keep their keys
         return {
             **files,
             "key": digest([files["content"], *view]),
             "numbers": digest(video.numbers),
+            **video.joined(),
         }
 
     def create(self) -> None:

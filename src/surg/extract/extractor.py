@@ -16,6 +16,7 @@ from surg.cache.entry import Json
 from surg.cache.store import VIEWS, in_view, name_title
 from surg.cache.upkeep import abandoned
 from surg.errors import Problem, SurgError, plain_os_error, some
+from surg.extract.dropouts import recorded_notice
 from surg.extract.encoders import Encoder
 from surg.extract.job import ExtractionJob, ExtractionOptions, WorkItem, plan_job
 from surg.extract.models import Models
@@ -136,6 +137,7 @@ class Extractor(ExitStack):
         cached = [item for item in items if item.key not in missing]
         if cached:
             self._name_sets(job, label, weights)
+        self._note_dropouts(job, cached)
 
         stranded = [item.video.id for item in lacking if item.key not in todo]
         needed = [video for video in stranded if video in self._needed[job.sampler]]
@@ -146,6 +148,12 @@ class Extractor(ExitStack):
         total = len(on_disk) + len(absent) - len(stranded) + len(needed)
         new = sum(item.key in todo for item in cached)
         self.tallies.append(CacheTally(title, "videos", total, new, failed=total - len(cached)))
+
+    def _note_dropouts(self, job: ExtractionJob, items: Sequence[WorkItem]) -> None:
+        for item in items:
+            entry = item.entry(job.features or job.frames[job.sampler])
+            notices = recorded_notice(item.video.id, entry)
+            self.problems += [notice for notice in notices if notice not in self.problems]
 
     def _note_unmeasured(self, job: ExtractionJob) -> None:
         """An output that is newer than a video's leaving matters only to the heads that read it."""

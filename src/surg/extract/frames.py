@@ -8,8 +8,9 @@ import numpy as np
 from surg.cache import Entry
 from surg.cache.entry import Json
 from surg.cache.sets import EntrySet
-from surg.extract.decode import Frames, probe, read_frames
+from surg.extract.decode import Dropout, Frames, probe, read_frames
 from surg.extract.decode.thinning import Thinning
+from surg.extract.dropouts import as_attrs
 from surg.extract.job import ExtractionJob, WorkItem
 from surg.extract.outputs.output import Measurement
 from surg.extract.sampling import Sampled, sample_video
@@ -23,14 +24,17 @@ def provenance(item: WorkItem, frames: EntrySet | None = None) -> Json:
     """Where an entry came from. Of a video that has left the disk, its cached `frames` know."""
     stored = item.entry(frames) if frames and not item.on_disk else None
     if stored:
-        recorded = {key: stored.attrs[key] for key in ("file", "crop", "trim")}
-        return {"video": item.video.id, **recorded}
+        return {"video": item.video.id, **_recorded(stored, "file", "parts", "crop", "trim")}
     return item.video.provenance()
 
 
 def video_facts(entry: Entry) -> Json:
     """What a frames entry knows of the whole video, which its features carry on."""
-    return {key: entry.attrs[key] for key in ("frames", "duration", "fallback")}
+    return _recorded(entry, "frames", "duration", "fallback", "dropouts")
+
+
+def _recorded(entry: Entry, *keys: str) -> Json:
+    return {key: entry.attrs[key] for key in keys if key in entry.attrs}
 
 
 def stored_frames(entry: Entry) -> Iterator[Frames]:
@@ -40,21 +44,30 @@ def stored_frames(entry: Entry) -> Iterator[Frames]:
         yield Frames(pixels, index[rows], times[rows])
 
 
-def labelled_frames(job: ExtractionJob, item: WorkItem) -> Generator[Frames]:
-    """A surgery's labelled frames, in small batches. They are stored only if that was asked."""
+def labelled_frames(job: ExtractionJob, item: WorkItem, attrs: Json) -> Generator[Frames]:
+    """A surgery's labelled frames, in small batches. They are stored only if that was asked.
+
+    At the end, any dropouts are put in `attrs`.
+    """
     target = job.frames[job.sampler]
     if entry := item.intact(target):
         yield from stored_frames(entry)
+        attrs |= _recorded(entry, "dropouts")
         return
     with ExitStack() as stack:
         draft = None
         if job.options.keep_frames or target.is_damaged(item.key):
             draft = stack.enter_context(target.write(item.key, item.video.id, provenance(item)))
-        for frames in stack.enter_context(closing(read_frames(item.video, job.decoding))):
+        dropouts: list[Dropout] = []
+        batches = read_frames(item.video, job.decoding, None, dropouts)
+        for frames in stack.enter_context(closing(batches)):
             if draft:
                 draft.append(**frames.arrays())
             yield frames
         item.require_unchanged()
+        attrs |= as_attrs(dropouts)
+        if draft:
+            draft.attrs |= as_attrs(dropouts)
 
 
 def sampled_frames(job: ExtractionJob, item: WorkItem, scanner: Scanner | None) -> Entry:
@@ -85,14 +98,16 @@ def timeline_frames(
     stepper = Stepper(job.stepping, start, emit) if emit else None
     needs_scan = job.scans is not None and not item.entry(job.scans)
     if needs_scan or job.missing_outputs(item) or not all(map(item.entry, job.frames.values())):
-        source = _decode_and_store(job, item, scanner if needs_scan else None, stepper).source
+        sampled = _decode_and_store(job, item, scanner if needs_scan else None, stepper)
+        source, dropouts = sampled.source, sampled.dropouts
     elif stepper:
         source, thinning = probe(item.video), Thinning(step_rate=job.stepping.frame_rate)
-        with closing(read_frames(item.video, job.decoding, thinning)) as batches:
+        dropouts = []
+        with closing(read_frames(item.video, job.decoding, thinning, dropouts)) as batches:
             for frames in batches:
                 stepper.watch(frames)
         item.require_unchanged()
-    return stepper.finish(source.fps) if stepper else {}
+    return stepper.finish(source.fps) | as_attrs(dropouts) if stepper else {}
 
 
 def _decode_and_store(
@@ -126,6 +141,7 @@ def _decode_and_store(
         "frames": sampled.count,
         "duration": sampled.duration,
         "rotation": sampled.source.rotation,
+        **as_attrs(sampled.dropouts),
     }
 
     def store(target: EntrySet, arrays: dict[str, np.ndarray], fallback: bool = False) -> None:

@@ -128,7 +128,7 @@ def _read_video(job: ExtractionJob, work: _Work, scanner: Scanner | None, emit: 
     if job.stepping:
         work.attrs |= timeline_frames(job, work.item, scanner, emit_frames if work.rows else None)
     else:
-        with closing(labelled_frames(job, work.item)) as batches:
+        with closing(labelled_frames(job, work.item, work.attrs)) as batches:
             for frames in batches:
                 emit_frames(frames)
 

@@ -2,14 +2,14 @@
 
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 import numpy as np
 
-from surg.extract.decode import Frames, Probe, probe, read_frames
+from surg.extract.decode import Dropout, Frames, Probe, probe, read_frames
 from surg.extract.decode.thinning import Thinning
 from surg.extract.scan import Scanner
 from surg.extract.scan.search import Scan, evenly
@@ -27,6 +27,7 @@ class Sampled:
     duration: float  # seconds
     scan: Scan | None
     source: Probe
+    dropouts: list[Dropout]
 
 
 def sample_video(
@@ -49,11 +50,13 @@ def sample_video(
         rates = [*watched.rates, *([scan_rate] if scan_rate else [])]
         thinning = replace(watched, rates=rates, rows=likely_rows.tolist())
     numbers: list[int] = []  # the index of every frame so far, by row
+    dropouts: list[Dropout] = []
     with ExitStack() as stack:
         spool = _Spool(stack.enter_context(tempfile.TemporaryFile(buffering=0)))
 
         def read() -> Iterator[Frames]:
-            for batch in stack.enter_context(closing(read_frames(video, decoding, thinning))):
+            batches = read_frames(video, decoding, thinning, dropouts)
+            for batch in stack.enter_context(closing(batches)):
                 watch(batch)
                 for number in batch.index.tolist():
                     if thinning and numbers:  # a gap is of frames that were passed over
@@ -67,11 +70,14 @@ def sample_video(
         if not scan:
             for _ in read():
                 pass
-        index = np.array(numbers)
-        chosen = {"uniform": index[evenly(len(index))]}
-        if scan:
-            chosen["ca"] = scan.index[scan.selected_rows]
-        found = spool.fetch(video, decoding, np.concatenate(list(chosen.values())))
+        chosen = {"ca": scan.index[scan.selected_rows]} if scan else {}
+        while True:  # decoding other frames may bring more damage to light
+            index = _intact(np.array(numbers), dropouts)
+            chosen["uniform"] = _spread(index) if dropouts else index[evenly(len(index))]
+            found, met = spool.fetch(video, decoding, np.concatenate(list(chosen.values())))
+            if set(met) <= set(dropouts):
+                break
+            dropouts[:] = sorted({*dropouts, *met})
 
     count = len(index)
     if count < CLIP_FRAMES:
@@ -81,8 +87,21 @@ def sample_video(
         frames[sampler] = Frames.join(found[number] for number in picks)
     times = frames["uniform"].times  # from the first frame to the last
     # The last frame is on show for as long as an average one.
-    duration = (times[-1] - times[0]) * count / (count - 1) if count > 1 else 1 / source.fps
-    return Sampled(frames, count, float(duration), scan, source)
+    span = index[-1] - index[0] + 1 if dropouts else count
+    duration = (times[-1] - times[0]) * span / (span - 1) if span > 1 else 1 / source.fps
+    return Sampled(frames, count, float(duration), scan, source, dropouts)
+
+
+def _intact(index: np.ndarray, dropouts: Sequence[Dropout]) -> np.ndarray:
+    for lost in dropouts:
+        index = index[(index < lost.first_frame) | (index > lost.last_frame)]
+    return index
+
+
+def _spread(index: np.ndarray) -> np.ndarray:
+    """The undamaged video's uniform frames, and for each that is lost the last one before it."""
+    wanted = index[0] + evenly(index[-1] - index[0] + 1)
+    return index[index.searchsorted(wanted, "right") - 1]
 
 
 class _Spool:
@@ -106,8 +125,11 @@ class _Spool:
                     except OSError:  # a full temporary folder only costs a second decoding
                         return
 
-    def fetch(self, video: Video, decoding: Decoding, index: np.ndarray) -> dict[int, Frames]:
-        """Each frame in `index` by itself, decoded again if it was not kept."""
+    def fetch(
+        self, video: Video, decoding: Decoding, index: np.ndarray
+    ) -> tuple[dict[int, Frames], list[Dropout]]:
+        """Each frame in `index` by itself, decoded again if it was not kept, and the damage met."""
+        dropouts: list[Dropout] = []
         wanted = set(index.tolist())
         found = {}
         for number in wanted & self._kept.keys():
@@ -118,10 +140,10 @@ class _Spool:
                 pixels.reshape(1, SIZE, SIZE, 3), np.array([number]), np.array([time])
             )
         if missing := sorted(wanted - found.keys()):
-            for batch in read_frames(_only(video, missing), decoding):
+            for batch in read_frames(_only(video, missing), decoding, None, dropouts):
                 for number in batch.index.tolist():
                     found[number] = batch.rows(batch.index == number)
-        return found
+        return found, dropouts
 
 
 def _only(video: Video, numbers: list[int]) -> Video:

@@ -1,11 +1,12 @@
 """Frames as a player shows them, squashed to 224 x 224, from a process that can be stopped."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 
 import numpy as np
 
+from surg.errors import some
 from surg.extract.decode.process import ask
 from surg.extract.decode.thinning import Thinning
 from surg.video import SIZE, Decoding, Video
@@ -14,8 +15,8 @@ from surg.video import SIZE, Decoding, Video
 @dataclass(frozen=True)
 class Frames:
     pixels: np.ndarray  # uint8 (n, 224, 224, 3), RGB
-    index: np.ndarray  # int64, counted from the file's first frame; for pictures, their numbers
-    times: np.ndarray  # float64 seconds on the file's own clock, which need not start at zero
+    index: np.ndarray  # int64, counted from the video's first frame; for pictures, their numbers
+    times: np.ndarray  # float64 seconds on the first file's clock, which need not start at zero
 
     def rows(self, rows: slice | np.ndarray) -> "Frames":
         return Frames(self.pixels[rows], self.index[rows], self.times[rows])
@@ -44,13 +45,37 @@ class Probe:
     frames: int  # within the trim; 0 if the file does not say
 
 
+@dataclass(frozen=True, order=True)
+class Dropout:
+    """A damaged stretch that was left out. The frames after it keep their times and numbers."""
+
+    start: float  # seconds from the first frame
+    end: float
+    first_frame: int
+    last_frame: int
+
+    @staticmethod
+    def in_words(dropouts: Sequence["Dropout"]) -> str:
+        return some([f"from {lost.start:.1f} to {lost.end:.1f} s" for lost in dropouts])
+
+
 def read_frames(
-    video: Video, decoding: Decoding, thinning: Thinning | None = None
+    video: Video,
+    decoding: Decoding,
+    thinning: Thinning | None = None,
+    dropouts: list[Dropout] | None = None,
 ) -> Generator[Frames]:
-    """Yield a video's frames in small batches. A fault raises SurgError, possibly after some."""
+    """Yield a video's frames in small batches. A fault raises SurgError, possibly after some.
+
+    `dropouts` is kept up to date with the stretches that have been left out so far.
+    """
     options = asdict(decoding) | {"thinning": thinning and asdict(thinning)}
     with closing(ask("read", video, options)) as replies:
         for reply, pixels in replies:
+            if dropouts is not None:
+                dropouts[:] = [Dropout(**lost) for lost in reply["dropouts"]]
+            if not pixels:
+                continue
             yield Frames(
                 np.frombuffer(pixels, np.uint8).reshape(-1, SIZE, SIZE, 3),
                 np.array(reply["index"], np.int64),

@@ -46,6 +46,6 @@ def labelled(video: Video, frames: Iterator[DecodedFrame], step: float) -> Itera
         last = video.numbers[-1]
         label = f"{last / video.rate:.1f} s" if video.rate else f"frame {last}"
         raise SurgError(
-            f"{video.path} ends at frame {shown.position} ({end - zero:.1f} s), but its labels go "
+            f"{video.title} ends at frame {shown.position} ({end - zero:.1f} s), but its labels go "
             f"on to {label}. Check that they belong to this video and that it is complete."
         )

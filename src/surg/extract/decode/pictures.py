@@ -28,7 +28,7 @@ def too_large(path: Path) -> SurgError:
 
 def nothing_in_trim(video: Video, seconds: float) -> SurgError:
     return SurgError(
-        f"{video.path} has no frame within trim = {list(video.trim or ())}: "
+        f"{video.title} has no frame within trim = {list(video.trim or ())}: "
         f"it lasts {seconds:.1f} s. Change `trim` in surg.toml."
     )
 

@@ -113,7 +113,7 @@ def ask(task: str, video: Video, options: dict[str, Any]) -> Generator[Reply]:
             elif reply:  # an empty one is a sign of progress
                 yield received
         fault = f"made no progress for {STALL_SECONDS} s" if decoder.stalled else "crashed"
-        raise SurgError(f"{video.path} cannot be read: the decoder {fault}. {REPAIR}")
+        raise SurgError(f"{video.title} cannot be read: the decoder {fault}. {REPAIR}")
     finally:
         if reusable:
             _idle.setdefault(os.getpid(), []).append(decoder)

@@ -1,16 +1,17 @@
-"""The pixels of the frames that a video file is asked for, by the least decoding that is sure."""
+"""The pixels of the frames that a recording is asked for, by the least decoding that is sure."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
-from itertools import islice
+from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 from PIL import Image
 
+from surg.errors import SurgError
 from surg.extract.decode.decoded import DecodedFrame
-from surg.extract.decode.footage import Footage
 from surg.extract.decode.labelled import labelled
 from surg.extract.decode.pictures import squash
+from surg.extract.decode.recording import Recording
 from surg.extract.decode.scaling import Scaler
 from surg.extract.decode.sparse import Irregular
 from surg.extract.decode.thinning import Thinning
@@ -21,39 +22,42 @@ Rendered = tuple[int, float, np.ndarray]  # a frame's index, time and pixels
 
 
 def read(
-    video: Video, decoding: Decoding, thinning: Thinning | None, open_: Callable[[], Footage]
+    video: Video, decoding: Decoding, thinning: Thinning | None, recording: Recording
 ) -> Iterator[Rendered]:
-    """`open_` gives the file from its start."""
     is_labelled = video.numbers is not None or video.rate
+    render = _renderer(video, decoding, recording)
 
-    def chosen(frames: Iterator[DecodedFrame], fps: float) -> Iterator[DecodedFrame]:
-        frames = labelled(video, frames, 1 / fps) if is_labelled else frames
+    def chosen(frames: Iterator[DecodedFrame]) -> Iterator[DecodedFrame]:
+        frames = labelled(video, frames, 1 / recording.fps) if is_labelled else frames
         return thinning(frames) if thinning else frames
 
-    done = 0
+    given = -1  # the number of the last frame
     if decoding.decoder == "pyav" and (is_labelled or thinning or video.trim):
-        with suppress(Irregular), closing(open_()) as indexed, closing(open_()) as footage:
-            index = indexed.index()
-            wanted = list(chosen(indexed.promised_frames(index), indexed.fps))
-            render = _renderer(video, decoding, footage)
-            for frame in footage.wanted_frames(index, wanted):
+        with suppress(Irregular):
+            for frame in recording.wanted_frames(list(chosen(recording.promised_frames()))):
                 yield frame.number, frame.time, render(frame)
-                done += 1
+                given = frame.number
             return
-    with closing(open_()) as footage:
-        render = _renderer(video, decoding, footage)
-        for frame in islice(chosen(footage.intact_frames(), footage.fps), done, None):
+    for frame in chosen(recording.intact_frames()):
+        if frame.number > given:
             yield frame.number, frame.time, render(frame)
 
 
 def _renderer(
-    video: Video, decoding: Decoding, footage: Footage
+    video: Video, decoding: Decoding, recording: Recording
 ) -> Callable[[DecodedFrame], np.ndarray]:
     if decoding.decoder == "pyav":
         scale = Scaler(video.crop, decoding.resize)
-        return lambda decoded: scale(decoded.picture, footage.orientation)
+        return lambda decoded: scale(decoded.picture, decoded.orientation)
+
     # decord hides damage and misreports times, so it supplies the pixels and nothing else.
-    frames = DecordFrames(video.path, footage.container.pulse)
-    return lambda decoded: squash(
-        Image.fromarray(frames.advance_to(decoded.position)), video, decoding.resize
-    )
+    reader_of = lru_cache(1)(lambda path: DecordFrames(path, recording.pulse))
+
+    def render(decoded: DecodedFrame) -> np.ndarray:
+        if recording.has_damage:
+            raise SurgError(f"{video.title} is damaged, so decord miscounts. Use --decoder pyav.")
+        part = recording.parts[decoded.part]
+        pixels = reader_of(part.path).advance_to(decoded.position - part.first_position)
+        return squash(Image.fromarray(pixels), video, decoding.resize)
+
+    return render

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import av
 import numpy as np
 
+from surg.extract.decode.damage import Break, without_tainted
+
 CODECS = ("h264", "hevc")  # where a packet is a frame, and says whether others refer to it
 
 
@@ -20,12 +22,17 @@ class PacketIndex:
     stamps: np.ndarray  # presentation times, in the stream's time base
     is_key: np.ndarray
     is_shown: np.ndarray  # an edit list hides some, though others may refer to them
+    follows_loss: np.ndarray
 
     @classmethod
-    def of(cls, packets: Iterable[av.Packet], reorders: bool) -> "PacketIndex":
+    def of(cls, packets: Iterable[av.Packet | Break], reorders: bool) -> "PacketIndex":
         """Raises `Irregular` unless the frames must come out in the order of their stamps."""
-        rows = [(packet.pts, packet.is_keyframe, not packet.is_discard) for packet in packets]
-        if not rows or any(stamp is None for stamp, _, _ in rows):
+        rows, follows_loss = [], False
+        for packet in packets:
+            if not isinstance(packet, Break):
+                rows.append((packet.pts, packet.is_keyframe, not packet.is_discard, follows_loss))
+            follows_loss = isinstance(packet, Break)
+        if not rows or follows_loss or any(stamp is None for stamp, *_ in rows):
             raise Irregular
         index = cls(*map(np.array, zip(*rows, strict=True)))
         stamps, keys = index.stamps, np.flatnonzero(index.is_key)
@@ -55,14 +62,17 @@ class PacketIndex:
 
 
 def decode_wanted(
-    codec: av.VideoCodecContext, packets: Iterable[av.Packet], index: PacketIndex, wanted: set[int]
+    codec: av.VideoCodecContext,
+    packets: Iterable[av.Packet | Break],
+    index: PacketIndex,
+    wanted: set[int],
 ) -> Iterator[av.VideoFrame]:
     """The frames with the `wanted` stamps, in order. Any surprise or damage is `Irregular`."""
     due = sorted(wanted, reverse=True)
     try:
-        for frame in _decode(codec, packets, index.needed_for(wanted), wanted):
+        for frame in without_tainted(_decode(codec, packets, index, wanted)):
             # Interlaced footage may have a packet for each field.
-            if frame.is_corrupt or frame.interlaced_frame:
+            if isinstance(frame, Break) or frame.is_corrupt or frame.interlaced_frame:
                 raise Irregular
             if frame.pts in wanted:
                 if frame.pts != due.pop():
@@ -76,10 +86,15 @@ def decode_wanted(
 
 
 def _decode(
-    codec: av.VideoCodecContext, packets: Iterable[av.Packet], needed: np.ndarray, wanted: set[int]
+    codec: av.VideoCodecContext,
+    packets: Iterable[av.Packet | Break],
+    index: PacketIndex,
+    wanted: set[int],
 ) -> Iterator[av.VideoFrame]:
-    ends_run = needed & ~np.append(needed[1:], False)
-    for packet, is_needed, is_last in zip(packets, needed, ends_run, strict=False):
+    needed = index.needed_for(wanted)
+    ends_run = needed & ~np.append((needed & ~index.follows_loss)[1:], False)
+    whole = (packet for packet in packets if not isinstance(packet, Break))
+    for packet, is_needed, is_last in zip(whole, needed, ends_run, strict=False):
         if is_needed:
             codec.skip_frame = "DEFAULT" if packet.pts in wanted else "NONREF"
             yield from codec.decode(packet)

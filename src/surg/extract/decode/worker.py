@@ -6,8 +6,7 @@ import queue
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
@@ -16,10 +15,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from surg.errors import SurgError
-from surg.extract.decode import pictures, reading
-from surg.extract.decode.container import Container
-from surg.extract.decode.footage import Footage
+from surg.extract.decode import Dropout, pictures, reading
 from surg.extract.decode.process import REPAIR
+from surg.extract.decode.recording import Recording
 from surg.extract.decode.thinning import Thinning
 from surg.video import Decoding, Video
 
@@ -46,31 +44,32 @@ class Replies:
 def answer(request: dict[str, Any], video: Video, replies: Replies) -> None:
     thinning = Thinning(**request["thinning"]) if request.get("thinning") else None
     threads, is_probe = request["threads"], request["task"] == "probe"
-    containers = []
-
-    def open_footage() -> Footage:
-        containers.append(Container(video.path, replies.pulse))
-        return Footage(video, containers[-1], threads)
-
     if video.fps is not None and is_probe:
         replies.send(asdict(pictures.probe(video)))
     elif video.fps is not None:
         frames = pictures.read(video, request["resize"], thinning, threads, replies.pulse)
         send_frames(frames, replies)
     elif is_probe:
-        with closing(open_footage()) as footage:
-            replies.send(asdict(footage.probe(request["count"])))
+        replies.send(asdict(Recording(video, threads, replies.pulse).probe(request["count"])))
     else:
         decoding = Decoding(request["decoder"], request["resize"])
-        send_frames(reading.read(video, decoding, thinning, open_footage), replies)
-        for warning in {warning for container in containers for warning in container.warnings}:
+        recording = Recording(video, threads, replies.pulse)
+        send_frames(reading.read(video, decoding, thinning, recording), replies, recording.dropouts)
+        for warning in recording.warnings:
             replies.send({"warning": warning})
 
 
-def send_frames(frames: Iterator[tuple[int, float, np.ndarray]], replies: Replies) -> None:
+def send_frames(
+    frames: Iterator[reading.Rendered], replies: Replies, dropouts: Sequence[Dropout] = ()
+) -> None:
+    sent = 0
     while batch := list(islice(frames, BATCH)):
         index, times, pixels = zip(*batch, strict=True)
-        replies.send({"index": index, "times": times}, np.stack(pixels).tobytes())
+        reply = {"index": index, "times": times, "dropouts": list(map(asdict, dropouts))}
+        replies.send(reply, np.stack(pixels).tobytes())
+        sent = len(reply["dropouts"])
+    if len(dropouts) > sent:  # the trim ends in one
+        replies.send({"index": [], "times": [], "dropouts": list(map(asdict, dropouts))})
 
 
 def listen(pipe: BinaryIO, requests: "queue.SimpleQueue[bytes]") -> None:
@@ -99,7 +98,7 @@ def main() -> None:
             error = str(fault)
         except Exception as fault:  # a strange file can provoke anything; it costs that file alone
             cause = getattr(fault, "strerror", None) or str(fault).strip().rpartition("\n")[2]
-            error = f"{video.path} cannot be read: {cause}. {REPAIR}"
+            error = f"{video.title} cannot be read: {cause}. {REPAIR}"
         replies.send({"done": True, "error": error})
 
 
