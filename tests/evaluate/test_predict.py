@@ -1,6 +1,8 @@
 import csv
 import json
+import os
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from support.videos import ffmpeg, write_video
 import surg
 from surg.cli.shell import show
 from surg.errors import SurgError
+from surg.files import digest_files
 from surg.heads.catalogue import Catalogue
 from surg.heads.inputs import Inputs
 from surg.heads.skill.auto.blocks import video_blocks
@@ -367,3 +370,17 @@ def test_a_constant_dimension_narrows_no_other_interval():
     both = np.c_[truth, np.full(500, 5.0)]
     found = margins(both, both + np.c_[errors, np.zeros(500)])
     assert found == pytest.approx([np.quantile(abs(errors), 0.8), 0], abs=0.02)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_chapters_are_scored_as_one_video_in_a_folder_whose_name_is_not_utf8(study, tmp_path):
+    folder, frames = tmp_path / os.fsdecode(b"Jos\xe9"), list(exercise(0.5, 20))
+    half = len(frames) // 2
+    write_video(folder / "GX010007.MP4", frames[:half], fps=20)
+    second = write_video(folder / "GX020007.MP4", frames[half:], fps=20)
+    result = surg.predict(second, study, table=tmp_path / "scores.csv", device="cpu")
+    with result.table.open(encoding="utf-8-sig") as file:
+        [row] = csv.DictReader(file)
+    assert row["file"].endswith("Jos\ufffd/GX010007.MP4")
+    assert [video.video for video in result.videos] == ["GX010007"]
+    assert result.videos[0].content == digest_files(sorted(folder.iterdir()))

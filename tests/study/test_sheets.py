@@ -9,7 +9,7 @@ import pytest
 from support.sheets import write_sheet
 
 from surg.errors import SurgError
-from surg.study import sheets
+from surg.study import sheets, workbooks
 from surg.study.sheets import read_sheet, to_number
 from surg.study.tables import write_csv
 
@@ -64,7 +64,8 @@ def test_an_unquoted_separator_is_named_and_shifts_no_score(tmp_path):
         ("a.csv", b"video,x\na,\0\0\0", "damaged"),
         ("a.csv", b"", "no header row"),
         ("a.xlsx", b"video,x\n", "not a readable workbook"),
-        ("a.ods", b"PK", "Save it as .xlsx"),
+        ("a.ods", b"PK", "not a readable workbook"),
+        ("a.numbers", b"PK", "Save it as .xlsx"),
     ],
 )
 def test_unreadable_files_are_named_with_their_cause(tmp_path, name, content, cause):
@@ -130,7 +131,7 @@ def test_oversized_sheets_are_refused_under_a_cap_on_memory_and_time(tmp_path):
     book.active["A1"], book.active["XFD1048576"] = "video", "stray"
     book.save(tmp_path / "far.xlsx")
     with zipfile.ZipFile(tmp_path / "packed.xlsx", "w", zipfile.ZIP_DEFLATED, True, 1) as archive:
-        archive.writestr("xl/sharedStrings.xml", bytes(sheets.MAX_UNPACKED_BYTES + 1))
+        archive.writestr("xl/sharedStrings.xml", bytes(workbooks.MAX_UNPACKED_BYTES + 1))
     script = """
 import pathlib, resource, sys
 from surg.study.sheets import SurgError, read_sheet

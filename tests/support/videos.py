@@ -80,3 +80,18 @@ def decoded(path, decoder="pyav", **view):
     """All of a file's frames, as surg reads them."""
 
     return Frames.join(read_frames(Video(path.stem, (path,), **view), Decoding(decoder)))
+
+
+def damaged(source, target, *numbers):
+    """A transport stream loses one of those frames' packets; other files have them zeroed."""
+    with av.open(source) as container:
+        packets = [packet for packet in container.demux() if packet.size]
+    data = bytearray(source.read_bytes())
+    for packet in (packets[number] for number in sorted(numbers, reverse=True)):
+        if source.suffix == ".ts":
+            del data[packet.pos : packet.pos + 188]
+        else:
+            data[packet.pos : packet.pos + packet.size] = bytes(packet.size)
+    target.parent.mkdir(exist_ok=True)
+    target.write_bytes(data)
+    return target

@@ -3,7 +3,7 @@
 import h5py
 import numpy as np
 import pytest
-from support.videos import decoded, write_pictures, write_video
+from support.videos import damaged, decoded, write_pictures, write_video
 
 import surg
 from surg.study.settings.pretrain import PretrainRecipe
@@ -90,3 +90,28 @@ def test_upkeep_knows_clips_of_outside_videos(tmp_path):
     assert changed.path.exists() and not entry.path.exists()
     surg.collect_garbage(cache, ["frames"], yes=True)
     assert not list(cache.rglob("jpeg"))
+
+
+def test_chapters_are_one_video_and_no_clip_spans_a_dropout(tmp_path):
+    more = tmp_path / "more"
+    write_video(more / "GX010001.MP4", ramp(32)[:20])
+    write_video(more / "GX020001.MP4", ramp(32)[20:])
+    whole = write_video(tmp_path / "a.ts", count=96, options={"g": "4"})
+    damaged(whole, more / "lost.ts", 41)
+    entries, [notice] = cut(tmp_path, more, stride=1)
+    assert entries.keys() == {"GX010001", "lost"} and "lost is damaged from 1." in notice.message
+    np.testing.assert_allclose(entries["GX010001"].read("times").ravel() * 25, range(32), atol=1e-6)
+    times = entries["lost"].read("times")
+    assert len(times) == 4
+    np.testing.assert_allclose(np.diff(times), 1 / 25)
+
+
+def test_a_copy_of_one_part_of_a_test_video_is_held_out(tmp_path):
+    rows = ["video,trainee,split,Flow", "a + b,Ann,test,1", "c,Ben,train,2", "d,Cy,train,3"]
+    (tmp_path / "ratings.csv").write_text("\n".join([*rows, "e,Di,val,4"]))
+    for seed, name in enumerate("abcde"):
+        write_video(tmp_path / "videos" / f"{name}.mp4", count=2, seed=seed)
+    for seed, name in ((1, "copy of b"), (2, "copy of c")):
+        write_video(tmp_path / "more" / f"{name}.mp4", count=2, seed=seed)
+    sources = find_sources(*load_study(tmp_path), tmp_path / "more", [])
+    assert [source.item.video.id for source in sources if source.held_out] == ["copy of b"]

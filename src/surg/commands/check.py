@@ -11,14 +11,18 @@ import numpy as np
 from surg.cache.store import Cache
 from surg.errors import Problem, Result, SurgError, plain_os_error, some
 from surg.extract.decode import probe
+from surg.extract.dropouts import dropout_notices
 from surg.extract.lengths import video_lengths
 from surg.heads.catalogue import Catalogue
 from surg.progress import progress
 from surg.study.folds import study_folds
 from surg.study.model import SKILL_TASK, Kind, Labels, Study
+from surg.study.opening import named_videos
+from surg.study.parts import likely_parts
 from surg.study.splits import TooSmall, group_videos
 from surg.study.summary import describe
 from surg.study.workflow.extents import low_rate_notices, misfits
+from surg.video import WHOLE
 from surg.workspace import load_study, study_problems
 
 
@@ -63,7 +67,12 @@ def check_study(folder: str | Path = ".") -> Check:
     problems += Catalogue(study).faults()
     unreadable = _unreadable(study, cache)
     problems += unreadable.values()
+    on_disk = study.views[WHOLE]
+    readable = [video for name, video in on_disk.items() if name not in unreadable]
+    problems += likely_parts(readable, named_videos(study), study.settings.video.parts)
     contents = _contents(study, cache, sorted(videos), unreadable.keys())
+    unchanged = [v for v in contents if contents[v] == cache.index.get(v, {}).get("content")]
+    problems += dropout_notices(cache, unchanged)
     for copies in group_videos(contents, {}):
         if len(copies) > 1:
             message = f"Identical copies of one video, which splits keep together: {some(copies)}."
@@ -74,7 +83,7 @@ def check_study(folder: str | Path = ".") -> Check:
         problems += _split_problems(study, "skill", contents)
     if study.labels and study.labels.videos:
         problems += _split_problems(study, "workflow", contents)
-    return Check(study, len(videos), list(dict.fromkeys(problems)))
+    return Check(study, len(videos | on_disk.keys()), list(dict.fromkeys(problems)))
 
 
 def _rated(study: Study) -> dict[str, np.ndarray]:

@@ -5,14 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from surg.device import resolve_device
-from surg.errors import SurgError, raise_errors
+from surg.errors import Problem, SurgError, raise_errors
 from surg.extract.decode import probe
+from surg.extract.dropouts import dropout_notice
 from surg.extract.sampling import Sampled, sample_video
 from surg.extract.scan import choose_scan, load_scanner
 from surg.progress import progress
+from surg.study import open_study
+from surg.study.parts import PartFinder
 from surg.study.settings import Settings, load_settings
-from surg.study.videos import clean_name, find_files
-from surg.video import CLIP_FRAMES, Decoding, Video
+from surg.study.videos import find_files
+from surg.text import clean_name
+from surg.video import CLIP_FRAMES, WHOLE, Decoding, Video
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,7 @@ class Keyframes:
     video: Video
     sampled: Sampled
     sheet: Path | None
+    problems: list[Problem]
 
     def to_json(self) -> dict[str, Any]:
         scan, chosen = self.sampled.scan, self.sampled.frames["ca"]
@@ -39,6 +44,8 @@ class Keyframes:
             f"{self.sampled.duration:.1f} s",
             f"{len(facts['pool']):,} in the pool",
         ]
+        if len(self.video.parts) > 1:
+            parts.insert(0, f"{len(self.video.parts)} files joined")
         if facts["fallback"]:
             parts.append(f"which is under {CLIP_FRAMES}, so the frames are spaced evenly")
         for name, bounds in {"crop": self.video.crop, "trim": self.video.trim}.items():
@@ -65,7 +72,7 @@ def keyframes(
     """Scan a video file or a folder of frames, with any crop and trim that `study` sets for it."""
     root, picture = Path(study).absolute(), Path(sheet) if sheet else None
     settings = load_settings(root)
-    footage = _footage(Path(video), root, settings)
+    footage, problems = _footage(Path(video), root, settings)
     if picture:
         _require_drawable(picture, footage)
     expected = probe(footage).frames  # a bad file is named before any model is loaded
@@ -78,7 +85,8 @@ def keyframes(
             scanner=scanner,
             watch=lambda frames: advance(len(frames.index)),
         )
-    result = Keyframes(footage, sampled, picture)
+    problems += dropout_notice(footage.id, sampled.dropouts)
+    result = Keyframes(footage, sampled, picture, problems)
     if picture:
         from surg.extract.contact_sheet import draw_contact_sheet
 
@@ -86,21 +94,22 @@ def keyframes(
     return result
 
 
-def _footage(path: Path, root: Path, settings: Settings) -> Video:
-    if settings.video.clips:  # these go by id, which only the whole study can give
-        from surg.study import open_study
-
-        for video in open_study(root).videos.values():
-            if video.path.resolve() == path.resolve():
-                return video
-    video = Video(path.stem, (path,))
+def _footage(path: Path, root: Path, settings: Settings) -> tuple[Video, list[Problem]]:
+    """A study's own video has the parts, crop and trim that the study gives it."""
+    own = open_study(root).views[WHOLE]
+    finder = PartFinder(own, settings.video.parts)
+    parts = finder.parts_with(path)
+    for video in own.values():
+        if video.path.resolve() == parts[0].resolve():
+            return video, []
+    video = Video(clean_name(parts[0].stem), parts).at_rate(settings.video.stream_fps)
     if path.is_dir():
         found = find_files(path, settings.model_copy(update={"data": [Path()]}))
         raise_errors(found.problems)
         if [video.path for video in found.videos.values()] != [path]:
             raise SurgError(f"{path} is not a folder of numbered frames. Name one video.")
         [video] = found.videos.values()
-    return replace(video, crop=settings.video.crop, trim=settings.video.trim)
+    return replace(video, crop=settings.video.crop, trim=settings.video.trim), finder.problems
 
 
 def _require_drawable(picture: Path, video: Video) -> None:

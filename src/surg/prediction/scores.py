@@ -18,6 +18,7 @@ from surg.runs.learned_from import learned_from
 from surg.runs.model_file import SkillModel
 from surg.runs.store import RunStore
 from surg.study.model import Rating, Ratings
+from surg.text import clean_name
 from surg.video import Video
 
 __all__ = ["Comments", "Score", "ScoredVideo", "score_videos"]
@@ -39,7 +40,7 @@ def score_videos(
     study, model = store.study, choice.model
     scorer, span = Scorer(model, catalogue), _checked(trim or OPEN)
     history = None if trainee is None else _history(store, scorer, trainee)
-    videos, problems = find_videos(paths, model.framing.fps)
+    videos, problems = find_videos(paths, study, model.framing.fps)
     learned_on = _training_entries(model, store)
     videos = framed(videos, model.framing, study, store.cache, learned_on)
     videos = [_trimmed(video, span) for video in videos]
@@ -63,7 +64,7 @@ def score_videos(
         setting, unused = _setting(model, new, own)
         declined = scorer.declines(inputs, sheet.finished.get(listed))
         earlier = history and history.for_video(content)
-        result = scorer.score(inputs, str(video.path), declined, setting, earlier)
+        result = scorer.score(inputs, clean_name(str(video.path)), declined, setting, earlier)
         if not declined:
             result.warnings.extend(unused)
             if earlier and not result.history:

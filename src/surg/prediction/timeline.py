@@ -64,7 +64,7 @@ def draw_timelines(
     assert study.labels
     timeline = predictor.features and predictor.features["features"]["settings"].get(TIMELINE)
     rate = timeline["rate"] if timeline else model.runs[0].details.rate or study.labels.rate
-    found, problems = find_videos(paths, study.settings.video.fps)
+    found, problems = find_videos(paths, study, study.settings.video.fps)
     framing, entries = _framing(store, model)
     found = framed(found, framing, study, store.cache, entries)
     videos = found if timeline else [_sampled(video, rate) for video in found]

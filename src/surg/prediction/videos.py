@@ -12,22 +12,34 @@ from surg.files import digest_files
 from surg.runs.view import Framing, limits_of, views_by_video
 from surg.study.model import Study
 from surg.study.opening import absolute
+from surg.study.parts import PartFinder
 from surg.study.settings import Settings
 from surg.study.videos import find_files
-from surg.video import Video
+from surg.video import WHOLE, Video
 
 
-def find_videos(paths: Sequence[Path], fps: float) -> tuple[list[Video], list[Problem]]:
-    """The videos at `paths`, in order."""
+def find_videos(
+    paths: Sequence[Path], study: Study, fps: float
+) -> tuple[list[Video], list[Problem]]:
+    """The videos at `paths`, in order. Any part of a recording stands for all of it."""
     paths = [absolute(path) for path in paths]
     there = [path for path in paths if path.exists()]
+    finder = PartFinder(study.views[WHOLE], study.settings.video.parts)
+    first_parts = [finder.parts_with(path)[0] for path in there if path.is_file()]
+    given = {path.resolve() for path in there}
+    places = [*there, *(part for part in first_parts if part.resolve() not in given)]
     with TemporaryDirectory() as empty:
-        settings = Settings.model_validate({"data": there, "video": {"fps": fps}})
+        settings = Settings.model_validate({"data": places, "video": {"fps": fps}})
         found = find_files(Path(empty), settings)
+    stream_fps = study.settings.video.stream_fps  # `fps` may be no more than the default
+    recordings = [
+        replace(video, stream_fps=None).at_rate(stream_fps)
+        for video in finder.joined(found.videos.values())
+    ]
     videos: dict[str, Video] = {}
-    problems = found.problems
+    problems = [*found.problems, *finder.problems]
     for path in paths:
-        inside = {v.id: v for v in found.videos.values() if v.path.is_relative_to(path)}
+        inside = {video.id: video for video in recordings if _lies_at(video, path)}
         if not inside:
             fault = "holds no video" if path in there else "does not exist"
             problems.append(Problem(f"{path} {fault}. Check its name."))
@@ -35,6 +47,16 @@ def find_videos(paths: Sequence[Path], fps: float) -> tuple[list[Video], list[Pr
     if not videos:
         raise_errors(problems or [Problem("Name at least one video.")])
     return list(videos.values()), problems
+
+
+def _lies_at(video: Video, path: Path) -> bool:
+    if len(video.parts) < 2:
+        return video.path.is_relative_to(path)
+    # A study's own parts may be reached through a link.
+    return any(
+        part.is_relative_to(path) or part.resolve().is_relative_to(path.resolve())
+        for part in video.parts
+    )
 
 
 def framed(

@@ -135,7 +135,11 @@ def _take_export(
         )
     [path] = exports
     former = before.workflow.sheet
-    has_sheet = former.suffix.lower() != ".json" if former else any(root.glob("labels.*[vx]"))
+    has_sheet = (
+        former.suffix.lower() != ".json"
+        if former
+        else any(file.suffix.lower() in SUFFIXES for file in root.glob("labels.*"))
+    )
     if before.workflow.tasks and has_sheet:
         raise SurgError(
             f"{root} already has a sheet of labels. To use {path.name} in its place, name it with "
@@ -166,7 +170,7 @@ def _require_data(place: Path) -> None:
         known = bool(found.videos or found.sheets)
     if not known:
         raise SurgError(
-            f"Found no video, sheet (.xlsx, .csv, .tsv), public dataset or Label Studio export of "
+            f"Found no video, spreadsheet, public dataset or Label Studio export of "
             f"timeline labels at {place}. Check the path given with --data."
         )
 

@@ -3,17 +3,20 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from typing import Self
 
 from surg.errors import Problem, SurgError, some
-from surg.study.videos import VIDEO_SUFFIXES, clean_name
+from surg.study.videos import VIDEO_SUFFIXES, FoundFiles
+from surg.text import clean_name
 from surg.video import Video
 
 HEADINGS = (
     *("video", "video id", "video name", "video file", "video filename", "video path", "videos"),
     *("clip", "clip id", "clip name", "clip key", "file", "file name", "recording"),
 )
+PART_SEPARATORS = "\n;|+,"  # between the files of one recording in a cell
 MOST_HINTS = 20  # finding the nearest name takes a pass over all of them
 
 
@@ -55,9 +58,47 @@ class VideoNames:
         self._folders_given: dict[str, list[str]] = {}
         self._loose: dict[str, str] = {}  # a name without its leading zeros -> the id
         self._hints = 0
+        self._found = FoundFiles()
+
+    @classmethod
+    def of(cls, found: FoundFiles, cached: Iterable[str]) -> Self:
+        """For a sheet. The lists of parts that its cells hold are added to `found.listed`."""
+        names = cls(found.videos, [*cached, *found.part_of])
+        names._found = found
+        return names
 
     def find(self, name: str, folder: str = "") -> str:
-        """The id that `name` means. Of videos that share a name, the one in `folder` is taken."""
+        """The id that `name` means. Of videos that share a name, the one in `folder` is taken.
+
+        A list of a recording's parts means the first.
+        """
+        parts = self.find_parts(self._split(name), folder)
+        if whole := self._found.part_of.get(parts[0]):
+            raise MissingVideo(f"'{name}' is a later part of the video {whole}.")
+        if len(parts) > 1:
+            self._found.listed.append(parts)
+        return parts[0]
+
+    def find_parts(self, names: Sequence[str], folder: str = "") -> tuple[str, ...]:
+        """Of a recording that is only cached, just the first part is known."""
+        first, later = self._find(names[0], folder), names[1:]
+        if later and first in self._videos:
+            beside = clean_name(self._videos[first].path.parent.name)
+            later = [self._find(name, beside) for name in later]
+        return first, *later
+
+    def _split(self, cell: str) -> list[str]:
+        """A file's own name may hold a separator too."""
+        is_known = cell in self._videos or self.knows(cell)
+        if is_known and (cell in self._videos or len(_parts(cell)) == 1):
+            return [cell]
+        for separator in PART_SEPARATORS:
+            names = [name.strip() for name in cell.split(separator) if name.strip()]
+            if len(names) > 1 and all(map(self.knows, names if is_known else names[:1])):
+                return names
+        return [cell]
+
+    def _find(self, name: str, folder: str) -> str:
         if name in self._videos:
             return name
         parts = _parts(name)

@@ -10,6 +10,7 @@ from surg.errors import Problem, SurgError, some
 from surg.study.datasets import find_labelled
 from surg.study.model import Ratings, Study
 from surg.study.names import VideoNames
+from surg.study.parts import join_parts, without_remnants
 from surg.study.people import share_people
 from surg.study.rating_sheet import load_ratings, rating_files
 from surg.study.settings import FILE_NAME, Settings, load_settings
@@ -44,7 +45,27 @@ def read_study(
     root: Path, settings: Settings, cached: Mapping[str, Any], extracted: Extracted | None = None
 ) -> Study:
     extracted = extracted or Extracted({v: known.get("numbers") for v, known in cached.items()})
-    found = _find(root, settings)
+    lists = settings.video.parts
+    files = without_remnants(_find(root, settings), lists, cached)
+    # The sheets say which files are parts, so they are first read with each file as a video.
+    study = _read(root, settings, files, cached, extracted)
+    own_views, _ = _views(root, settings, files.videos, cached)
+    recordings = join_parts(files, lists, {*named_videos(study), *own_views}, cached)
+    return study if recordings == files else _read(root, settings, recordings, cached, extracted)
+
+
+def named_videos(study: Study) -> set[str]:
+    """Those of which a sheet says something."""
+    return {*study.labelled, *(study.ratings.unfinished if study.ratings else ())}
+
+
+def _read(
+    root: Path,
+    settings: Settings,
+    found: FoundFiles,
+    cached: Mapping[str, Any],
+    extracted: Extracted,
+) -> Study:
     collector = collect_labels(root, settings, found, cached, extracted)
     if not collector:
         ratings, problems = _ratings(root, settings, found, cached)

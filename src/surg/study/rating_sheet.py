@@ -11,8 +11,8 @@ from surg.study.names import HEADINGS, VideoNames
 from surg.study.ratings import read_ratings
 from surg.study.settings import Settings
 from surg.study.settings.ratings import RatingsSettings
-from surg.study.sheets import NoHeader, Sheet, read_sheets
-from surg.study.videos import OTHER_SHEET_SUFFIXES, FoundFiles
+from surg.study.sheets import NoHeader, Sheet, converted, read_sheets
+from surg.study.videos import FoundFiles
 
 RatingsRead = tuple[Ratings | None, list[Problem]]  # None: there is no score yet
 
@@ -26,13 +26,11 @@ def rating_files(root: Path, settings: Settings, files: Iterable[Path]) -> list[
     if settings.ratings.file:
         return [root / settings.ratings.file.expanduser()]
     listed = {root / location.expanduser() for location in settings.data}
-    paths = [
+    return [
         path
         for path in files
         if path in listed or path.stem.lower() == "ratings" or datasets.rated_in(path.name)
     ]
-    # The original of a sheet that was converted as asked may stay beside it.
-    return [path for path in paths if path.suffix.lower() not in OTHER_SHEET_SUFFIXES] or paths
 
 
 def rating_sheets(path: Path, settings: RatingsSettings) -> list[Sheet]:
@@ -57,16 +55,15 @@ def load_ratings(
         )
         message = f"There is no ratings.xlsx, .csv or .tsv in {root}. {remedy}"
         return None, [Problem(message, notice=True)]
-    readings = {
-        path: _read(path, VideoNames(found.videos, cached), settings.ratings) for path in paths
-    }
+    readings = {path: _read(path, VideoNames.of(found, cached), settings.ratings) for path in paths}
     # A blank sheet is no rival: it stays behind when the filled one is saved as .xlsx.
     filled = {path: reading for path, reading in readings.items() if _is_filled(reading)}
     if not filled:
         notice = Problem(f"{paths[0]} has no scores yet.", notice=True)
         _, problems = readings[paths[0]]
         return None, [*problems, notice]
-    if len(filled) > 1:
+    path, *rivals = converted(list(filled))
+    if rivals:
         remedy = (
             "A study covers one exercise: its data should be one task's folder."
             if all(datasets.reader_of(path.name) for path in filled)
@@ -74,7 +71,11 @@ def load_ratings(
         )
         listed = some([str(path) for path in filled])
         return None, [SeveralSheets(f"There are several rating sheets: {listed}. {remedy}")]
-    return next(iter(filled.values()))
+    ratings, problems = filled.pop(path)
+    if filled:
+        message = f"Not read, as {path.name} is there too: {some([str(path) for path in filled])}."
+        problems.append(Problem(f"{message} Keep the one that is up to date.", notice=True))
+    return ratings, problems
 
 
 def has_content(path: Path, settings: RatingsSettings) -> bool:

@@ -1,11 +1,9 @@
-"""Reading spreadsheets: .xlsx, .csv and .tsv as people save them."""
+"""Reading spreadsheets: workbooks, .csv and .tsv as people save them."""
 
 import csv
 import io
 import re
 import unicodedata
-import zipfile
-import zlib
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,13 +11,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from surg.errors import Problem, SurgError, require_known, some
+from surg.errors import Problem, SurgError, some
 from surg.study.tables import FORMULA_STARTS
+from surg.study.workbooks import MAX_CELLS, refuse_over, worksheets_in
 
-SUFFIXES = (".xlsx", ".csv", ".tsv")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+SUFFIXES = (*WORKBOOK_SUFFIXES, ".csv", ".tsv")
+OTHER_SUFFIXES = (".numbers", ".xlsb")  # found, so that their owners are told what to do
 MAX_BYTES = 32 * 2**20
-MAX_UNPACKED_BYTES = 128 * 2**20
-MAX_CELLS = 5_000_000
 MAX_COLUMNS = 1_000
 HEADER_WITHIN = 50  # filled rows from the top
 
@@ -27,7 +26,6 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # a few accents cannot tel
 _PADDING = " \t\r\n\xa0\u2007\u2009\u202f\u3000\u200b\u200e\u200f\ufeff"
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?")
 _TYPESET_SIGNS = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,")
-_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]+)(\d+)["'][^<>/]*>""")
 
 
 class SheetRow(NamedTuple):
@@ -138,6 +136,13 @@ def to_number(cell: str) -> float | None:
     return float(cell.replace(",", ".")) if len(cell) < 40 and _NUMBER.fullmatch(cell) else None
 
 
+def converted(paths: list[Path]) -> list[Path]:
+    """The original of a sheet that was saved again as .xlsx or as text may stay beside it."""
+    return [
+        path for path in paths if path.suffix.lower() in (".xlsx", ".csv", ".tsv", ".txt")
+    ] or paths
+
+
 def read_sheet(
     path: Path, keys: Collection[str], *, worksheet: str | None = None, encoding: str | None = None
 ) -> Sheet:
@@ -160,8 +165,9 @@ def read_sheets(
     encoding: str | None = None,
 ) -> list[Sheet]:
     """Every visible or named worksheet that has a column named as one of `keys`; at least one."""
-    if path.suffix.lower() == ".xlsx":
-        grids = _read_workbook(path, worksheets)
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        found = worksheets_in(path, _read_bytes(path), worksheets)
+        grids = {name: _filled_rows(path, grid) for name, grid in found}
     elif path.suffix.lower() in (*SUFFIXES, ".txt"):  # Excel saves "Unicode text" as .txt
         grids = {"": _read_delimited(path, encoding)}
     else:
@@ -189,17 +195,9 @@ class NoHeader(SurgError):
     """No row near the top names the column that was asked for."""
 
 
-def _refuse_over(path: Path, amount: int, most: int, unit: str) -> None:
-    if amount > most:
-        raise SurgError(
-            f"{path} is too large: it has more than {most:,} {unit}. "
-            "Copy just the table into a new file."
-        )
-
-
 def _read_bytes(path: Path) -> bytes:
     try:
-        _refuse_over(path, path.stat().st_size, MAX_BYTES, "bytes")
+        refuse_over(path, path.stat().st_size, MAX_BYTES, "bytes")
         return path.read_bytes()
     except OSError as error:
         raise SurgError(
@@ -214,7 +212,7 @@ def _filled_rows(path: Path, grid: Iterable[Sequence[Any]]) -> list[SheetRow]:
     for number, values in enumerate(grid, 1):
         if values.count("") < len(values):
             width = max(width, len(values))
-            _refuse_over(path, width * (len(rows) + 1), MAX_CELLS, "cells")
+            refuse_over(path, width * (len(rows) + 1), MAX_CELLS, "cells")
             if any(cells := [_text(value) for value in values]):
                 rows.append(SheetRow(number, cells))
     return rows
@@ -249,66 +247,6 @@ def _read_delimited(path: Path, encoding: str | None) -> list[SheetRow]:
         ) from None
 
 
-def _read_workbook(path: Path, named: Sequence[str]) -> dict[str, list[SheetRow]]:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
-    content = _read_bytes(path)
-    try:
-        _check_unpacked_size(path, content)
-        with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
-            require_known(f"worksheet of {path}:", named, book.sheet_names)
-            shown = [
-                worksheet.name
-                for worksheet in book.sheets_metadata
-                if worksheet.visible == SheetVisibleEnum.Visible
-            ]
-            return {
-                name: _filled_rows(
-                    path, _unmerged(book.get_sheet_by_name(name, load_merged_cells=True))
-                )
-                for name in named or shown
-            }
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise SurgError(
-            f"{path} is not a readable workbook ({error}). Open it in Excel and save it again "
-            "as .xlsx, without a password."
-        ) from None
-
-
-def _check_unpacked_size(path: Path, content: bytes) -> None:
-    """The reader holds every cell up to the last filled one: a far-off cell costs gigabytes."""
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        parts = archive.infolist()
-        unpacked = sum(part.file_size for part in parts)
-        _refuse_over(path, unpacked, MAX_UNPACKED_BYTES, "bytes when unpacked")
-        area = 0
-        for part in parts:
-            last_row, columns = 0, {b""}
-            for cell in _FILLED_CELL.finditer(archive.read(part)):
-                columns.add(cell[1])
-                last_row = max(last_row, int(cell[2][:9]))
-            area += last_row * max(map(_column_number, columns))
-        _refuse_over(path, area, MAX_CELLS, "cells up to its last filled one (Ctrl+End shows it)")
-
-
-def _column_number(letters: bytes) -> int:
-    """A is 1 and AA is 27. Four letters are already past Excel's last column."""
-    number = 0
-    for letter in letters[:4]:
-        number = 26 * number + letter - ord("A") + 1
-    return number
-
-
-def _unmerged(worksheet: Any) -> list[list[Any]]:
-    """A worksheet's values, with a merged cell's value in every cell that it covers."""
-    grid = worksheet.to_python(skip_empty_area=False, preserve_errors=True)
-    for (top, left), (bottom, right) in worksheet.merged_cell_ranges:
-        for row in grid[top : bottom + 1]:
-            for column in range(left, min(right + 1, len(row))):
-                row[column] = grid[top][left]
-    return grid
-
-
 def _under_header(path: Path, worksheet: str, rows: list[SheetRow], keys: set[str]) -> Sheet | None:
     candidates = [row for row in rows[:HEADER_WITHIN] if keys & set(map(_key, row.cells))]
     if not candidates:
@@ -316,7 +254,7 @@ def _under_header(path: Path, worksheet: str, rows: list[SheetRow], keys: set[st
     # A title may hold the key too, but the header has more headings.
     top = max(candidates, key=_count_headings)
     header = [" ".join(cell.split()) for cell in top.cells]
-    _refuse_over(path, sum(map(bool, header)), MAX_COLUMNS, "columns")
+    refuse_over(path, sum(map(bool, header)), MAX_COLUMNS, "columns")
     sheet = Sheet(path, header, [], [], worksheet)
     for row in rows[rows.index(top) + 1 :]:
         if any(row.cells[len(header) :]):

@@ -12,6 +12,8 @@ def describe(study: Study) -> list[str]:
         folders = sum(video.fps is not None for video in study.videos.values())
         speeds = " or ".join(f"{rate:g}" for rate in sorted(rates))
         facts["Frame folders"] = f"{folders:,} of them, numbered at {speeds} a second"
+    if joined := [video for video in study.views[WHOLE].values() if len(video.parts) > 1]:
+        facts["Joined"] = some([f"{video.id} ({len(video.parts)} files)" for video in joined])
     if cut := [name for name, video in study.videos.items() if video.crop or video.trim]:
         facts["Cropped or trimmed"] = some(cut)
     if study.ratings:

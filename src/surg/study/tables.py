@@ -12,7 +12,10 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Text never runs as a formula; None and NaN are blank."""
-    with new_file(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+    with (
+        new_file(path) as draft,
+        draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
+    ):
         csv.writer(file).writerows(map(_written, row) for row in [header, *rows])
 
 

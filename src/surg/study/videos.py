@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -11,15 +10,15 @@ from pathlib import Path
 from surg.errors import Problem, some
 from surg.study import datasets, sheets
 from surg.study.settings import Settings
-from surg.video import Video
+from surg.text import clean_name
+from surg.video import BARE_SUFFIXES, Video
 
 VIDEO_SUFFIXES = {
     ".3gp", ".asf", ".avi", ".dv", ".flv", ".m2t", ".m2ts", ".m2v", ".m4v", ".mjpeg", ".mjpg",
     ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".qt", ".ts", ".vob", ".webm",
-    ".wmv", ".y4m",
+    ".wmv", ".y4m", *BARE_SUFFIXES,
 }  # fmt: skip
 PICTURE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
-OTHER_SHEET_SUFFIXES = (".xls", ".xlsm", ".ods", ".numbers")
 _SYSTEM_NAMES = {"__macosx", "$recycle.bin", "@eadir", "thumbs.db", "desktop.ini"}
 _NUMBERED = re.compile(r"(?P<before>.*?)(?P<number>\d{1,15})(?P<after>\D*)")
 
@@ -29,11 +28,8 @@ class FoundFiles:
     videos: dict[str, Video] = field(default_factory=dict)
     sheets: list[Path] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
-
-
-def clean_name(name: str) -> str:
-    """A file name as the same printable text on every system."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
+    listed: list[tuple[str, ...]] = field(default_factory=list)  # parts, as sheets' cells list them
+    part_of: dict[str, str] = field(default_factory=dict)  # a later part's id -> its video's
 
 
 def find_files(root: Path, settings: Settings, passing_over: Iterable[Path] = ()) -> FoundFiles:
@@ -50,7 +46,8 @@ def find_files(root: Path, settings: Settings, passing_over: Iterable[Path] = ()
     found.sheets = sorted(set(found.sheets))
     # Of a file that two locations hold, the first location's entry counts.
     by_file = {video.files[0]: video for video in reversed(search.videos)}
-    found.videos = _with_ids(by_file.values(), found.problems)
+    videos = [video.at_rate(settings.video.stream_fps) for video in by_file.values()]
+    found.videos = _with_ids(videos, found.problems)
     for path in found.sheets:
         dataset = datasets.rated_in(path.name)
         if dataset and dataset.choose_videos:
@@ -67,7 +64,7 @@ def _suffix(name: str) -> str:
 
 
 def _is_sheet(name: str) -> bool:
-    spreadsheet = _suffix(name) in sheets.SUFFIXES + OTHER_SHEET_SUFFIXES
+    spreadsheet = _suffix(name) in (*sheets.SUFFIXES, *sheets.OTHER_SUFFIXES)
     return spreadsheet or name.lower() == "ratings.txt" or bool(datasets.reader_of(name))
 
 

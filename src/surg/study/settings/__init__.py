@@ -45,6 +45,10 @@ class Settings(SettingsTable):
 def load_settings(folder: Path) -> Settings:
     path = folder / FILE_NAME
     if not path.exists():
+        # Linux tells surg.TOML from surg.toml, and Notepad adds a .txt that Windows then hides.
+        for pattern in (FILE_NAME, f"{FILE_NAME}.txt", f"{FILE_NAME}.toml"):
+            for misnamed in folder.glob(pattern, case_sensitive=False):
+                raise SurgError(f"{misnamed} is not read under that name. Rename it {FILE_NAME}.")
         return Settings()
     try:
         return Settings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))

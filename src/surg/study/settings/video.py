@@ -1,6 +1,6 @@
 """Which part of each video the models see."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, field_validator
 
@@ -28,5 +28,18 @@ class View(SettingsTable):
 
 class VideoSettings(View):
     decoder: Literal["pyav", "decord"] = "pyav"
-    fps: PositiveFloat = 1.0  # of folders of numbered frames
+    fps: PositiveFloat = 1.0  # of folders of numbered frames, and of bare streams that have none
+    parts: list[Annotated[list[str], Field(min_length=1)]] = Field(default_factory=list)
     clips: dict[str, View] = Field(default_factory=dict)  # by video id; overrides crop and trim
+
+    @field_validator("parts", mode="before")
+    @classmethod
+    def _one_list_each(cls, parts: object) -> object:
+        if not isinstance(parts, list) or not all(isinstance(files, list) for files in parts):
+            raise ValueError('give a list of files for each recording, as [["a1.mp4", "a2.mp4"]]')
+        return parts
+
+    @property
+    def stream_fps(self) -> float | None:
+        """The default suits pictures alone."""
+        return self.fps if "fps" in self.model_fields_set else None

@@ -9,7 +9,7 @@ import numpy as np
 from surg.errors import SurgError, some
 from surg.study.names import HEADINGS, VideoNames
 from surg.study.settings.workflow import WorkflowSettings
-from surg.study.sheets import SUFFIXES, read_sheet
+from surg.study.sheets import SUFFIXES, converted, read_sheet
 from surg.study.videos import FoundFiles
 from surg.study.workflow.extents import Extent, Length, segment_lengths
 from surg.study.workflow.label_studio import CHECK_RATE, export_sheet
@@ -23,11 +23,14 @@ def read_own(root: Path, found: FoundFiles, cached: Iterable[str], collector: Co
     settings = collector.settings
     tasks = [collector.tasks[name] for name in settings.tasks]
     path = collector.sheet = _choose_sheet(root, settings, found)
-    names = VideoNames(found.videos, cached)
+    if not settings.sheet:
+        twins = [other for other in found.sheets if other != path and other.stem == path.stem]
+        collector.notice(f"Not read, as {path.name} is there too", *twins)
+    names = VideoNames.of(found, cached)
     is_export = path.suffix.lower() == ".json"
     if is_export:
         facts = {heading for headings in FACTS.values() for heading in headings}
-        sheet = export_sheet(path, [*cached, *found.videos], facts, collector)
+        sheet = export_sheet(path, [*cached, *found.videos, *found.part_of], facts, collector)
     else:
         sheet = read_sheet(path, HEADINGS, worksheet=settings.worksheet)
     label_sheet = read_rows(sheet, tasks, names, collector)
@@ -72,6 +75,7 @@ def _choose_sheet(root: Path, settings: WorkflowSettings, found: FoundFiles) -> 
     sheets = [path for path in found.sheets if path.suffix.lower() in SUFFIXES]
     sheets = [path for path in sheets if path.stem.lower() != "ratings"] or sheets
     sheets = [path for path in sheets if path.stem.lower() == "labels"] or sheets
+    sheets = converted(sheets)
     if len(sheets) != 1:
         cause = f"It could be {some(list(map(str, sheets)))}" if sheets else "There is none"
         raise SurgError(

@@ -15,7 +15,8 @@ from surg.cache import Cache, Entry
 from surg.cache.sets import EntrySet
 from surg.cache.upkeep import abandoned
 from surg.errors import Problem, SurgError
-from surg.extract.decode import Frames, read_frames
+from surg.extract.decode import Dropout, Frames, read_frames
+from surg.extract.dropouts import as_attrs, recorded_notice
 from surg.extract.scan.search import evenly
 from surg.files import remove
 from surg.progress import log
@@ -59,9 +60,12 @@ def cache_clips(
         return source, entry
 
     try:
-        return list(map_videos(ensure, sources, "Clips", problems))
+        cached = list(map_videos(ensure, sources, "Clips", problems))
     finally:
         stop.set()
+    for source, entry in cached:
+        problems += recorded_notice(source.item.video.id, entry)
+    return cached
 
 
 def bytes_per_frame(disk_gb: float, frames: int) -> float:
@@ -88,9 +92,10 @@ def _write(
     stride = int(np.clip(source.frames // CLIP_FRAMES, 1, target.settings["stride"]))
     video = item.video
     attrs = video.provenance()
+    dropouts: list[Dropout] = []
     with (
         target.write(item.key, video.id, attrs | {"stride": stride}) as draft,
-        closing(_windows(source, stride, decoding)) as windows,
+        closing(_windows(source, stride, decoding, dropouts)) as windows,
     ):
         stored = spent = 0
         for number, window in enumerate(windows, 1):
@@ -103,16 +108,21 @@ def _write(
                 "times": window.times[None],
             }
             cost = sum(array.nbytes for array in clip.values())
+            gaps = np.diff(window.times) * source.fps / stride  # 1, unless it stands still or jumps
+            if dropouts and (abs(gaps - 1) > 0.5).any():
+                continue
             if spent + cost <= rate * min(number * stride * CLIP_FRAMES, source.frames):
                 draft.append(**clip)
                 stored, spent = stored + len(clip["jpeg"]), spent + cost
         if not stored:  # every video has a say
             draft.append(**clip)
-        draft.attrs["windows"] = number
+        draft.attrs |= {"windows": number, **as_attrs(dropouts)}
         item.require_unchanged()
 
 
-def _windows(source: SourceVideo, stride: int, decoding: Decoding) -> Generator[Frames]:
+def _windows(
+    source: SourceVideo, stride: int, decoding: Decoding, dropouts: list[Dropout]
+) -> Generator[Frames]:
     """The video as clips, end to end. One with too few frames for a clip repeats them."""
     video = source.item.video
     if video.fps:
@@ -122,7 +132,7 @@ def _windows(source: SourceVideo, stride: int, decoding: Decoding) -> Generator[
         video = replace(video, rate=source.fps / stride)
     held: list[Frames] = []
     is_short = True
-    with closing(read_frames(video, decoding)) as batches:
+    with closing(read_frames(video, decoding, dropouts=dropouts)) as batches:
         for batch in batches:
             frames = Frames.join([*held, batch])
             while len(frames.index) >= CLIP_FRAMES:

@@ -1,6 +1,8 @@
 """Which videos pretraining learns from, and which it must leave out."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import filecmp
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,10 +16,11 @@ from surg.progress import progress
 from surg.study.folds import study_folds
 from surg.study.model import Study
 from surg.study.opening import absolute
+from surg.study.parts import PartFinder
 from surg.study.splits import BY_TRAINEE, TooSmall
 from surg.study.videos import find_files
 from surg.threads import cpu_threads
-from surg.video import Video
+from surg.video import WHOLE, Video
 
 Given = TypeVar("Given")
 Made = TypeVar("Made")
@@ -70,9 +73,12 @@ def find_sources(
         list(map_videos(examine, study_videos, "Opening the study's videos", []))
     opened = map_videos(examine, videos, "Opening videos", problems)
     sources = {source.item.key: source for source in opened}
-    tested = {contents[video] for video in _test_videos(study, contents, problems)}
+    test_videos = _test_videos(study, contents, problems)
+    tested = {contents[video] for video in test_videos}
     # In the order of their keys, so that renaming a video changes nothing.
     ordered = [sources[key] for key in sorted(sources)]
+    others = [source for source in ordered if source.content not in tested]
+    tested |= _sharing_a_part(others, [video for video in study_videos if video.id in test_videos])
     return [replace(source, held_out=source.content in tested) for source in ordered]
 
 
@@ -102,8 +108,25 @@ def _videos_in(folder: Path, study: Study, problems: list[Problem]) -> list[Vide
     if not folder.is_dir():
         raise SurgError(f"{folder} is not a folder. Give --videos the folder that holds them.")
     found = find_files(folder, study.settings.model_copy(update={"data": [folder]}))
-    problems += found.problems
-    return list(found.videos.values())
+    finder = PartFinder(study.views[WHOLE], study.settings.video.parts)
+    videos = finder.joined(found.videos.values())
+    problems += [*found.problems, *finder.problems]
+    return videos
+
+
+def _sharing_a_part(sources: Sequence[SourceVideo], tested: Iterable[Video]) -> set[str]:
+    """The checksums of those that hold a test video's file, joined in another way or not at all."""
+    by_size = defaultdict(list)
+    for video in tested:
+        for part in video.parts:
+            by_size[part.stat().st_size].append(part)
+    return {
+        source.content
+        for source in sources
+        for part in source.item.video.parts
+        for twin in by_size[part.stat().st_size]
+        if filecmp.cmp(part, twin, shallow=False)
+    }
 
 
 def _test_videos(study: Study, contents: Mapping[str, str], problems: list[Problem]) -> set[str]:

@@ -1,0 +1,188 @@
+"""What recorders write: parts, dropouts and bare streams, held against the undamaged whole."""
+
+from zlib import crc32
+
+import numpy as np
+import pytest
+from PIL import Image
+from support.sheets import messages
+from support.videos import damaged, ffmpeg, write_video
+
+import surg
+from surg.errors import SurgError
+from surg.extract.decode import probe, reading
+from surg.extract.decode.footage import Footage
+from surg.extract.decode.recording import Recording
+from surg.extract.decode.thinning import Thinning
+from surg.extract.sampling import sample_video
+from surg.study import open_study
+from surg.video import Decoding, Video
+
+FRAMES = 150
+X264 = "-c:v libx264 -preset veryfast -x264-params scenecut=0:b-adapt=0:keyint=6"
+X265 = "-c:v libx265 -preset ultrafast -x265-params log-level=none:pools=none:keyint=6"
+KINDS = {
+    "a.ts": X264,
+    "open.ts": f"{X264}:open-gop=1",
+    "hevc.ts": X265,
+    "a.mp4": X264,
+    "a.mkv": f"{X264} -cluster_time_limit 100",
+    "mpeg4.avi": "-c:v mpeg4 -g 6",
+    "mjpeg.avi": "-c:v mjpeg",
+    "a.mpg": "-c:v mpeg2video -g 6 -bf 2",
+    "a.h264": f"{X264} -frames:v 20 -r 10",
+    "a.hevc": f"{X265} -frames:v 20 -r 10",
+    "untimed.hevc": f"{X265}:vui-timing-info=0 -frames:v 20",
+}
+
+
+@pytest.fixture(scope="module")
+def clips(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recorded")
+    outputs = [part for name, how in KINDS.items() for part in (*how.split(), folder / name)]
+    ffmpeg("-f", "lavfi", "-i", f"testsrc2=size=64x48:rate=25:duration={FRAMES / 25}", *outputs)
+    cut = ["-c", "copy", "-f", "segment", "-segment_frames", "48,102", "-reset_timestamps", "1"]
+    ffmpeg("-i", folder / "a.mp4", *cut, "-segment_start_number", "1", folder / "GX%02d0007.mp4")
+    return folder
+
+
+def read(files, thinning=None, threads=1, **view):
+    """Each frame's seconds from the first and its checksum, by number; and the dropouts."""
+    video = Video("a", tuple(files), **view)
+    recording = Recording(video, threads, lambda: None)
+    with pytest.MonkeyPatch.context() as patch:  # scaling is slow, and has its own tests
+        patch.setattr(
+            reading, "Scaler", lambda *_: lambda frame, _: crc32(frame.to_ndarray().tobytes())
+        )
+        frames = list(reading.read(video, Decoding(), thinning, recording))
+    zero = frames[0][1]
+    return {n: (round(time - zero, 3), pixels) for n, time, pixels in frames}, recording.dropouts
+
+
+def with_hole(source, folder, share):
+    data = bytearray(source.read_bytes())
+    start, length = int(share * len(data)), len(data) // 40
+    data[start : start + length] = bytes(length)
+    (folder / source.name).write_bytes(data)
+    return folder / source.name
+
+
+def sampled(*files):
+    return sample_video(Video("a", files), Decoding(), scanner=None, watch=lambda _: None)
+
+
+def test_parts_give_the_frames_of_the_uncut_file(clips, monkeypatch):
+    parts, whole = sorted(clips.glob("GX*")), [clips / "a.mp4"]
+    assert len(parts) == 3 and read(parts) == read(whole)
+    assert probe(Video("a", tuple(parts), trim=(1, 5)), count=True).frames == 100
+    monkeypatch.delattr(Footage, "intact_frames")  # so it must decode sparsely
+    for view in ({"numbers": (0, 47, 48, 120)}, {"rate": 3.0}, {"trim": (1.8, 4.2)}):
+        assert read(parts, **view) == read(whole, **view)
+    assert read(parts, Thinning([2], step_rate=1.5)) == read(whole, Thinning([2], step_rate=1.5))
+
+
+@pytest.mark.parametrize("share", [0.31, 0.5, 0.52, 0.77])
+def test_a_transport_stream_may_be_cut_within_a_frame(clips, tmp_path, share):
+    data = (clips / "a.ts").read_bytes()
+    cut = int(share * len(data) / 188) * 188
+    (tmp_path / "0.ts").write_bytes(data[:cut])
+    (tmp_path / "1.ts").write_bytes(data[cut:])
+    whole, _ = read([clips / "a.ts"])
+    frames, _ = read(sorted(tmp_path.iterdir()))
+    assert len(frames) > FRAMES - 12 and frames.items() <= whole.items()
+
+
+@pytest.mark.parametrize("name", ["a.ts", "open.ts", "hevc.ts", "a.mp4", "a.mkv"])
+def test_frames_around_a_dropout_keep_their_numbers_times_and_pixels(
+    clips, tmp_path, monkeypatch, name
+):
+    monkeypatch.setattr("surg.extract.decode.recording.MOST_LOST", 0.2)  # the clips are short
+    whole, _ = read([clips / name])
+    for number in (60, 61, 62, 63, 66):  # key frames, P-frames and B-frames
+        path = damaged(clips / name, tmp_path / name, number)
+        frames, [lost] = read([path])
+        left_out = range(lost.first_frame, lost.last_frame + 1)
+        assert frames == {n: frame for n, frame in whole.items() if n not in left_out}
+        assert (lost.start, lost.end) == (left_out.start / 25, left_out.stop / 25)
+        assert read([path], threads=3) == (frames, [lost])
+        assert read([path], trim=(0, 99)) == (frames, [lost])  # which decodes sparsely
+        labelled, _ = read([path], numbers=(0, left_out[-1], 100))
+        assert labelled == {0: whole[0], left_out[-1]: whole[left_out[0] - 1], 100: whole[100]}
+
+
+@pytest.mark.parametrize("name", ["a.ts", "a.mp4", "a.mkv", "mpeg4.avi", "mjpeg.avi"])
+def test_a_hole_of_several_frames_shifts_nothing(clips, tmp_path, monkeypatch, name):
+    monkeypatch.setattr("surg.extract.decode.recording.MOST_LOST", 0.2)  # the clips are short
+    whole, _ = read([clips / name])
+    for share in (0.3, 0.5, 0.61):
+        frames, dropouts = read([path := with_hole(clips / name, tmp_path, share)])
+        assert dropouts and FRAMES - 1 in frames and frames.items() <= whole.items()
+        assert read([path], numbers=(0, 140))[0] == {0: whole[0], 140: whole[140]}
+
+
+@pytest.mark.parametrize("name", ["a.ts", "a.mp4"])
+def test_a_dropout_moves_only_the_uniform_frames_that_lay_in_it(clips, tmp_path, name):
+    whole, found = sampled(clips / name), sampled(damaged(clips / name, tmp_path / name, 67))
+    [lost] = found.dropouts
+    expected = whole.frames["uniform"].index
+    in_it = (lost.first_frame <= expected) & (expected <= lost.last_frame)
+    assert in_it.sum() == 1
+    assert (found.frames["uniform"].index == np.where(in_it, lost.first_frame - 1, expected)).all()
+    assert found.duration == pytest.approx(6)
+
+
+def test_heavier_damage_is_refused(clips, tmp_path, monkeypatch):
+    with pytest.raises(SurgError, match="cannot say how much is lost"):
+        read([with_hole(clips / "a.mpg", tmp_path, 0.5)])
+    with pytest.raises(SurgError, match="at most 10% of a video"):
+        read([damaged(clips / "a.ts", tmp_path / "a.ts", 30, 60, 90, 120)])
+    monkeypatch.setattr("surg.extract.decode.recording.LONGEST_DROPOUT", 0.1)
+    with pytest.raises(SurgError, match=r"at most 0\.1 s at a stretch"):
+        read([damaged(clips / "a.ts", tmp_path / "a.ts", 60)])
+
+
+def test_parts_and_dropouts_are_recorded_and_reported(clips, tmp_path):
+    from support.studies import extract  # torch
+
+    damaged(clips / "a.ts", tmp_path / "videos" / "lost.ts", 60)
+    for part in clips.glob("GX*"):
+        (tmp_path / "videos" / part.name).write_bytes(part.read_bytes())
+    for sampler in ("timeline", "uniform"):
+        [notice] = [m for m in messages(extract(tmp_path, sampler=sampler), True) if "damag" in m]
+        entries = surg.open_cache(tmp_path / "cache").features("quarters", sampler).entries
+        joined, lost = entries.pop("GX010007").attrs, entries.pop("lost").attrs
+        assert not entries and len(joined["parts"]) == 3
+        assert [joined["duration"], lost["duration"]] == pytest.approx([6, 6])
+        assert f"to {lost['dropouts'][0]['end']:.1f} s" in notice
+    (tmp_path / "videos" / "GX030007.mp4").unlink()
+    notices = messages(surg.check_study(tmp_path), True)
+    assert notice in notices and any("its part GX030007.mp4" in text for text in notices)
+
+
+@pytest.mark.parametrize("name", ["a.h264", "a.hevc"])
+def test_a_bare_stream_is_read_at_its_own_rate(clips, name):
+    frames, _ = read([clips / name], stream_fps=50)
+    assert [time for time, _ in frames.values()] == [n / 10 for n in range(20)]
+
+
+def test_a_bare_stream_without_a_rate_takes_fps_or_asks_for_it(clips, tmp_path):
+    (tmp_path / "surg.toml").write_text(f"data = ['{clips / 'untimed.hevc'}']")
+    with pytest.raises(SurgError, match="Set the recorder's rate as `fps`"):
+        probe(open_study(tmp_path).videos["untimed"])
+    (tmp_path / "surg.toml").write_text(f"data = ['{clips / 'untimed.hevc'}']\nvideo.fps = 50")
+    video = open_study(tmp_path).videos["untimed"]
+    frames, _ = read(video.files, stream_fps=video.stream_fps)
+    assert [time for time, _ in frames.values()] == [n / 50 for n in range(20)]
+
+
+def test_an_oversized_mjpeg_file_is_told_the_limit(tmp_path):
+    Image.new("L", (7000, 6000)).save(path := tmp_path / "a.mjpeg", "JPEG")
+    path.write_bytes(2 * path.read_bytes())
+    with pytest.raises(SurgError, match="over 40 million pixels"):
+        probe(Video("a", (path,)))
+
+
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    path = write_video(tmp_path / "a.mkv", count=3)
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xe9vf"))
+    assert len(read([path])[0]) == 3
