@@ -129,3 +129,7 @@ def test_start_and_end_must_fit_the_video(tmp_path, start, end, fault):
     write_sheet(tmp_path / "ratings.csv", [["video", "start", "end", "x"], ["a", start, end, 3]])
     errors = [str(one) for one in study_problems(*load_study(tmp_path)) if not one.notice]
     assert [fault in error for error in errors] == [True] * bool(fault)
+
+
+def test_endless_minutes_are_no_date():
+    assert readings("14/3/27 1:" + "9" * 40) == {}

@@ -256,3 +256,9 @@ def test_a_prompt_can_be_reworded(tmp_path, three):
     assert after == (*before[:2], "clips on a duct.", *before[3:])
     with pytest.raises(SurgError, match=r"workflow\.prompts\.phase.*Unknown phase label 'Clip'"):
         study_of(tmp_path, *three, extra='[workflow.prompts.phase]\nClip = "x"')
+
+
+def test_an_endless_number_in_a_tool_file_is_passed_over(tmp_path):
+    made.write_cholec80(tmp_path, videos=[1], seconds=2)
+    (tmp_path / "tool_annotations" / "video01-tool.txt").write_text("9" * 5000)
+    assert open_study(tmp_path).labels.videos["video01"].numbers.tolist() == [0, 25]

@@ -1,5 +1,6 @@
 """Cholec80: a phase for every frame of 25-fps videos, of which one frame a second is used."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -148,7 +149,7 @@ def _read_rows(path: Path, text: str) -> tuple[np.ndarray, np.ndarray]:
 def _last_frame(tool_file: Path) -> int:
     """The last frame in a tool file, whose only use here is to tell the video's length."""
     last_line = label_text(tool_file).strip().rpartition("\n")[2].split()
-    return int(last_line[0]) if last_line and last_line[0].isdecimal() else 0
+    return int(last_line[0]) if last_line and re.fullmatch(r"\d{1,9}", last_line[0]) else 0
 
 
 CHOLEC80 = Dataset("Cholec80", _is_cholec80, read_labels=_read_cholec80)
