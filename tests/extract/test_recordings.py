@@ -186,3 +186,30 @@ def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
     path = write_video(tmp_path / "a.mkv", count=3)
     path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xe9vf"))
     assert len(read([path])[0]) == 3
+
+
+def test_labels_count_through_parts_and_past_a_dropout(clips, tmp_path):
+    from support.studies import cached_features, extract  # torch
+
+    damaged(clips / "a.ts", tmp_path / "videos" / "lost.ts", 60)
+    for file in (clips / "a.ts", *clips.glob("GX*")):
+        (tmp_path / "videos" / file.name).write_bytes(file.read_bytes())
+    rows = [f"{video},{n},cut" for video in ("a", "lost", "GX010007") for n in (0, 50, 70, 149)]
+    (tmp_path / "labels.csv").write_text("\n".join(["video,frame,step", *rows]))
+    (tmp_path / "surg.toml").write_text(
+        '[workflow.tasks.step]\nkind = "one-of"\nlabels = ["cut", "sew"]'
+    )
+    assert any(
+        "lost is damaged" in m for m in messages(extract(tmp_path, sampler="labelled"), True)
+    )
+    features = cached_features(tmp_path, sampler="labelled")
+    np.testing.assert_array_equal(features["lost"], features["a"])
+    np.testing.assert_array_equal(features["GX010007"], features["a"])
+
+
+def test_a_display_matrix_of_zeros_turns_nothing(tmp_path):
+    data = bytearray(write_video(path := tmp_path / "a.mp4", count=3).read_bytes())
+    matrix = data.index(b"tkhd") + 44
+    data[matrix : matrix + 4] = bytes(4)
+    path.write_bytes(data)
+    assert probe(Video("a", (path,))).rotation == 0

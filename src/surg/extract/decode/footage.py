@@ -84,9 +84,9 @@ class Footage:
         for _ in packets if count else ():
             pass
         times = np.arange(len(stamps)) / self.fps if np.isnan(stamps).any() else np.array(stamps)
-        size = (first.width, first.height)
-        width, height = size[::-1] if Orientation(first).transposed else size
-        header = Probe(width, height, round(first.rotation) % 360, self.fps, frames=0)
+        size, orientation = (first.width, first.height), Orientation(first)
+        width, height = size[::-1] if orientation.transposed else size
+        header = Probe(width, height, orientation.degrees, self.fps, frames=0)
         return header, times - times.min()
 
     def index(self) -> PacketIndex:

@@ -1,5 +1,6 @@
 """From a decoded frame to 224 x 224 RGB: colours by its tags, upright, cropped."""
 
+import math
 from functools import lru_cache
 
 import av
@@ -23,6 +24,7 @@ class Orientation:
         matrix = frame.side_data.get("DISPLAYMATRIX")
         if matrix is not None:
             a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+        self.degrees = round(math.degrees(math.atan2(-b, a))) % 360  # anticlockwise
         self.transposed = abs(b) > abs(a)
         self.flip_x, self.flip_y = (c < 0, b < 0) if self.transposed else (a < 0, d < 0)
 
