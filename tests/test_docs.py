@@ -111,7 +111,11 @@ def test_the_researchers_guide(study, tmp_path, capsys):
 
     compared = re.findall(r"^(\w+) [01]\.\d+$", capsys.readouterr().out, re.MULTILINE)
     assert sorted(compared) == ["clip", "colours", "dinov2", "mine", "resnet50"]
-    assert {path.suffix for path in (study / "tables").iterdir()} == {".csv", ".tex"}
+    (sweep,) = (study / "tables").glob("variants-on-triplet-*.csv")
+    (paired,) = (study / "tables").glob("paired-differences-on-triplet-*.tex")
+    assert read(sweep).count("mlp.hidden") == 4
+    assert re.search(r"A is mlp \(dinov2.* B is linear \(dinov2", read(paired))
+    assert len(blocks(DOCS / "researcher.md", "python")[0].splitlines()) < 30
     with h5py.File(study / "features.h5") as file:
         assert file["features/mine/labelled/VID01/features"].shape == (2, 192)
 

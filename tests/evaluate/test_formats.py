@@ -1,7 +1,8 @@
 import numpy as np
 
 from surg.metrics.intervals import Estimate
-from surg.report.formats import for_terminal, latex, save_csv
+from surg.report.formats import for_terminal, save_csv
+from surg.report.paper import export, latex
 from surg.report.tables import Table
 
 HOSTILE = Table(
@@ -12,10 +13,45 @@ HOSTILE = Table(
 
 
 def test_text_stays_text_in_latex():
-    text = latex(HOSTILE)
+    text = latex(HOSTILE, "t")
     assert r"\caption{50\% \& \$more\_.}" in text
     assert r"=1+\textbackslash{}input\{x\} {[}2J & 0.00 \\" in text
     assert r"手術 & -- \\" in text
+
+
+def test_latex_has_intervals_marks_and_a_label():
+    best, tied = Estimate(2.0, 0.5, (-1.0, 3.0), rank="best"), Estimate(1.0, rank="tied")
+    text = latex(Table("T", ["A", "B"], [[best, tied]], digits=1, resampled="people"), "mine")
+    assert r"\textbf{2.0} $\pm$0.5 & 1.0$^\dagger$ \\" in text
+    assert r"{\scriptsize [$-$1.0, 3.0]} &" in text
+    assert "95\\% interval, from resampling people" in text and r"\label{tab:mine}" in text
+    assert "interval" not in latex(HOSTILE, "mine")
+
+
+def test_a_long_table_goes_on_in_another_float():
+    text = latex(Table("T", ["N"], [[f"row{number}"] for number in range(50)]), "long")
+    assert [text.count(word) for word in (r"\begin{table}", r"\label", "\nrow")] == [2, 1, 50]
+
+
+def test_files_keep_the_split_and_only_our_own_obsolete_ones_are_removed(tmp_path):
+    def table(split):
+        return Table(f"{'A long task ' * 5}, test part of the split '{split}'", ["A"], [[1.0]])
+
+    def file(split, suffix):
+        return next(tmp_path.glob(f"*-{split}{suffix}"))
+
+    export([table(split) for split in ("louo", "loso", "paper", "own")], tmp_path)
+    for edited in (file("paper", ".tex"), file("own", ".csv")):
+        edited.write_bytes(b"edited" + edited.read_bytes())
+    (tmp_path / "x-copy.tex").write_bytes(file("loso", ".tex").read_bytes())
+    obsolete = file("loso", ".tex")
+    assert export([table("louo")], tmp_path, prune=False) == []
+    assert export([table("louo")], tmp_path) == [obsolete]
+    left = sorted(path.name.rpartition("-")[2] for path in tmp_path.iterdir())
+    assert left == [
+        "copy.tex",
+        *(f"{s}.{end}" for s in ("louo", "own", "paper") for end in ("csv", "tex")),
+    ]
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):

@@ -261,7 +261,7 @@ def test_sorting_and_filters(page):
 
     def column(at):
         cells = table.locator(f"tbody tr:visible td:nth-child({at})").all_text_contents()
-        return [cell.split()[0] for cell in cells]
+        return [cell.split()[0].removesuffix("†") for cell in cells]
 
     for descending in (False, True):
         table.get_by_role("button", name="Spearman").click()

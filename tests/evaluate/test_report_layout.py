@@ -103,7 +103,7 @@ def cholec_sized(tmp_path):
     scores = {video: rows + rng.normal(0, 0.4, rows.shape) for video, rows in positives.items()}
     graph = LabelGraph("net", rng.random((len(labels.names),) * 2))
     results = results_of(labels, {"linear": scores})
-    sections = workflow_sections(results, graph, fill_cache(tmp_path), Names())
+    sections = workflow_sections(results, [], graph, fill_cache(tmp_path), Names())
     (tmp_path / "page.html").write_text(render("Cholec", sections), "utf-8")
     return tmp_path / "page.html"
 

@@ -120,6 +120,8 @@ def test_other_settings_and_unequal_training_are_pointed_out(study):
     assert notice.message.startswith("paper was trained with learning_rate = 0.01, which is now")
     assert "from 2 to 7 epochs" in evaluation.tables[0].note
     (study / "surg.toml").write_text("[paper]\nlearning_rate = 0.01")
+    for fold in (1, 2):
+        save_run(study, NET, fold, [[2], [4]], epochs=7)
     assert not surg.evaluate_runs(study).problems
 
 

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -63,7 +64,9 @@ def save_run(
     predictions = {
         f"{p}/scores": np.concatenate([scores[v] for v in videos[p]]) for p in ("val", "test")
     }
-    run = Run(model, fold.number, seed, videos, inputs, {}, epochs=3, details=Details(**details))
+    curves = {"train_loss": [3, 2, 1], "map": [0.1, 0.3, 0.2]}
+    run = Run(model, fold.number, seed, videos, inputs, {}, epochs=3, curves=curves)
+    run = replace(run, details=Details(**details))
     return store.path(store.publish(run, predictions, weights or {}))
 
 
@@ -230,6 +233,7 @@ def test_the_report_has_its_tables_and_pictures(study):
     page = (study.root / "report-anonymised.html").read_text(encoding="utf-8")
     for text in ["clip, frozen", "23.4", "<small>Predicted", "AP per class", "Label graph"]:
         assert text in page
+    assert "Training loss of gcn." in page and "Validation mAP of temporal-causal." in page
     counts = [int(row.sum()) for rows in study.labels.videos.values() for row in rows.positives]
     assert f"would drop {sum(n - 1 for n in counts if n) / sum(counts):.1%}" in page
     assert not re.search("VID06|video53|Rendezvous", page)
@@ -271,6 +275,25 @@ def test_outside_predictions_get_the_same_metrics(study):
     )
     rows = scored(study, predictions=study.root / "p.npz")
     assert headlines(rows) == pytest.approx({"triplet": expected["triplet"]})
+
+
+def test_out_of_fold_predictions_are_scored_on_every_fold_beside_the_saved_runs(study):
+    scores, path = noisy_scores(study, 0), study.root / "p.csv"
+    write_csv(path, *outside_rows(study, scores))
+    for fold in workflow_folds(study, "surgery")[1]:
+        save_run(study, fold, scores, split="surgery")
+    result = evaluate_runs(
+        study.root, predictions=path, split="surgery", compare=("outside", "gcn")
+    )
+    rows = {r.model.head: r for r in result.rows if (r.task, r.part) == ("triplet", "test")}
+    assert {head: row.folds for head, row in rows.items()} == dict.fromkeys(
+        ["prevalence", "outside", "gcn"], 7
+    )
+    expected = official(study, list(scores), scores)["triplet"]
+    assert rows["outside"].metrics["ap_ivt"].value == pytest.approx(expected)
+    differences = result.to_json()
+    assert {row["task"] for row in differences} == {"phase", "cvs", "triplet"}
+    assert [row["difference"] for row in differences] == pytest.approx([0] * len(differences))
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from support.caches import fill_cache
 
 from surg.evaluate.skill.predictions import FoldScores, Predictions
 from surg.files import write_json
+from surg.heads.catalogue import Catalogue
 from surg.runs.run import Model, Run
 from surg.runs.store import RunStore
 from surg.study.model import NO_COMMENT, PARTS, Rating, Ratings
@@ -126,7 +127,9 @@ def save_run(folder, model, fold, scores, seed=0, **facts):
     inputs = store.fingerprints.of(
         model, ["ratings", "features"] if model.backbone else ["ratings"]
     )
-    run = Run(model, fold, seed, videos, inputs, **{"recipe": {}, **facts})
+    method = Catalogue(store.study).method(model)
+    facts.setdefault("recipe", method.recipe if method else {})
+    run = Run(model, fold, seed, videos, inputs, **facts)
     test = np.array(scores, float)
     validation = np.full((len(videos["val"]), test.shape[1]), 3.0)
     return store.publish(run, {"test/scores": test, "val/scores": validation}, {})

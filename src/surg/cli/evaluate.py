@@ -29,8 +29,16 @@ HeadName = Annotated[
 @app.command()
 def evaluate(
     report: Annotated[bool, Option("--report", help="Write report.html.")] = False,
+    compare: Annotated[
+        tuple[str, str] | None,
+        Option(metavar="A B", help="Paired tests of two backbones, heads or variants."),
+    ] = None,
     predictions: Annotated[
         Path | None, Option(metavar="FILE", help="Score an outside model's predictions.")
+    ] = None,
+    split: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Score only this split, and --predictions on its folds."),
     ] = None,
     anonymise: Annotated[
         bool, Option("--anonymise", help="Replace names with codes, in a report of its own.")
@@ -50,8 +58,8 @@ def evaluate(
 ) -> None:
     """Score saved predictions, beside their baselines."""
     result = surg.evaluate_runs(
-        study, report=report, predictions=predictions, anonymise=anonymise,
-        per_video=per_video, tables=tables, attention=attention or (),
+        study, report=report, compare=compare, predictions=predictions, split=split,
+        anonymise=anonymise, per_video=per_video, tables=tables, attention=attention or (),
     )  # fmt: skip
     show(result, as_json)
 

@@ -12,6 +12,7 @@ from surg.metrics.intervals import Estimate
 from surg.runs.run import Model
 
 FACETS = ("head", "backbone", "sampler", "setting", "split")  # name every row
+OUTSIDE = "outside"  # the head of a file's predictions, and their split, where it names neither
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class ResultRow(ABC):
     metrics: Mapping[str, Estimate]  # fractions, never percentages
 
     def to_json(self) -> dict[str, Any]:
-        return _strict(
+        return strict(
             {
                 "task": self.task,
                 **{facet: getattr(self.model, facet) for facet in self._facets()},
@@ -51,14 +52,14 @@ class ResultRow(ABC):
     def _further_keys(self) -> dict[str, Any]: ...
 
 
-def _strict(value: Any) -> Any:
+def strict(value: Any) -> Any:
     """`value` as strict JSON can hold it."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {key: _strict(item) for key, item in value.items()}
+        return {key: strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
+        return [strict(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return value

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import stdtr
 
 from surg.metrics.intervals import DRAWS, MIN_GROUPS, Estimate, bootstrap, mean_defined, resample
+from surg.metrics.paired import LEVEL
 
-LEVEL = 0.05
 _TINY = 1e-6  # errors and differences below this are rounding
 
 

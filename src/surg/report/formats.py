@@ -1,8 +1,7 @@
-"""Tables as text: for the terminal, for spreadsheets and for LaTeX."""
+"""Tables as text: for the terminal and for spreadsheets."""
 
 import math
 import textwrap
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,21 +12,15 @@ from rich.console import Console
 from rich.rule import Rule
 from rich.text import Text
 
-from surg.files import new_file, slug
 from surg.metrics.intervals import Estimate
-from surg.report.tables import Cell, Table
+from surg.report.tables import Cell, PValue, Table
 from surg.study.tables import write_csv
 
 UNDEFINED = "\N{EN DASH}"
 GAP = 2  # spaces between a terminal table's columns
 TEXT_WIDTHS = (32, 28, 24, 20, 16)  # to which it folds its text, until it fits
-_LATEX = str.maketrans(
-    {sign: f"\\{sign}" for sign in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # a row's end would take these as its own
-    | {"±": r"$\pm$", UNDEFINED: "--"}
-)
+TIED = "\N{DAGGER}"
+_MARKS = {"best": "*", "tied": TIED, None: ""}  # in the terminal
 
 
 def number(cell: Cell) -> float | None:
@@ -43,10 +36,27 @@ def shown(cell: Cell, digits: int, *, spread: bool = False) -> str:
         return printable(cell)
     if (value := number(cell)) is None:
         return UNDEFINED
+    if isinstance(cell, PValue):
+        return "<0.001" if cell < 0.001 else f"{cell:.3f}"
     text = f"{value:,}" if isinstance(value, int) else f"{value:z.{digits}f}"
     if spread and isinstance(cell, Estimate) and not math.isnan(cell.spread):
         text += f" ±{cell.spread:.{digits}f}"
     return text
+
+
+def caption(table: Table, *, in_terminal: bool = False) -> str:
+    """The table's note, and a key to the intervals and marks that are shown."""
+    estimates = [cell for row in table.rows for cell in row if isinstance(cell, Estimate)]
+    ranks, sentences = {estimate.rank for estimate in estimates}, [table.note]
+    if not in_terminal and any(estimate.interval for estimate in estimates):
+        source = f", from resampling {table.resampled}" if table.resampled else ""
+        sentences.append(f"Beneath a figure is its 95% interval{source}.")
+    if "best" in ranks:
+        mark = "*" if in_terminal else "Bold"
+        sentences.append(f"{mark} marks the best, where a paired test tells it from every other.")
+    if "tied" in ranks:
+        sentences.append(f"{TIED} marks the best and those that a paired test cannot tell from it.")
+    return " ".join(filter(None, sentences))
 
 
 def counted(count: int, noun: str) -> str:
@@ -73,7 +83,8 @@ def wrapped(text: str, width: int) -> str:
 
 
 def for_terminal(table: Table, width: int) -> str:
-    lines = [wrapped(table.title, width), *_grid(table, width), wrapped(table.note, width)]
+    note = caption(table, in_terminal=True)
+    lines = [wrapped(table.title, width), *_grid(table, width), wrapped(note, width)]
     return "\n".join(lines).rstrip()
 
 
@@ -94,14 +105,20 @@ def _grid(table: Table, width: int) -> list[str]:
 def _layouts(table: Table) -> Iterator[list[list[str]]]:
     """The text of every cell, ever narrower: spreads give way from the right, then text folds."""
     lines = [table.columns, *table.rows]
-    with_spreads = [[shown(cell, table.digits, spread=True) for cell in line] for line in lines]
-    without = [[shown(cell, table.digits) for cell in line] for line in lines]
+    with_spreads = [[_marked(cell, table.digits, spread=True) for cell in line] for line in lines]
+    without = [[_marked(cell, table.digits, spread=False) for cell in line] for line in lines]
     for kept in reversed(range(len(table.columns) + 1)):
         yield [
             long[:kept] + short[kept:] for long, short in zip(with_spreads, without, strict=True)
         ]
     for longest in TEXT_WIDTHS:
         yield [[_folded(text, longest) for text in line] for line in without]
+
+
+def _marked(cell: Cell, digits: int, spread: bool) -> str:
+    """The mark goes in front, so that the digits stay in line."""
+    mark = _MARKS[cell.rank] if isinstance(cell, Estimate) else ""
+    return mark + shown(cell, digits, spread=spread)
 
 
 def _folded(text: str, width: int) -> str:
@@ -144,7 +161,8 @@ def _without(table: Table, dropped: list[int]) -> Table:
 
 
 def save_csv(table: Table, path: Path) -> None:
-    """Figures in full; an estimate's spread and interval get columns of their own."""
+    """Figures in full; an estimate's spread and interval get columns of their own, and
+    the ranks come last."""
     header: list[str] = []
     rows: list[list[Cell]] = [[] for _ in table.rows]
     for column, heading in enumerate(table.columns):
@@ -155,6 +173,12 @@ def save_csv(table: Table, path: Path) -> None:
             header += [f"{heading} sd", f"{heading} low", f"{heading} high"]
         for row, cell in zip(rows, cells, strict=True):
             row += _in_full(cell) if has_estimates else [cell]
+    for column, heading in enumerate(table.columns):
+        ranks = [getattr(row[column], "rank", None) for row in table.rows]
+        if any(ranks):
+            header.append(f"{heading} rank")
+            for row, rank in zip(rows, ranks, strict=True):
+                row.append(rank)
     write_csv(path, header, rows)
 
 
@@ -163,41 +187,3 @@ def _in_full(cell: Cell) -> list[Cell]:
         return [cell, None, None, None]
     low, high = cell.interval or (None, None)
     return [cell.value, cell.spread, low, high]
-
-
-def latex(table: Table) -> str:
-    """A float for the booktabs package."""
-
-    def line(row: Sequence[Cell]) -> str:
-        cells = (shown(cell, table.digits, spread=True).translate(_LATEX) for cell in row)
-        return " & ".join(cells) + r" \\"
-
-    caption = printable(f"{table.title}. {table.note}".strip()).translate(_LATEX)
-    alignment = "".join("r" if numeric else "l" for numeric in numeric_columns(table))
-    lines = [
-        r"\begin{table}",
-        r"\centering",
-        rf"\caption{{{caption}}}",
-        rf"\begin{{tabular}}{{{alignment}}}",
-        r"\toprule",
-        line(table.columns),
-        r"\midrule",
-        *map(line, table.rows),
-        r"\bottomrule",
-        r"\end{tabular}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def export(tables: Sequence[Table], folder: Path) -> None:
-    """Write each table as .csv and .tex, named after its title."""
-    uses: Counter[str] = Counter()
-    for table in tables:
-        stem = slug(table.title).lower()
-        uses[stem] += 1
-        if uses[stem] > 1:
-            stem += f"-{uses[stem]}"
-        save_csv(table, folder / f"{stem}.csv")
-        with new_file(folder / f"{stem}.tex") as draft:
-            draft.write_text(latex(table), encoding="utf-8")

@@ -57,12 +57,13 @@ _WORKFLOW_METRICS = {  # a term and its meaning, by the metric that calls for th
     ),
 }
 _WORKFLOW_SET_UP = {
-    "Tie": "Two figures are equal, or the 95% interval of their difference includes zero.",
     "Encoder, frozen": "The network that describes each frame. A frozen one is not trained here.",
     "In brackets": "The loss that training minimised, and the labels that it saw: all those of a "
     "frame's own task (partial), or one positive label a frame (single).",
 }
 _SHARED = {
+    "Tie, \N{DAGGER}": "Two figures are equal, or the 95% interval of their difference on the same "
+    "people or surgeries includes zero. A table's best figure is bold only if it ties with none.",
     "Test, validation": "Validation videos choose a model's epoch and settings. Test videos choose "
     "nothing, so only they say how it will do on new ones.",
     "Interval, ±": "The range beneath a figure is its 95% interval, which allows for who happened "

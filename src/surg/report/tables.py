@@ -5,6 +5,11 @@ from dataclasses import dataclass
 
 from surg.metrics.intervals import Estimate
 
+
+class PValue(float):
+    """It has three decimals, whatever its table has."""
+
+
 Cell = str | int | float | Estimate | None  # None and NaN are shown as undefined
 
 
@@ -18,3 +23,4 @@ class Table:
     note: str = ""
     digits: int = 2
     shaded: bool = False  # a matrix of percentages, which a page shades by value
+    resampled: str = ""  # what the intervals of its estimates resample, as in "trainees"

@@ -1,7 +1,7 @@
 """Rows that can be compared, because their models were scored on the same folds and videos."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from surg.evaluate.skill.predictions import FoldVideos, Predictions
 from surg.evaluate.skill.scoring import SkillRow, score
 from surg.evaluate.traits import is_baseline, reads_comments
+from surg.runs.run import Model
 from surg.study.model import Ratings
 
 
@@ -30,9 +31,12 @@ class _Conditions(NamedTuple):
 
 
 def score_matched(
-    ratings: Ratings, every: Sequence[Predictions]
+    ratings: Ratings, every: Sequence[Predictions], passed_over: Collection[Model] = ()
 ) -> tuple[list[SkillRow], list[MatchedRows]]:
-    """A row for each of `every` on all its folds, and the groups that compare like with like."""
+    """A row for each of `every` on all its folds, and the groups that compare like with like.
+
+    The variants that validation has `passed_over` are in no group.
+    """
 
     @cache
     def row_on(predictions: Predictions, fold_videos: FoldVideos) -> SkillRow | None:
@@ -40,7 +44,8 @@ def score_matched(
         return score(ratings, limited) if limited else None
 
     matched = []
-    for conditions, models in _models_by_conditions(every):
+    chosen = [predictions for predictions in every if predictions.model not in passed_over]
+    for conditions, models in _models_by_conditions(chosen):
         part, split, setting, fold_videos = conditions
         members = [*_baselines_for(conditions, every), *models]
         rows = [row_on(member, fold_videos) for member in members]

@@ -8,23 +8,28 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from surg.errors import Problem, SurgError, raise_errors, some
+from surg.evaluate.rows import OUTSIDE
 from surg.evaluate.skill.predictions import FoldScores, Predictions, median_score, true_scores
 from surg.heads.skill.baselines import MEAN
 from surg.metrics.intervals import mean_defined
 from surg.runs.run import Model
+from surg.runs.splits import Split
 from surg.study.model import Ratings
 from surg.study.names import MissingVideo, VideoNames
 from surg.study.sheets import Sheet, SheetRow, read_sheet, to_number
 
-OUTSIDE = "outside"  # the head and split of predictions that name neither
 SCORED_VIDEO = "scored video"  # heads the table that `predict` writes
 Folds = dict[int, dict[str, list[float]]]
+Models = dict[tuple[str, str], Folds]  # by name and split
 
 
 def read_predictions(
-    path: Path, ratings: Ratings, videos: VideoNames
+    path: Path, ratings: Ratings, videos: VideoNames, split: Split | None = None
 ) -> tuple[list[Predictions], list[Problem]]:
-    """Each model in the file, and notices. Every fault in the file is raised at once."""
+    """Each model in the file, and notices. Every fault in the file is raised at once.
+
+    The folds are those of `split`, or without one the file's own.
+    """
     sheet = read_sheet(path, ["video", SCORED_VIDEO])
     columns = {
         name: sheet.column(name, prefer_exact=True)
@@ -37,7 +42,7 @@ def read_predictions(
     scores = {name: sheet.column(name, prefer_exact=True) for name in ratings.dimensions}
     if absent := [name for name, column in scores.items() if column is None]:
         raise SurgError(f"{sheet.source} needs a column for each dimension. Add: {some(absent)}.")
-    models: dict[tuple[str, str], Folds] = defaultdict(lambda: defaultdict(dict))
+    models: Models = defaultdict(lambda: defaultdict(dict))
     problems, unrated, declined, learned = list(sheet.problems), [], [], []
     for row in sheet.rows:
         cell = {
@@ -72,10 +77,20 @@ def read_predictions(
         "Not scored, as the model declined them": declined,
         "The errors are too low, as the model was trained on": learned,
     }
+    if split:
+        placed = _on_split(sheet.source, models, split)
+        tested = {video for fold in split.folds for video in fold.test}
+        remarks[f"Not scored, as the {split.name} split never tests them"] = sorted(
+            _videos(models.values()) - tested
+        )
+        for (name, _), folds in placed.items():
+            lacking = tested - _videos([folds]) - set(declined)
+            remarks[f"'{name}' has no prediction for these test videos"] = sorted(lacking)
+        models = placed
     notices = [
         Problem(f"{what}: {some(ids)}.", notice=True) for what, ids in remarks.items() if ids
     ]
-    return _with_baselines(ratings, models), notices
+    return _with_baselines(ratings, models, split), notices
 
 
 def _find(videos: VideoNames, is_from_predict: bool, name: str, file: str) -> str:
@@ -109,8 +124,46 @@ def _scores(
         yield np.nan if score is None else score
 
 
-def _with_baselines(ratings: Ratings, models: dict[tuple[str, str], Folds]) -> list[Predictions]:
-    """A fold's training side is taken to be every other rated video, or all if there is none."""
+def _videos(models: Iterable[Folds]) -> set[str]:
+    return {video for folds in models for scores in folds.values() for video in scores}
+
+
+def _on_split(source: object, models: Models, split: Split) -> Models:
+    """Each prediction under the folds that test its video. Other splits' rows are passed over."""
+    named = sorted({name for _, name in models})
+    if not {split.name, OUTSIDE}.intersection(named):
+        raise SurgError(
+            f"The `split` column of {source} names {some(named)}, and not {split.name}. "
+            "Leave out --split to score the file's own folds."
+        )
+    tests = {fold.number: fold.test for fold in split.folds}
+    placed: Models = {}
+    for (model, name), folds in models.items():
+        if name not in (split.name, OUTSIDE):
+            continue
+        if len(folds) == 1:
+            folds = dict.fromkeys(tests, *folds.values())
+        elif strays := [(v, n) for n in folds for v in folds[n] if v not in tests.get(n, ())]:
+            video, number = strays[0]
+            raise SurgError(
+                f"{source} has {video} in fold {number}, which does not test it under the "
+                f"{split.name} split. Use the folds of `study.folds('{split.name}')`, which count "
+                "from 1, or leave out --split to score the file's own folds."
+            )
+        placed[model, split.name] = {
+            number: scored
+            for number, scores in folds.items()
+            if (scored := {video: scores[video] for video in tests[number] if video in scores})
+        }
+    if not (placed := {model: folds for model, folds in placed.items() if folds}):
+        raise SurgError(f"{source} predicts no test video of the {split.name} split.")
+    return placed
+
+
+def _with_baselines(ratings: Ratings, models: Models, known: Split | None) -> list[Predictions]:
+    """Unless the split is `known`, a fold's training side is every other rated video, or all."""
+    sides = {fold.number: fold.train for fold in known.folds} if known else {}
+    borrowed = {fold.number: fold.val for fold in known.folds} if known and known.leaves_out else {}
     tested: dict[str, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
     for (_, split), folds in models.items():
         for number, scores in folds.items():
@@ -118,10 +171,11 @@ def _with_baselines(ratings: Ratings, models: dict[tuple[str, str], Folds]) -> l
 
     def training(split: str, number: int) -> list[str]:
         untested = ratings.targets.keys() - tested[split][number]
-        return sorted(untested or ratings.targets)
+        return sorted(sides.get(number) or untested or ratings.targets)
 
     def mean_of(split: str, number: int) -> list[float]:
-        mean = mean_defined(true_scores(ratings, training(split, number)), axis=0)
+        videos = [*training(split, number), *borrowed.get(number, ())]
+        mean = mean_defined(true_scores(ratings, videos), axis=0)
         return np.nan_to_num(mean, nan=sum(ratings.scale) / 2).tolist()
 
     def fold_scores(split: str, number: int, scores: dict[str, list[float]]) -> FoldScores:

@@ -147,4 +147,4 @@ def _order(model: Model) -> tuple[object, ...]:
     heads = [head.name for head in built_in_heads("skill")]
     rank = heads.index(model.head) if is_baseline(model) else len(heads)
     facets = model.backbone, model.sampler, model.head, model.loss
-    return model.split, rank, *(facet or "" for facet in facets)
+    return model.split, rank, *(facet or "" for facet in facets), model.variant

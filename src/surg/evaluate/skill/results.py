@@ -1,7 +1,8 @@
 """Scores a skill study's runs, or an outside model's predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,15 @@ from surg.errors import Problem, raise_errors, some
 from surg.evaluate.skill.matched import MatchedRows, score_matched
 from surg.evaluate.skill.outside import read_predictions
 from surg.evaluate.skill.predictions import Predictions, saved_predictions, true_scores
-from surg.evaluate.skill.scoring import SkillRow
+from surg.evaluate.skill.scoring import SkillResult, SkillRow
 from surg.evaluate.skill.verdict import Obstacle, Verdict, judge, judge_next
 from surg.evaluate.traits import is_baseline, is_model, reads_comments
+from surg.evaluate.variants import ranked_variants
 from surg.heads.skill.screen import kinds_declined
+from surg.metrics.intervals import MIN_GROUPS
 from surg.runs.learned_from import declined_videos, doubts_about
 from surg.runs.run import Model, Run
+from surg.runs.splits import split_of_ratings
 from surg.runs.store import RunStore
 from surg.study.model import Ratings
 from surg.study.names import VideoNames
@@ -45,6 +49,21 @@ class SkillResults:
         """The other validation rows."""
         main = self.main
         return [group for group in self.matched if group not in main]
+
+    @cached_property
+    def tabled(self) -> list[SkillResult]:
+        """The results on the splits that have rows."""
+        return self._on({row.model.split for row in self.rows})
+
+    @property
+    def comparable(self) -> list[SkillResult]:
+        """Those, and the verdict's on every trainee if they test too few for a paired test."""
+        if any(result.groups >= MIN_GROUPS for result in self.tabled if result.part == "test"):
+            return self.tabled
+        return self._on({UNSEEN, *(row.model.split for row in self.rows)})
+
+    def _on(self, splits: Collection[str]) -> list[SkillResult]:
+        return [SkillResult(self.ratings, p) for p in self.predictions if p.model.split in splits]
 
     @property
     def featured(self) -> Predictions:
@@ -80,10 +99,11 @@ def score_runs(store: RunStore, runs: Sequence[Run], used: Model | None = None) 
         [p for p in every if p.model.split == split and p.part == "test"]
         for split in (UNSEEN, KNOWN)
     )
-    verdict = judge(ratings, unseen, used, declined)
+    passed_over = _passed_over(ratings, every)
+    verdict = judge(ratings, unseen, used, declined, passed_over)
     # The verdict's splits get rows only when no other was trained.
     on_other_splits = [p for p in every if p.model.split not in FOR_VERDICT]
-    rows, matched = score_matched(ratings, on_other_splits or every)
+    rows, matched = score_matched(ratings, on_other_splits or every, passed_over)
     rows = [_with_standing(row, verdict) for row in rows]
     problems += [_flattered(row) for row in rows if row.part == "test" and row.encoder_saw]
     return SkillResults(
@@ -94,18 +114,37 @@ def score_runs(store: RunStore, runs: Sequence[Run], used: Model | None = None) 
         verdict,
         problems,
         used,
-        judge_next(ratings, known, used, declined),
+        judge_next(ratings, known, used, declined, passed_over),
         kinds_declined(final) if final else (),
     )
 
 
-def score_outside(store: RunStore, path: Path) -> SkillResults:
-    ratings = store.study.require_ratings()
-    videos = VideoNames(store.study.videos, store.cache.index)
-    every, notices = read_predictions(path, ratings, videos)
-    rows, matched = score_matched(ratings, every)
+def score_outside(
+    store: RunStore, path: Path, split_name: str | None = None, runs: Sequence[Run] = ()
+) -> SkillResults:
+    """On a split that is named, the file's models stand beside that split's `runs`."""
+    study, ratings = store.study, store.study.require_ratings()
+    split = None
+    if split_name:  # a file needs no features
+        usable = store.fingerprints.durations or ratings.targets
+        split = split_of_ratings(study, store.cache, split_name, usable, (), save=False)
+    videos = VideoNames(study.videos, store.cache.index)
+    outside, notices = read_predictions(path, ratings, videos, split)
+    saved = [
+        predictions
+        for predictions in saved_predictions(store, runs)
+        if predictions.model.split == split_name and _is_finite(ratings, predictions)
+    ]
+    baselines = {p.model.head for p in saved if is_baseline(p.model)}
+    every = [*saved, *(p for p in outside if p.model.head not in baselines)]
+    rows, matched = score_matched(ratings, every, _passed_over(ratings, every))
     verdict = Verdict("cannot tell", Obstacle.FROM_A_FILE)
     return SkillResults(ratings, every, rows, matched, verdict, notices)
+
+
+def _passed_over(ratings: Ratings, every: Sequence[Predictions]) -> set[Model]:
+    variants = ranked_variants([SkillResult(ratings, predictions) for predictions in every])
+    return {variant.validation.model for variant in variants if not variant.is_chosen}
 
 
 def _is_finite(ratings: Ratings, predictions: Predictions) -> bool:

@@ -1,17 +1,19 @@
 """From held-out predictions to a row of metrics with their spreads and intervals."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from surg.evaluate.rows import FACETS, ResultRow
+from surg.evaluate.scored import Tested
 from surg.evaluate.skill.predictions import FoldScores, Predictions, true_scores
 from surg.evaluate.skill.verdict import Standing
-from surg.metrics.intervals import Estimate, bootstrap, mean_defined, spread
+from surg.metrics.intervals import Estimate, bootstrap, jackknife, mean_defined, spread
 from surg.metrics.skill import METRICS, score_dimension, total_spearman
+from surg.runs.run import Model
 from surg.study.model import Ratings
 
 
@@ -52,12 +54,54 @@ class SkillRow(ResultRow):
         return keys
 
 
+@dataclass(frozen=True)
+class SkillResult:
+    """Predictions that are scored when a comparison asks for them."""
+
+    ratings: Ratings
+    predictions: Predictions
+    task = "skill"
+    headline_metric = "mse"  # by which `surg predict` chooses too
+
+    @property
+    def model(self) -> Model:
+        return self.predictions.model
+
+    @property
+    def part(self) -> str:
+        return self.predictions.part
+
+    @property
+    def tested(self) -> Tested:
+        return {(fold, video) for fold, videos in self.predictions.fold_videos for video in videos}
+
+    @property
+    def groups(self) -> int:
+        return len(set(self.ratings.trainee_numbers(self.predictions.by_video)))
+
+    @cached_property
+    def estimates(self) -> Mapping[str, Estimate]:
+        return score(self.ratings, self.predictions).metrics
+
+    def limited_to(self, tested: Tested) -> Self:
+        folds = [
+            fold.limited_to(videos)
+            for fold in self.predictions.folds
+            if (videos := tuple(video for video in fold.videos if (fold.fold, video) in tested))
+        ]
+        return replace(self, predictions=replace(self.predictions, folds=tuple(folds)))
+
+
 def score(ratings: Ratings, predictions: Predictions) -> SkillRow:
     """Each metric is worked out per fold, seed and dimension, and then averaged."""
     videos, fold_numbers = list(predictions.by_video), list(predictions.by_fold)
     group_of = dict(zip(videos, ratings.trainee_numbers(videos).tolist(), strict=True))
     groups = len(set(group_of.values()))
-    intervals = bootstrap(partial(_resampled_metrics, ratings, predictions, group_of), groups)
+    resampled = partial(_resampled_metrics, ratings, predictions, group_of)
+    sizes = np.zeros(groups)
+    for _, of_fold in predictions.fold_videos:  # folds count equally
+        np.add.at(sizes, [group_of[video] for video in of_fold], 1 / len(of_fold))
+    intervals, replicates = bootstrap(resampled, groups), jackknife(resampled, sizes)
 
     measured = np.array([_measured_metrics(ratings, fold) for fold in predictions.folds])
     by_run = mean_defined(measured, axis=1)
@@ -67,7 +111,8 @@ def score(ratings: Ratings, predictions: Predictions) -> SkillRow:
     metrics = {}
     for column, name in enumerate(METRICS):
         mean = float(mean_defined(by_fold[:, column]))
-        metrics[name] = Estimate(mean, spread(repeats[:, column]), intervals.get(name))
+        deviation = spread(repeats[:, column])
+        metrics[name] = Estimate(mean, deviation, intervals.get(name), replicates.get(name))
     dimensions = {
         dimension: {
             name: Estimate(value, interval=intervals.get(f"{name} of {dimension}"))

@@ -1,7 +1,7 @@
 """Does the model beat the baselines on trainees that it never saw, and on known trainees' later
 attempts? The report words the answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, Literal
@@ -10,8 +10,9 @@ import numpy as np
 
 from surg.evaluate.skill.predictions import Predictions, true_scores
 from surg.evaluate.traits import is_baseline, is_constant_guess, is_model, reads_comments
-from surg.metrics.comparison import LEVEL, constant_errors, gain, p_value, trainee_errors
+from surg.metrics.comparison import constant_errors, gain, p_value, trainee_errors
 from surg.metrics.intervals import MIN_GROUPS, Estimate, mean_defined
+from surg.metrics.paired import LEVEL
 from surg.runs.model_file import Declined
 from surg.runs.run import Model
 from surg.study.model import Ratings
@@ -107,17 +108,19 @@ def judge(
     unseen: Sequence[Predictions],
     used: Model | None = None,
     declined: Mapping[str, Declined] = {},
+    passed_over: Collection[Model] = (),
 ) -> Verdict:
     """`unseen` holds each model's test predictions for the split that leaves out every trainee.
 
     The answer is about the model that is `used` on new videos or, without one, about the best.
+    Variants that validation has `passed_over` cannot be that, but the correction counts them.
     """
     if not ratings.trainees:
         return Verdict("cannot tell", Obstacle.NO_TRAINEES, declined=declined)
     left_out = {video for predictions in unseen for video in predictions.left_out}
     videos = [v for v in ratings.targets if v in ratings.trainees and v not in left_out]
     honest = [predictions for predictions in unseen if _holds_trainees_out(ratings, predictions)]
-    return _judge(ratings, honest, videos, used, declined)
+    return _judge(ratings, honest, videos, used, declined, passed_over)
 
 
 def judge_next(
@@ -125,10 +128,11 @@ def judge_next(
     known: Sequence[Predictions],
     used: Model | None = None,
     declined: Mapping[str, Declined] = {},
+    passed_over: Collection[Model] = (),
 ) -> Verdict | None:
     """As `judge`, for the split that tests on later attempts. None if it was not trained."""
     videos = sorted({video for predictions in known for video in predictions.by_video})
-    return _judge(ratings, known, videos, used, declined) if videos else None
+    return _judge(ratings, known, videos, used, declined, passed_over) if videos else None
 
 
 def _judge(
@@ -137,6 +141,7 @@ def _judge(
     tested: Sequence[str],
     used: Model | None,
     declined: Mapping[str, Declined],
+    passed_over: Collection[Model],
 ) -> Verdict:
     videos = [video for video in tested if video not in declined]
     trainees = len({ratings.trainees[video] for video in videos})
@@ -150,7 +155,7 @@ def _judge(
         return untold
 
     standings = _standings(ratings, complete, videos, tested)
-    leader = min(_candidates(standings), key=_rank)
+    leader = min(_candidates(standings), key=lambda s: (s.model in passed_over, _rank(s)))
     judged = next((s for s in standings if is_model(s.model, used)), None) if used else leader
     if not judged:
         return replace(untold, standings=standings)

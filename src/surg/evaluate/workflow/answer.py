@@ -10,7 +10,8 @@ from surg.evaluate.traits import is_baseline, is_model
 from surg.evaluate.workflow.results import WorkflowResults, one_checkpoint_each
 from surg.evaluate.workflow.scorers import OneOf
 from surg.evaluate.workflow.task_result import RunScores, TaskResult
-from surg.metrics.intervals import Estimate, bootstrap
+from surg.metrics.intervals import Estimate
+from surg.metrics.paired import difference
 
 RANDOM_GUESSES = 3
 LEVEL_WITHIN = 0.0005  # figures this close are printed alike
@@ -45,7 +46,7 @@ class TaskAnswer:
 
 
 def answers(results: WorkflowResults) -> list[TaskAnswer]:
-    tested = one_checkpoint_each(results.on("test"))
+    tested = one_checkpoint_each(results.chosen("test"))
     found = []
     for result in results.featured():
         metric = "accuracy" if isinstance(result.scorer, OneOf) else result.scorer.headline
@@ -58,7 +59,7 @@ def answers(results: WorkflowResults) -> list[TaskAnswer]:
 
 def _is_rival(other: TaskResult, result: TaskResult) -> bool:
     def test_of(of: TaskResult) -> tuple[object, ...]:
-        return of.task, of.model.split, of.fold_numbers, of.videos
+        return of.task, of.model.split, of.tested
 
     is_itself = replace(other.model, checkpoint=result.model.checkpoint) == result.model
     return test_of(other) == test_of(result) and not is_itself and not is_baseline(other.model)
@@ -89,15 +90,11 @@ def _blind_guess(result: TaskResult) -> TaskResult:
 
 
 def _match(result: TaskResult, other: TaskResult, metric: str) -> Match:
-    """Both are measured on each draw of the surgeries, so that a hard surgery cancels out."""
-
-    def lead(draws: np.ndarray) -> dict[str, np.ndarray]:
-        return {metric: result.resampled(draws)[metric] - other.resampled(draws)[metric]}
-
-    surgeries = len(result.surgeries)
-    if abs(lead(np.ones((1, surgeries)))[metric][0]) < LEVEL_WITHIN:
+    lead = difference(result.estimates[metric], other.estimates[metric])
+    if abs(lead.value) < LEVEL_WITHIN:
         return Match(other, "tied")
-    if not (interval := bootstrap(lead, surgeries).get(metric)):
+    if lead.p is None:
         return Match(other, "untested")
-    low, high = interval
-    return Match(other, "ahead" if low > 0 else "behind" if high < 0 else "tied")
+    if not lead.is_significant:
+        return Match(other, "tied")
+    return Match(other, "ahead" if lead.value > 0 else "behind")

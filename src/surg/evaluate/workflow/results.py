@@ -8,14 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from surg.errors import Problem, SurgError, some
-from surg.evaluate.traits import is_baseline, is_model
+from surg.evaluate.rows import OUTSIDE
+from surg.evaluate.traits import is_baseline, is_constant_guess, is_model
+from surg.evaluate.variants import chosen_variants
 from surg.evaluate.workflow.outside import read_predictions
 from surg.evaluate.workflow.scorers import Scorer, scorer_for
 from surg.evaluate.workflow.task_result import RunScores, TaskResult, WorkflowRow
+from surg.heads.workflow import PREVALENCE
 from surg.runs.run import Details, Model, Run
 from surg.runs.splits import contents_of
 from surg.runs.store import RunStore
-from surg.study.model import Labels
+from surg.study.model import Fold, Labels
 from surg.study.workflow.surgeries import surgeries_of
 
 SCORED_PARTS = ("test", "val")
@@ -28,7 +31,7 @@ class WorkflowResults:
     task_results: Sequence[TaskResult]  # by task and part
     problems: Sequence[Problem]
     from_file: bool = False
-    used: Model | None = None  # by `surg predict`
+    used: Model | None = None  # by `surg predict`; or the file's
 
     @property
     def rows(self) -> list[WorkflowRow]:
@@ -36,6 +39,10 @@ class WorkflowResults:
 
     def on(self, part: str) -> list[TaskResult]:
         return [result for result in self.task_results if result.part == part]
+
+    def chosen(self, part: str) -> list[TaskResult]:
+        """Of a model's variants, only the best on validation."""
+        return chosen_variants(self.on(part), self.task_results)
 
     def featured(self) -> list[TaskResult]:
         """For each task, the test result of the model in use, or else of the best on validation.
@@ -51,7 +58,7 @@ class WorkflowResults:
 
         in_use = [result for result in self.on("test") if is_model(result.model, self.used)]
         rivals = defaultdict(list)
-        for result in sorted([*one_checkpoint_each(self.on("test")), *in_use], key=_order):
+        for result in sorted([*one_checkpoint_each(self.chosen("test")), *in_use], key=_order):
             rivals[result.task].append(result)
         return [max(results, key=rank) for results in rivals.values()]
 
@@ -86,34 +93,78 @@ def score_runs(store: RunStore, runs: Sequence[Run], used: Model | None = None) 
     return WorkflowResults(labels, sorted(results, key=_order), problems, used=used)
 
 
-def score_outside(store: RunStore, path: Path) -> WorkflowResults:
-    """Score a file of predictions on the test and validation parts of the default split."""
-    labels, split = store.study.labels, store.split("workflow")
+def score_outside(
+    store: RunStore, path: Path, split_name: str | None = None, runs: Sequence[Run] = ()
+) -> WorkflowResults:
+    """Score a file of predictions on every fold of a split.
+
+    On a split that is named, it stands beside that split's `runs` and the `prevalence` baseline.
+    """
+    labels, split = store.study.labels, store.split("workflow", split_name)
     assert labels
-    fold = split.folds[0]
     scorers = [scorer_for(labels, task) for task in labels.tasks]
-    predictions, unused = read_predictions(path, labels, scorers, {*fold.test, *fold.val})
-    model, surgery_of = Model("workflow", "outside", split.name), surgeries_of(labels, {})
+    folds = _out_of_fold(split.folds)
+    held_out = {video for fold in folds for video in (*fold.test, *fold.val)}
+    predictions, unused = read_predictions(path, labels, scorers, held_out)
+    model = Model("workflow", OUTSIDE, split.name)
+    surgery_of = surgeries_of(labels, contents_of(store.cache))
     results, notices = [], []
     for scorer, scores in predictions.items():
+        reduced = {video: scorer.reduce(video, of_video) for video, of_video in scores.items()}
         for part in SCORED_PARTS:
-            videos = [video for video in fold.parts()[part] if video in scorer.truth]
-            reduced = [(v, scorer.reduce(v, scores[v])) for v in videos if v in scores]
-            if not reduced:
+            videos = {fold.number: fold.parts()[part] for fold in folds}
+            of_folds = [
+                RunScores(scored, number, details=Details(variant=path.name))
+                for number, of_fold in videos.items()
+                if (scored := [(video, reduced[video]) for video in of_fold if video in reduced])
+            ]
+            if not of_folds:
                 continue
-            run_scores = RunScores(reduced, details=Details(variant=path.name))
-            results.append(TaskResult(model, scorer, part, [run_scores], surgery_of))
-            if lacking := [video for video in videos if video not in scores]:
+            results.append(TaskResult(model, scorer, part, of_folds, surgery_of))
+            wanted = scorer.truth.keys() & set().union(*videos.values())
+            if lacking := sorted(wanted - reduced.keys()):
                 notices.append(
                     f"{path} covers only some of the {part} videos of '{scorer.task.name}'; "
                     f"it lacks {some(lacking)}."
                 )
     if not results:
-        raise SurgError(f"{path} has no prediction for a test video: {some(fold.test)}.")
+        tested = list(dict.fromkeys(video for fold in folds for video in fold.test))
+        raise SurgError(f"{path} has no prediction for a test video: {some(tested)}.")
     if unused:
         notices.append(f"Not scored, as they are in no test or validation part: {some(unused)}.")
     problems = [*split.notices, *(Problem(message, notice=True) for message in notices)]
-    return WorkflowResults(labels, sorted(results, key=_order), problems, from_file=True)
+    if split_name:
+        saved = score_runs(store, runs)
+        problems += saved.problems
+        tasks = {result.task for result in results}
+        beside = [result for result in saved.task_results if result.task in tasks]
+        has_baseline = {result.task for result in beside if is_constant_guess(result.model)}
+        baselines = [_prevalence(r, folds) for r in results if r.task not in has_baseline]
+        results = [*baselines, *results, *beside]
+    return WorkflowResults(labels, sorted(results, key=_order), problems, True, used=model)
+
+
+def _out_of_fold(folds: Sequence[Fold]) -> list[Fold]:
+    """A file has one prediction a video. If any fold tests that video, it is that fold's."""
+    tested = {video for fold in folds for video in fold.test}
+    return [replace(f, val=tuple(video for video in f.val if video not in tested)) for f in folds]
+
+
+def _prevalence(result: TaskResult, folds: Sequence[Fold]) -> TaskResult:
+    """The same test, taken with each label's frequency in the fold's training videos."""
+    scorer, training = result.scorer, {fold.number: fold.train for fold in folds}
+    runs = []
+    for run in result.runs:
+        counts, frames = np.zeros(len(scorer.names)), 0
+        for video in scorer.truth.keys() & training[run.fold]:
+            counts, frames = counts + scorer.positives[video], frames + len(scorer.truth[video])
+        shares = (counts + 0.5) / (frames + 1)
+        reduced = [
+            (video, scorer.reduce(video, np.broadcast_to(shares, scorer.truth[video].shape)))
+            for video, _ in run.reduced
+        ]
+        runs.append(RunScores(reduced, run.fold))
+    return replace(result, model=replace(result.model, head=PREVALENCE.name), runs=runs)
 
 
 def _even_seeds(runs: Sequence[Run]) -> tuple[list[Run], list[Run]]:

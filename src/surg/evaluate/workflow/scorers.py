@@ -65,6 +65,10 @@ class Scorer(ABC):
         """How many classes each official metric scores: those with a positive frame."""
         return {self.headline: int(self._occurring(videos).sum())}
 
+    def weight(self, video: str) -> int:
+        """How much the video counts in a figure, beside the others."""
+        return 1
+
     def _occurring(self, videos: Sequence[str]) -> np.ndarray:
         return np.any([self.positives[video] for video in videos], axis=0)
 
@@ -110,6 +114,9 @@ class ApScorer(Scorer):
 class PooledAp(ApScorer):
     variant = "AP over all rated frames of all videos together, then the mean over criteria"
     official = ("map",)
+
+    def weight(self, video: str) -> int:
+        return len(self.truth[video])
 
     def reduce(self, video: str, scores: np.ndarray) -> np.ndarray:
         return scores.copy()  # a view would keep the whole run in memory

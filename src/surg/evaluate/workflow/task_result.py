@@ -4,13 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from surg.evaluate.rows import FACETS, ResultRow
+from surg.evaluate.scored import Tested
 from surg.evaluate.workflow.scorers import ApScorer, Reduced, Scorer
-from surg.metrics.intervals import Estimate, bootstrap, mean_defined, spread
+from surg.metrics.intervals import Estimate, bootstrap, jackknife, mean_defined, spread
 from surg.runs.run import Details, Model
 from surg.video import LABELLED
 
@@ -34,6 +35,7 @@ class WorkflowRow(ResultRow):
 
     def _further_keys(self) -> dict[str, Any]:
         return {
+            "alone": bool(self.model.task),
             "other_metrics": self.other_metrics,
             "variant": self.variant,
             "model_variant": self.model_variant,
@@ -116,6 +118,24 @@ class TaskResult:
         return sorted({self.surgery_of[video] for video in self.by_video})
 
     @property
+    def groups(self) -> int:
+        return len(self.surgeries)
+
+    @cached_property
+    def tested(self) -> Tested:
+        return {(run.fold, video) for run in self.runs for video, _ in run.reduced}
+
+    def limited_to(self, tested: Tested) -> Self:
+        if tested == self.tested:
+            return self
+        runs = [
+            replace(run, reduced=kept)
+            for run in self.runs
+            if (kept := [(video, of) for video, of in run.reduced if (run.fold, video) in tested])
+        ]
+        return replace(self, runs=runs)
+
+    @property
     def frames(self) -> int:
         return sum(len(self.scorer.truth[video]) for video in self.by_video)
 
@@ -138,15 +158,28 @@ class TaskResult:
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
         """The official metrics and the others."""
-        intervals = bootstrap(self.resampled, len(self.surgeries))
+        intervals = bootstrap(self.resampled, self.groups)
+        sizes: Counter[str] = Counter()
+        for video in self.videos:
+            sizes[self.surgery_of[video]] += self.scorer.weight(video)
+        replicates = jackknife(self.resampled, np.array([sizes[s] for s in self.surgeries]))
         return {
-            name: Estimate(float(mean_defined(sets)), spread(sets[:, 0]), intervals.get(name))
+            name: Estimate(
+                float(mean_defined(sets)),
+                spread(sets[:, 0]),
+                intervals.get(name),
+                replicates.get(name),
+            )
             for name, sets in self._measure(self._each_surgery_once).items()
         }
 
     def resampled(self, draws: np.ndarray) -> dict[str, np.ndarray]:
         """Each metric, for each draw of the surgeries."""
         return {name: mean_defined(sets, 0) for name, sets in self._measure(draws).items()}
+
+    @property
+    def headline_metric(self) -> str:
+        return self.scorer.headline
 
     @property
     def headline(self) -> Estimate:

@@ -13,9 +13,10 @@ from surg.evaluate.skill.verdict import Standing, Verdict
 from surg.evaluate.traits import is_baseline, is_constant_guess, reads_comments
 from surg.metrics.intervals import MIN_GROUPS, mean_defined
 from surg.report.charts import BLUE, GREY, ORANGE, chart, shortened
+from surg.report.comparison import variant_tables
 from surg.report.names import Names
 from surg.report.parts import Block, Figure, Folded
-from surg.report.skill.tables import detail_tables, metrics_table, standings_table
+from surg.report.skill.tables import detail_tables, metrics_table, standings_table, style
 from surg.report.skill.verdict import (
     OTHER_FOLDS,
     evidence,
@@ -78,8 +79,7 @@ def declined(results: SkillResults, names: Names) -> Iterator[Block]:
 
 def result_tables(results: SkillResults) -> Iterator[Block]:
     yield (
-        "Each figure is worked out per score dimension and then averaged. A range beneath it is a "
-        f"95% interval from resampling {results.rows[0].resampled}. "
+        "Each figure is worked out per score dimension and then averaged. "
         "Models share a table only if they were scored on the same folds."
     )
     if results.verdict.best:
@@ -87,6 +87,7 @@ def result_tables(results: SkillResults) -> Iterator[Block]:
     for group in results.main:
         yield metrics_table(group)
         yield Folded("More detail on this table", detail_tables(group))
+    yield from variant_tables(results.tabled, style(results))
     if results.secondary:
         warning = "These videos chose each model's training epoch, so the figures flatter it."
         yield Folded("Validation videos", [warning, *map(metrics_table, results.secondary)])

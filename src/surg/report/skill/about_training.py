@@ -2,8 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 import numpy as np
@@ -15,7 +14,8 @@ from surg.evaluate.skill.results import SkillResults
 from surg.evaluate.skill.trainees import seen_gaps
 from surg.metrics.comparison import gain
 from surg.metrics.intervals import Estimate
-from surg.report.charts import BLUE, COLOURS, GREY, chart, label, shortened
+from surg.report.charts import BLUE, GREY, chart, shortened
+from surg.report.curves import curve_chart
 from surg.report.names import Names
 from surg.report.parts import Block
 from surg.report.skill.verdict import in_words
@@ -83,10 +83,9 @@ def curves(results: SkillResults) -> Iterator[Block]:
         "validation error. If that error rises while the loss falls, the model is memorising."
     )
     for setting, words in _SETTINGS.items():
-        if models := [p for p in by_split[split] if p.model.setting == setting]:
+        if models := {p.model: p.runs for p in by_split[split] if p.model.setting == setting}:
             for curve, name in _CURVES.items():
-                draw = partial(_draw_curves, models, curve, name)
-                yield chart(draw, f"{name}, {words}.", height=2.4 + 0.17 * len(models))
+                yield curve_chart(models, curve, name, f"{name}, {words}.")
 
 
 def key_frames(results: SkillResults, cache: Cache, names: Names) -> Iterator[Block]:
@@ -136,28 +135,6 @@ def _draw_learning(refits: Refits, guessing: float, axes: Axes) -> None:
     axes.figure.legend(loc="outside lower center")
     axes.set(xlabel="Training videos", ylabel="MSE", ylim=(0, 1.15 * max(guessing, *errors) or 1))
     axes.set_xlim(left=0)
-
-
-def _draw_curves(every: Sequence[Predictions], curve: str, name: str, axes: Axes) -> None:
-    """Models that differ only in their sampler share a colour."""
-    families = list(dict.fromkeys(replace(p.model, sampler=None) for p in every))
-    for predictions in every:
-        model = predictions.model
-        epochs = min(len(run.curves[curve]) for run in predictions.runs)
-        mean = np.mean([run.curves[curve][:epochs] for run in predictions.runs], axis=0)
-        family = families.index(replace(model, sampler=None))
-        axes.plot(
-            np.arange(1, epochs + 1),
-            mean,
-            linestyle="-" if model.sampler == "ca" else "--",
-            marker="o" if epochs == 1 else "",
-            linewidth=1.2,
-            color=COLOURS[family % len(COLOURS)],
-            label=label(replace(model, setting=None).title, 44),  # the caption has the setting
-        )
-    axes.set(xlabel="Epoch", ylabel=name)
-    axes.locator_params(axis="x", integer=True)
-    axes.figure.legend(loc="outside lower center", fontsize=8, handletextpad=0.2)
 
 
 def _draw_key_frames(positions: Mapping[str, np.ndarray], axes: Axes) -> None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from surg.evaluate.scored import ERRORS
 from surg.evaluate.skill.matched import MatchedRows
 from surg.evaluate.skill.predictions import Predictions, mean_by_video
 from surg.evaluate.skill.results import SkillResults
@@ -10,6 +11,8 @@ from surg.evaluate.skill.scoring import SkillRow, spearman_on_total
 from surg.evaluate.skill.verdict import Standing, Verdict
 from surg.evaluate.traits import is_baseline
 from surg.metrics.intervals import MIN_GROUPS, Estimate
+from surg.metrics.paired import ranked
+from surg.report.comparison import PARTS, Style, variant_tables
 from surg.report.formats import counted
 from surg.report.names import Names
 from surg.report.skill.verdict import pretraining_note, pretraining_notes
@@ -20,7 +23,6 @@ from surg.study.splits import BY_TRAINEE, KNOWN, NEXT, UNSEEN
 HEADINGS = {"mae": "MAE", "mse": "MSE", "kappa": "Kappa", "auroc": "AUROC", "spearman": "Spearman"}
 PAPER_METRICS = ("mae", "mse", "kappa", "auroc")
 SETTINGS = {"video": "Video only", "comments": "With comments", None: "Outside predictions"}
-PARTS = {"test": "test", "val": "validation"}
 POOLING = (
     "Pooling folds can pull Spearman down, as the mean baseline's figure shows: leaving good "
     "trainees out lowers what a model learns to expect, and then it is tested on them."
@@ -32,22 +34,31 @@ _TRAINEES = dict.fromkeys(BY_TRAINEE, "unseen trainee") | dict.fromkeys(
 
 
 class _ModelColumns:
-    """The columns that name a table's models. There is one for the loss only if some have one."""
+    """The columns that name a table's models. Loss and Set are there only if some have one."""
 
     def __init__(self, models: Iterable[Model], *, sampler: bool = True) -> None:
+        models = list(models)
         self._facets = ["head", "backbone"]
         if sampler:
             self._facets.append("sampler")
         if any(model.loss for model in models):
             self._facets.append("loss")
         self.headings = [facet.capitalize() for facet in self._facets]
+        if any(model.variant for model in models):
+            self._facets.append("variant_name")
+            self.headings.append("Set")
 
     def cells(self, model: Model) -> tuple[str, ...]:
         return tuple(getattr(model, facet) or "" for facet in self._facets)
 
 
 def main_tables(results: SkillResults) -> list[Table]:
-    return [metrics_table(group) for group in results.main]
+    tables = [metrics_table(group) for group in results.main]
+    return [*tables, *variant_tables(results.tabled, style(results))]
+
+
+def style(results: SkillResults) -> Style:
+    return Style(HEADINGS, percent=False, resampled=results.rows[0].resampled)
 
 
 def further_tables(results: SkillResults) -> list[Table]:
@@ -62,10 +73,13 @@ def further_tables(results: SkillResults) -> list[Table]:
 
 def metrics_table(group: MatchedRows) -> Table:
     models = _ModelColumns(row.model for row in group.rows)
+    ranks = _ranked_metrics(group)
     rows: list[list[Cell]] = [
-        [*models.cells(row.model), *row.metrics.values()] for row in group.rows
+        [*models.cells(row.model), *(ranks[metric][row.model] for metric in HEADINGS)]
+        for row in group.rows
     ]
-    return Table(_title(group), [*models.headings, *HEADINGS.values()], rows, _note(group))
+    columns = [*models.headings, *HEADINGS.values()]
+    return Table(_title(group), columns, rows, _note(group), resampled=group.rows[0].resampled)
 
 
 def detail_tables(group: MatchedRows) -> list[Table]:
@@ -128,6 +142,13 @@ def per_video_table(results: SkillResults, names: Names) -> Table:
     return Table("Predictions", columns, rows)
 
 
+def _ranked_metrics(group: MatchedRows) -> dict[str, dict[Model, Estimate]]:
+    return {
+        metric: ranked({row.model: row.metrics[metric] for row in group.rows}, metric in ERRORS)
+        for metric in HEADINGS
+    }
+
+
 def _title(group: MatchedRows) -> str:
     return f"{SETTINGS[group.setting]}: {group.split} split, {PARTS[group.part]} videos"
 
@@ -146,11 +167,11 @@ def _by_sampler(group: MatchedRows) -> Table | None:
         else:
             without_frames[models.cells(row.model)] = dict.fromkeys(samplers, row)
     figures = [(sampler, metric) for sampler in samplers for metric in PAPER_METRICS]
-    lines = []
+    lines, ranks = [], _ranked_metrics(group)
     for name, by_sampler in [*without_frames.items(), *sorted(with_frames.items())]:
         line: list[Cell] = list(name)
         for sampler, metric in figures:
-            line.append(by_sampler[sampler].metrics[metric] if sampler in by_sampler else None)
+            line.append(ranks[metric][by_sampler[sampler].model] if sampler in by_sampler else None)
         lines.append(line)
     columns = [*models.headings, *(f"{sampler} {HEADINGS[metric]}" for sampler, metric in figures)]
     return Table(f"{_title(group)}, by sampler", columns, lines, _note(group))
@@ -182,7 +203,7 @@ def _note(group: MatchedRows) -> str:
         videos += f" of {counted(first.groups, _TRAINEES.get(group.split, 'trainee'))}"
     sentences = [f"{videos}; {_folds(first.fold_numbers)}."]
     if first.groups < MIN_GROUPS:
-        sentences.append("Too few for intervals.")
+        sentences.append("Too few for intervals, or to tell rows apart.")
     if _has_one_trainee_a_fold(first):
         sentences.append("Kappa, AUROC and Spearman only rank a trainee's own videos.")
     epochs = {row.epochs for row in group.rows if row.epochs}

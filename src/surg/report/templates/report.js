@@ -8,7 +8,7 @@ function sortBy(table, heading) {
   for (const other of heading.parentNode.cells) other.removeAttribute("aria-sort");
   heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
   const text = (row) => row.cells[heading.cellIndex].textContent;
-  const figure = (row) => parseFloat(text(row).replaceAll(",", ""));
+  const figure = (row) => parseFloat(text(row).replace(/[,<]/g, ""));
   // Undefined figures come last in either direction.
   const byFigure = (a, b) => isNaN(figure(a)) - isNaN(figure(b)) || sign * (figure(a) - figure(b));
   const day = (row) => (DAY.test(text(row)) ? Date.parse(text(row)) : 0);

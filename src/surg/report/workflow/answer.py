@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from surg.evaluate.workflow.answer import Outcome, TaskAnswer, answers
 from surg.evaluate.workflow.results import WorkflowResults
 from surg.evaluate.workflow.scorers import OneOf
-from surg.metrics.intervals import MIN_GROUPS
 from surg.report.formats import number
 from surg.report.parts import Block, Callout, Section
 from surg.report.workflow.tables import (
@@ -21,7 +20,7 @@ _AGAINST_THE_GUESS: dict[Outcome, str] = {
     "ahead": "The model's lead is unlikely to be chance.",
     "tied": "That is a tie: the model is not shown to do better. Do not rely on it.",
     "behind": "The model does worse than that. Do not rely on it.",
-    "untested": f"With under {MIN_GROUPS} surgeries or people, the difference could be chance.",
+    "untested": "With so few surgeries or people, the difference could be chance.",
 }
 _AGAINST_RIVALS: dict[Outcome, str] = {
     "behind": "It is behind {}.",
@@ -72,8 +71,8 @@ def _evidence(answer: TaskAnswer, results: WorkflowResults) -> Iterator[str]:
         guess = "Always guessing the commonest label"
     chance = _AGAINST_THE_GUESS[answer.guess.outcome]
     yield f"{tested}. {guess} gets {answer.guess_figure:.0%}. {chance}"
-    if not results.from_file:
-        yield " ".join([_model(answer, results), *_rivals(answer)])
+    model = "" if results.from_file else _model(answer, results)
+    yield " ".join([model, *_rivals(answer)]).strip()
 
 
 def _model(answer: TaskAnswer, results: WorkflowResults) -> str:

@@ -1,5 +1,6 @@
 """The body of a workflow study's report."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,7 @@ from surg.report.parts import Block, Folded, Section
 from surg.report.tables import Cell, Table
 from surg.report.workflow import drawings
 from surg.report.workflow.answer import answer_section
+from surg.report.workflow.curves import training_curves
 from surg.report.workflow.ribbons import confusion_table, ribbon_blocks
 from surg.report.workflow.tables import (
     FROZEN,
@@ -23,8 +25,10 @@ from surg.report.workflow.tables import (
     has_frozen_rows_of_the_paper,
     listed,
     part_tables,
+    sweep_tables,
     task_title,
 )
+from surg.runs.run import Run
 from surg.study.model import Labels
 from surg.study.workflow.official import TEST_SETS
 
@@ -33,7 +37,11 @@ NEIGHBOURS = 3  # named for each label
 
 
 def workflow_sections(
-    results: WorkflowResults, graph: LabelGraph | None, cache: Cache, names: Names
+    results: WorkflowResults,
+    runs: Sequence[Run],
+    graph: LabelGraph | None,
+    cache: Cache,
+    names: Names,
 ) -> list[Section]:
     labels = results.labels
     sections = [answer_section(results)]
@@ -46,6 +54,8 @@ def workflow_sections(
             blocks += [*ribbon_blocks(result, seconds, names), confusion_table(result)]
         sections.append(Section(f"{task_title(result.task)} in detail", blocks))
     sections.append(Section("Every model on every task", _result_blocks(results)))
+    if curves := list(training_curves(runs)):
+        sections.append(Section("Training curves", curves))
     if graph:
         sections.append(Section("Label graph", _graph_blocks(graph, labels)))
     return [*sections, Section("Labels", [_data_table(labels), *_single_positives(labels)])]
@@ -53,7 +63,7 @@ def workflow_sections(
 
 def _result_blocks(results: WorkflowResults) -> list[Block]:
     blocks: list[Block] = [FROZEN] if has_frozen_rows_of_the_paper(results) else []
-    blocks += part_tables(results, "test")
+    blocks += [*part_tables(results, "test"), *sweep_tables(results)]
     if validation := part_tables(results, "val"):
         caution = "These frames chose each model's checkpoint, so their figures flatter it."
         blocks.append(Folded("Validation", [caution, *validation]))

@@ -11,9 +11,12 @@ from surg.evaluate.traits import has_fixed_loss
 from surg.evaluate.workflow.results import WorkflowResults, one_checkpoint_each
 from surg.evaluate.workflow.task_result import TaskResult
 from surg.metrics.intervals import MIN_GROUPS, Estimate
+from surg.metrics.paired import ranked
+from surg.report.comparison import PARTS, Style, variant_tables
 from surg.report.formats import counted
 from surg.report.names import Names
 from surg.report.tables import Cell, Table
+from surg.runs.run import Model
 from surg.study.model import Labels
 from surg.study.workflow.official import TEST_SETS
 
@@ -31,7 +34,6 @@ TITLES = {
     "cvs": "Critical View of Safety",
     "triplet": "Action triplets",
 }
-PARTS = {"test": "test", "val": "validation"}
 HEADINGS = {
     "f1": "F1", "accuracy": "Accuracy", "map": "mAP",
     "edit": "Edit", "f1_10": "F1@10", "f1_25": "F1@25", "f1_50": "F1@50",
@@ -43,7 +45,16 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 def main_tables(results: WorkflowResults) -> list[Table]:
-    return part_tables(results, "test") or part_tables(results, "val")
+    tables = part_tables(results, "test") or part_tables(results, "val")
+    return [*tables, *sweep_tables(results)]
+
+
+def sweep_tables(results: WorkflowResults) -> list[Table]:
+    return variant_tables(one_checkpoint_each(results.task_results), style(results.labels))
+
+
+def style(labels: Labels) -> Style:
+    return Style(HEADINGS, percent=True, resampled="people" if _has_people(labels) else "surgeries")
 
 
 def further_tables(results: WorkflowResults) -> list[Table]:
@@ -59,7 +70,7 @@ def tested_on(result: TaskResult, labels: Labels) -> str:
     """As in "36 videos of 8 people"."""
     groups, videos = len(result.surgeries), len(result.videos)
     surgeries = "1 surgery" if groups == 1 else f"{groups} surgeries"
-    if len(set(labels.people.values())) > 1 and labels.people.keys() >= set(result.videos):
+    if _has_people(labels) and labels.people.keys() >= set(result.videos):
         return f"{counted(videos, 'video')} of {'1 person' if groups == 1 else f'{groups} people'}"
     return surgeries if videos == groups else f"{videos} videos of {surgeries}"
 
@@ -67,7 +78,7 @@ def tested_on(result: TaskResult, labels: Labels) -> str:
 def part_tables(results: WorkflowResults, part: str) -> list[Table]:
     """For each split: a table per task, then losses and label set-ups. Temporal heads are apart."""
     tables = []
-    for split, on_split in grouped(results.on(part), lambda r: r.model.split).items():
+    for split, on_split in grouped(results.chosen(part), lambda r: r.model.split).items():
         where = f"{PARTS[part]} part of the split '{split}'"
         by_task = grouped(one_checkpoint_each(on_split), lambda r: (r.task, r.is_temporal))
         for (task, temporal), rivals in by_task.items():
@@ -118,6 +129,10 @@ def listed(*words: str | None) -> str:
     return ", ".join(word for word in words if word)
 
 
+def _has_people(labels: Labels) -> bool:
+    return len(set(labels.people.values())) > 1
+
+
 def _title(subject: str, temporal: bool, where: str) -> str:
     return f"{subject} with a temporal head, {where}" if temporal else f"{subject}, {where}"
 
@@ -126,7 +141,8 @@ def _model_cell(result: TaskResult) -> str:
     """The encoder has a column of its own."""
     model = result.model
     head = listed(model.head, result.details.variant)
-    set_up = listed(None if has_fixed_loss(model) else model.loss, model.labels)
+    loss = None if has_fixed_loss(model) else model.loss
+    set_up = listed(loss, model.labels, model.task and f"{model.task} alone", model.variant_name)
     return f"{head} ({set_up})" if set_up else head
 
 
@@ -145,6 +161,8 @@ def _flagged_model_cell(result: TaskResult, widest: TaskResult) -> str:
         return f"{_model_cell(result)}, only {result.folds} of {widest.folds} folds"
     if result.fold_numbers != widest.fold_numbers:
         return f"{_model_cell(result)}, on other folds"
+    if result.tested != widest.tested:
+        return f"{_model_cell(result)}, only {len(result.videos)} of {len(widest.videos)} videos"
     return _model_cell(result)
 
 
@@ -152,15 +170,25 @@ def _task_table(title: str, results: Sequence[TaskResult], labels: Labels) -> Ta
     widest = _widest(results)
     metrics = list(widest.estimates)
     rows: list[list[Cell]] = []
+    by_metric = [_ranked_figures(results, metric, widest) for metric in metrics]
     for result in sorted(results, key=_by_encoder):
-        figures = [result.estimates[metric].times(100) for metric in metrics]
+        figures = [of_metric[result.model] for of_metric in by_metric]
         rows.append([_flagged_model_cell(result, widest), _encoder_cell(result), *figures])
     note = _note(widest, labels, has_spread=any(len(result.video_sets) > 1 for result in results))
     if _is_official_test_set(widest, labels) and not widest.is_temporal:
         rows += _cited_rows(metrics, widest.scorer.headline)
         note += " Cited rows are as the MML-SurgAdapt paper prints them, and were not run here."
-    headings = [HEADINGS.get(metric, metric.removeprefix("ap_")) for metric in metrics]
-    return Table(title, ["Model", "Encoder", *headings], rows, note, digits=1)
+    columns = ["Model", "Encoder", *map(style(labels).heading, metrics)]
+    return Table(title, columns, rows, note, digits=1, resampled=style(labels).resampled)
+
+
+def _ranked_figures(
+    results: Sequence[TaskResult], metric: str, widest: TaskResult
+) -> dict[Model, Estimate]:
+    """In percent. A row that was tested on other videos than the `widest` is no rival."""
+    figures = {result.model: result.estimates[metric].times(100) for result in results}
+    rivals = [result.model for result in results if result.tested == widest.tested]
+    return figures | ranked({model: figures[model] for model in rivals})
 
 
 def _by_encoder(result: TaskResult) -> tuple[int, str]:
@@ -185,11 +213,9 @@ def _note(result: TaskResult, labels: Labels, has_spread: bool) -> str:
         repeats = f"{result.folds} folds and seeds"
     if has_spread:
         sentences.append(f"± is the spread over {repeats}.")
-    resampled = "people" if labels.people else "surgeries"
-    if len(result.surgeries) < MIN_GROUPS:
-        sentences.append(f"No interval is given from under {MIN_GROUPS} {resampled}.")
-    else:
-        sentences.append(f"The report's ranges are 95% intervals, from resampling {resampled}.")
+    if result.groups < MIN_GROUPS:
+        few = f"under {MIN_GROUPS} {style(labels).resampled}"
+        sentences.append(f"No interval is given from {few}, and no row can be told from another.")
     return " ".join(sentences)
 
 
@@ -208,13 +234,16 @@ def _set_ups_need_a_table(results: Sequence[TaskResult]) -> bool:
 def _set_up_table(title: str, results: Sequence[TaskResult]) -> Table:
     by_task = grouped(results, lambda result: result.task)
     widest = {task: _widest(of_task) for task, of_task in by_task.items()}
+    by_model = {
+        task: _ranked_figures(by_task[task], result.headline_metric, result)
+        for task, result in widest.items()
+    }
     rows: list[list[Cell]] = []
     for model, of_model in grouped(results, lambda result: result.model).items():
         first = of_model[0]
         name = _flagged_model_cell(first, widest[first.task])
         dropped = 100 * first.dropped_positives if model.labels == "single" else 0.0
-        headlines = {result.task: result.headline.times(100) for result in of_model}
-        figures = [headlines.get(task) for task in widest]
+        figures = [by_model[task].get(model) for task in widest]
         rows.append([name, _encoder_cell(first), model.checkpoint, dropped, *figures])
     columns = ["Model", "Encoder", "Checkpoint", "Dropped"]
     columns += [f"{task} {HEADINGS[result.scorer.headline]}" for task, result in widest.items()]
