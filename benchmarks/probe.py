@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 from common import cpu_model
+from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
@@ -67,14 +68,13 @@ def tuned(train, val, test, one_of, alphas=probe.ALPHAS):
     return max(tried, key=lambda pair: pair[0])[1]
 
 
-def figures(labels, task, videos, folds, scores):
+def figures(labels, task, ours, scores):
     """As `surg evaluate` would give them, in percent."""
-    scorer, runs = scorer_for(labels, task), []
+    scorer, runs, videos, folds = scorer_for(labels, task), [], ours.videos, ours.folds
     for fold in np.unique(folds):
         tested = {v: scores[(videos == v) & (folds == fold)] for v in set(videos[folds == fold])}
         runs.append(RunScores([(v, scorer.reduce(v, tested[v])) for v in sorted(tested)], fold))
-    model = Model("workflow", "linear", "")
-    result = TaskResult(model, scorer, "test", runs, surgeries_of(labels, {}))
+    result = TaskResult(ours.model, scorer, "test", runs, surgeries_of(labels, {}))
     return {name: 100 * metric.value for name, metric in result.row().metrics.items()}
 
 
@@ -90,7 +90,7 @@ def accuracy(folder, backbone, split):
             parts = [(dataset.features, dataset.targets > 0) for dataset in datasets]
             theirs.append(tuned(*parts, one_of=task.kind == "one-of"))
         for name, scores in {"surg": ours.scores, "scikit-learn": np.concatenate(theirs)}.items():
-            found = figures(study.labels, task, ours.videos, ours.folds, scores)
+            found = figures(study.labels, task, ours, scores)
             print(f"{task.name}, {name}:", ", ".join(f"{k} {v:.1f}" for k, v in found.items()))
 
 
@@ -125,10 +125,9 @@ def timing(root, frames):
         logits = tuned(*parts, one_of, probe.ALPHAS[: last + 1])
         theirs = scaling + (time.perf_counter() - start - scaling) * count / len(columns)
         totals += ours, theirs
-        maps = [
-            np.nanmean(average_precision(parts[2][1], scores))
-            for scores in (fitted.scores["test"][:, columns], logits)
-        ]
+        found = fitted.scores["test"][:, columns]
+        both = (log_softmax(found, 1) if one_of else found, logits)
+        maps = [np.nanmean(average_precision(parts[2][1], scores)) for scores in both]
         print(
             f"{task.name}, {len(rows['train'])} frames: surg {ours:.1f} s, scikit-learn "
             f"{theirs:.1f} s, {theirs / ours:.1f}x; test mAP {maps[0]:.1%} and {maps[1]:.1%}"

@@ -60,7 +60,7 @@ class TrainingResult(Result):
         if not runs:
             return
         model, then = runs[0].model, replace(runs[0].method, overrides=())
-        why = differences_from(model, then, today) or [f"{model.head} was trained in another way"]
+        why = differences_from(model, then, today) or [f"{model.head} now has another recipe"]
         message = (
             f"{'; '.join(why)}. Its earlier runs are no longer scored, and are now in "
             f"{self.folder / 'superseded'}. `train-heads --set` keeps recipes side by side."

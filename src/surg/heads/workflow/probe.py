@@ -4,10 +4,11 @@ The objective is scikit-learn's, on standardised features: the summed cross-entr
 times half the squared weights. Tasks share nothing, not even the standardisation.
 """
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from surg.heads.contract import Fitted
@@ -20,8 +21,11 @@ from surg.study.model import Task
 ALPHAS = (1e5, 1e4, 1e3, 100.0, 10.0, 1.0, 0.1, 0.01)
 USUAL_ALPHA = 100.0  # where validation has nothing to choose by
 PATIENCE = 2  # weaker penalties that are tried, past the usual one, after the best so far
-TOLERANCE = 1e-5  # an iteration that gains less than this share of the objective is the last
+# A step that promises less than this share of the objective is not taken. Over many frames a pass
+# is dear, and the looser share costs no accuracy.
+TOLERANCE, LOOSE_TOLERANCE, MANY_FRAMES = 1e-5, 1e-3, 20_000
 MAX_ITERATIONS = 300
+MEMORY = 10  # steps
 BLOCK = 512  # frames that stay in the processor's cache between their two products
 
 
@@ -94,11 +98,24 @@ def _merit(task: Task, positive: np.ndarray, logits: np.ndarray) -> float:
     return float(np.nanmean(average_precision(positive, logits)))
 
 
-class Regression:
-    """Logistic regression on centred features. Each solution starts from the one before.
+class _Point(NamedTuple):
+    """The mean cross-entropy at some weights, without the penalty."""
 
-    L-BFGS works in the features' principal axes, each scaled by its curvature. An encoder's
-    features are so correlated that this saves most of the iterations.
+    weights: np.ndarray  # (labels, axes + 1): the last column is the bias
+    loss: float
+    gradient: np.ndarray
+    curvature: np.ndarray  # (labels,) of the loss, by each label's logit
+
+    def objective(self, penalty: np.ndarray) -> float:
+        return self.loss + float(np.vdot(penalty * self.weights, self.weights)) / 2
+
+
+class Regression:
+    """Logistic regression on centred features, for one penalty after another.
+
+    Passes over the frames are all that it costs, and SciPy's L-BFGS would begin each penalty
+    blind. This one keeps its weights and memory, and works in the features' principal axes, where
+    the curvature is nearly known.
     """
 
     def __init__(self, features: np.ndarray, positive: np.ndarray, *, one_of: bool) -> None:
@@ -106,34 +123,54 @@ class Regression:
         variances, self._axes = _principal_axes(features)
         self._variances = np.append(variances, 1)  # the last is the bias's
         shares = positive.mean(0)
-        self._weights = np.zeros((len(shares), len(self._variances)))
-        self._weights[:, -1] = np.log(shares if one_of else shares / (1 - shares))
-        self._curvature = shares * (1 - shares)  # of the loss, by each label's logit
+        weights = np.zeros((len(shares), len(self._variances)))
+        weights[:, -1] = np.log(shares if one_of else shares / (1 - shares))
+        self._point = self._at(weights)
+        # The latest steps, each with the change in the loss's gradient.
+        self._memory: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=MEMORY)
 
     def solve(self, alpha: float) -> tuple[np.ndarray, np.ndarray]:
         """The vectors (labels, width) and the biases."""
         penalty = np.full(len(self._variances), alpha / len(self._features))
         penalty[-1] = 0
-        scale = (np.outer(self._curvature.clip(1e-6), self._variances) + penalty) ** -0.5
+        tolerance = LOOSE_TOLERANCE if len(self._features) > MANY_FRAMES else TOLERANCE
+        for _ in range(MAX_ITERATIONS):
+            here, objective = self._point, self._point.objective(penalty)
+            gradient = here.gradient + penalty * here.weights
+            step = -self._over_curvature(gradient, penalty)
+            while (gain := -np.vdot(gradient, step)) > tolerance * objective:
+                there = self._at(here.weights + step)
+                if there.objective(penalty) <= objective - 1e-4 * gain:
+                    break
+                step /= 3
+            else:
+                break
+            self._memory.append((step, there.gradient - here.gradient))
+            self._point = there
+        return self._readout(self._point.weights)
 
-        def objective(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-            weights = scaled.reshape(scale.shape) * scale
-            loss, gradient = self._loss(weights)
-            pull = penalty * weights
-            return loss + np.vdot(pull, weights) / 2, ((gradient + pull) * scale).ravel()
-
-        options = {"ftol": TOLERANCE, "gtol": 0, "maxiter": MAX_ITERATIONS}
-        start = (self._weights / scale).ravel()
-        found = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
-        self._weights = found.x.reshape(scale.shape) * scale
-        return self._readout(self._weights)
+    def _over_curvature(self, gradient: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+        """The inverse Hessian times `gradient`, by L-BFGS's two loops."""
+        pairs = [(step, change + penalty * step) for step, change in self._memory]
+        pairs = [(step, change) for step, change in pairs if np.vdot(step, change) > 0]
+        result, shares = gradient.copy(), []
+        for step, change in reversed(pairs):
+            shares.append(np.vdot(step, result) / np.vdot(step, change))
+            result -= shares[-1] * change
+        diagonal = np.outer(self._point.curvature.clip(1e-6), self._variances) + penalty
+        result /= diagonal
+        if pairs:
+            step, change = pairs[-1]
+            result *= np.vdot(step, change) / np.vdot(change, change / diagonal)
+        for (step, change), share in zip(pairs, reversed(shares), strict=True):
+            result += (share - np.vdot(change, result) / np.vdot(step, change)) * step
+        return result
 
     def _readout(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         weights = weights.astype(np.float32)
         return weights[:, :-1] @ self._axes.T, weights[:, -1]
 
-    def _loss(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        """The mean cross-entropy and its gradient. It also notes the curvature."""
+    def _at(self, weights: np.ndarray) -> _Point:
         vectors, bias = self._readout(weights)
         count, loss = len(self._features), 0.0
         by_vector = np.zeros_like(vectors)
@@ -148,8 +185,8 @@ class Regression:
             chances -= positive
             by_vector += chances @ features
             by_bias += chances.sum(1)
-        self._curvature = curvature / count
-        return loss / count, np.column_stack([by_vector @ self._axes, by_bias]) / count
+        gradient = np.column_stack([by_vector @ self._axes, by_bias])
+        return _Point(weights, loss / count, gradient / count, curvature / count)
 
 
 def _principal_axes(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
