@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from surg.device import resolve_device
-from surg.errors import Problem, SurgError, raise_errors
+from surg.errors import Problem, Result, SurgError, raise_errors
 from surg.extract.decode import probe
 from surg.extract.dropouts import dropout_notice
 from surg.extract.sampling import Sampled, sample_video
@@ -20,7 +20,7 @@ from surg.video import CLIP_FRAMES, WHOLE, Decoding, Video
 
 
 @dataclass(frozen=True)
-class Keyframes:
+class Keyframes(Result):
     video: Video
     sampled: Sampled
     sheet: Path | None
@@ -53,7 +53,7 @@ class Keyframes:
                 parts.append(f"{name} {list(bounds)}")
         return f"{clean_name(self.video.path.name)}: {', '.join(parts)}"
 
-    def __str__(self) -> str:
+    def text(self) -> str:
         chosen = self.sampled.frames["ca"]
         rows = [f"{n:8}{time:10.2f}" for n, time in zip(chosen.index, chosen.times, strict=True)]
         drawn = [f"Contact sheet: {self.sheet}"] if self.sheet else []
