@@ -20,6 +20,7 @@ from surg.extract.sampling import sample_video
 from surg.extract.scan import choose_scan, load_scanner
 from surg.video import Decoding, Video
 
+NEAR = 0.01
 KINDS = ("still stretches", "slow drift", "cuts", "flicker", "brief events", "busy")
 
 
@@ -56,32 +57,37 @@ def draw(kind: str, count: int, path: Path) -> Path:
     return path
 
 
-def compare(paths: list[Path]) -> None:
-    machine = choose_scan("cpu", exact=False)
-    scanners = [
-        load_scanner(True, choose_scan("cpu", exact=True), "cpu"),
-        load_scanner(False, machine, "cpu"),
-    ]
+def compare(paths: list[Path], scratch: Path) -> None:
+    exact_scanner = load_scanner(True, choose_scan("cpu", exact=True), "cpu")
+    default_scanner = load_scanner(False, choose_scan("cpu", exact=False), "cpu")
     print(f"{cpu_model()}\n")
-    print("| Clip | Frames | Exact pool | Default pool | Shift | Precision |")
+    print("| Clip | Frames | Exact pool | Default pool | Shift | Of a re-encoded copy |")
     print("|---|---|---|---|---|---|")
     shifts = []
     for path in paths:
-        video = Video(path.stem, (path,))
-        exact, default = (
-            sample_video(video, Decoding(), scanner=scanner, watch=lambda _: None).scan
-            for scanner in scanners
-        )
-        count = len(exact.index)
-        shifts.append(
-            np.abs(exact.arrays()["selected"] - default.arrays()["selected"]).mean() / count
-        )
+        exact, default = scan(path, exact_scanner), scan(path, default_scanner)
+        shifts.append(shift(exact, default))
+        of_copy = ""
+        if shifts[-1] > NEAR:  # is the exact choice itself any steadier?
+            copy = scratch / "copy.mkv"
+            subprocess.run(["ffmpeg", "-v", "error", "-y", "-i", path, copy], check=True)
+            of_copy = f"{shift(exact, scan(copy, exact_scanner)):.2%}"
         print(
-            f"| {path.stem} | {count} | {len(exact.key_rows)} | {len(default.key_rows)} "
-            f"| {shifts[-1]:.2%} | {default.precision} |",
+            f"| {path.stem} | {len(exact.index)} | {len(exact.key_rows)} "
+            f"| {len(default.key_rows)} | {shifts[-1]:.2%} | {of_copy} |",
             flush=True,
         )
     print(f"\nShift, as a share of the clip: mean {np.mean(shifts):.2%}, worst {max(shifts):.2%}")
+
+
+def scan(path: Path, scanner):
+    video = Video(path.stem, (path,))
+    return sample_video(video, Decoding(), scanner=scanner, watch=lambda _: None).scan
+
+
+def shift(exact, other) -> float:
+    chosen = [own.arrays()["selected"] for own in (exact, other)]
+    return np.abs(np.subtract(*chosen)).mean() / len(exact.index)
 
 
 if __name__ == "__main__":
@@ -90,4 +96,5 @@ if __name__ == "__main__":
     parser.add_argument("--frames", type=int, default=600, help="of each synthetic clip")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        compare(args.videos or [draw(k, args.frames, Path(folder, f"{k}.mp4")) for k in KINDS])
+        drawn = (draw(kind, args.frames, Path(folder, f"{kind}.mp4")) for kind in KINDS)
+        compare(args.videos or list(drawn), Path(folder))
