@@ -1,16 +1,18 @@
 """The footage that a study names, a decoder reads and the cache identifies."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from surg.errors import unknown
+from surg.errors import some, unknown
 from surg.text import clean_name
 
 SIZE = 224  # every frame is squashed to SIZE x SIZE
 CLIP_FRAMES = 16  # frames that a sampler picks from a skill video
+SLACK = 1e-3  # seconds; containers round their timestamps
+LONGEST_GAP = 2.0  # seconds; the motion output cuts a longer jump of the timestamps to this
 SAMPLERS = ("ca", "uniform")
 LABELLED = "labelled"  # the sampler of every frame that has a label
 TIMELINE = "timeline"  # the sampler of the whole video at a steady rate, whatever its labels
@@ -82,6 +84,20 @@ class Video:
         """For a record: the names of its parts, if it has several."""
         names = [clean_name(part.name) for part in self.parts]
         return {"parts": names} if len(names) > 1 else {}
+
+
+@dataclass(frozen=True, order=True)
+class Dropout:
+    """A damaged stretch that was left out. The frames after it keep their times and numbers."""
+
+    start: float  # seconds from the first frame
+    end: float
+    first_frame: int
+    last_frame: int
+
+    @staticmethod
+    def in_words(dropouts: Sequence["Dropout"]) -> str:
+        return some([f"from {lost.start:.1f} to {lost.end:.1f} s" for lost in dropouts])
 
 
 @dataclass(frozen=True)

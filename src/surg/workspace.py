@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from surg.cache.dropouts import cached_dropouts
 from surg.cache.store import Cache, in_view
 from surg.errors import Problem, some
 from surg.files import digest
@@ -31,6 +32,19 @@ def load_study(folder: str | Path = ".", *, follow_timelines: bool = True) -> tu
             if extracted not in (None, digest(frames.numbers.tolist())):
                 cache.relabelled.add(video)
     return replace(study, problems=(*study.problems, *_doubts(study, cache))), cache
+
+
+def load_for_runs(folder: str | Path) -> tuple[Study, Cache]:
+    """The same, less the labels within dropouts: there is no picture to train or test on."""
+    study, cache = load_study(folder)
+    if not study.labels:
+        return study, cache
+    videos = dict(study.labels.videos)
+    for video, dropouts in cached_dropouts(cache, videos).items():
+        videos[video] = videos[video].without(dropouts)
+        if not len(videos[video].numbers):
+            del videos[video]
+    return replace(study, labels=replace(study.labels, videos=videos)), cache
 
 
 def _extracted(cache: Cache, follow_timelines: bool) -> Extracted:

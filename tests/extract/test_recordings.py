@@ -1,5 +1,6 @@
 """What recorders write: parts, dropouts and bare streams, held against the undamaged whole."""
 
+from types import SimpleNamespace
 from zlib import crc32
 
 import numpy as np
@@ -9,14 +10,21 @@ from support.sheets import messages
 from support.videos import damaged, ffmpeg, write_video
 
 import surg
+from surg.cache.dropouts import as_attrs
 from surg.errors import SurgError
-from surg.extract.decode import probe, reading
+from surg.extract.decode import Frames, probe, reading
 from surg.extract.decode.footage import Footage
 from surg.extract.decode.recording import Recording
 from surg.extract.decode.thinning import Thinning
+from surg.extract.outputs.motion import MotionMeter
 from surg.extract.sampling import sample_video
+from surg.heads.skill.activity import Attempt
+from surg.heads.workflow.frames import FrameTable
+from surg.runs.store import RunStore
 from surg.study import open_study
-from surg.video import Decoding, Video
+from surg.study.model import LabelledFrames
+from surg.train.workflow import workflow_material
+from surg.video import Decoding, Dropout, Video
 
 FRAMES = 150
 X264 = "-c:v libx264 -preset veryfast -x264-params scenecut=0:b-adapt=0:keyint=6"
@@ -205,6 +213,59 @@ def test_labels_count_through_parts_and_past_a_dropout(clips, tmp_path):
     features = cached_features(tmp_path, sampler="labelled")
     np.testing.assert_array_equal(features["lost"], features["a"])
     np.testing.assert_array_equal(features["GX010007"], features["a"])
+
+
+@pytest.mark.parametrize("sampler", ["labelled", "timeline"])
+def test_labels_within_a_dropout_are_not_trained_or_tested_on(clips, tmp_path, sampler):
+    from support.studies import extract  # torch
+
+    for video in ("lost", "gone"):
+        damaged(clips / "a.ts", tmp_path / "videos" / f"{video}.ts", 76)
+    (tmp_path / "videos" / "a.ts").write_bytes((clips / "a.ts").read_bytes())
+    rows = [f"{video},{n},cut" for video in ("a", "lost") for n in (0, 50, 75, 100)]
+    (tmp_path / "labels.csv").write_text("\n".join(["video,frame,step", *rows, "gone,75,sew"]))
+    (tmp_path / "surg.toml").write_text(
+        '[workflow.tasks.step]\nkind = "one-of"\nlabels = ["cut", "sew"]'
+    )
+    extract(tmp_path, sampler=sampler, keep_frames=sampler == "labelled")
+    store = RunStore(tmp_path)
+    table = FrameTable(labels := store.study.labels)
+    numbers = {video: frames.numbers.tolist() for video, frames in labels.videos.items()}
+    assert numbers == {"a": [0, 50, 75, 100], "lost": [0, 50, 100]}
+    inputs = workflow_material(store.cache, table, "quarters", sampler).inputs
+    for reads in ["features", "pixels"] if sampler == "labelled" else ["features"]:
+        frames = inputs.declaring([reads]).frames
+        np.testing.assert_array_equal(frames(table.rows(["lost"])), frames(np.array([0, 1, 3])))
+
+
+def test_labels_by_time_end_and_resume_with_the_dropout():
+    frames = LabelledFrames("own", "a", np.arange(8), np.ones((8, 1)), np.ones((8, 1)), rate=2.0)
+    assert frames.without([Dropout(1.0, 2.5, 25, 62)]).numbers.tolist() == [0, 1, 5, 6, 7]
+
+
+@pytest.mark.parametrize("seconds", [0.5, 2, 6])
+def test_a_dropout_is_no_pause_and_moves_no_later_one(seconds):
+    times = np.arange(240) / 10
+    worked = times - (times - 16).clip(0, 4)  # the only pause is from 16 to 20 s
+    pixels = np.zeros((len(times), 224, 224, 3), np.uint8)
+    for picture, (x, y) in zip(
+        pixels, 90 + 50 * np.c_[np.cos(worked), np.sin(worked)], strict=True
+    ):
+        picture[int(y) : int(y) + 40, int(x) : int(x) + 40] = 255
+
+    def activity(*dropouts):
+        seen = (times < 5) | (times >= 5 + seconds * len(dropouts))
+        meter = MotionMeter()
+        meter.add(Frames(pixels, np.arange(len(times)), times).rows(seen))
+        entry = SimpleNamespace(
+            read=meter.arrays().get, attrs={"duration": 24, **as_attrs(dropouts)}
+        )
+        return Attempt.whole(entry).without_waiting().activity()
+
+    whole, found = activity(), activity(Dropout(5, 5 + seconds, 50, 49 + int(10 * seconds)))
+    assert np.array(found.pauses) == pytest.approx(np.array([[16, 20]]), abs=0.25)
+    assert found.time == pytest.approx(whole.time, abs=0.15)
+    assert found.path_length == pytest.approx(whole.path_length, rel=0.05)
 
 
 def test_a_display_matrix_of_zeros_turns_nothing(tmp_path):

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from surg.cache.dropouts import cached_dropouts
 from surg.cache.store import Cache
 from surg.errors import Problem, Result, SurgError, plain_os_error, some
 from surg.extract.decode import probe
-from surg.extract.dropouts import dropout_notices
+from surg.extract.dropouts import dropout_notice
 from surg.extract.lengths import video_lengths
 from surg.heads.catalogue import Catalogue
 from surg.progress import progress
@@ -72,7 +73,8 @@ def check_study(folder: str | Path = ".") -> Check:
     problems += likely_parts(readable, named_videos(study), study.settings.video.parts)
     contents = _contents(study, cache, sorted(videos), unreadable.keys())
     unchanged = [v for v in contents if contents[v] == cache.index.get(v, {}).get("content")]
-    problems += dropout_notices(cache, unchanged)
+    for video, dropouts in cached_dropouts(cache, unchanged).items():
+        problems += dropout_notice(video, dropouts)
     for copies in group_videos(contents, {}):
         if len(copies) > 1:
             message = f"Identical copies of one video, which splits keep together: {some(copies)}."

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING
 from rich.filesize import decimal
 
 from surg.cache import Cache
+from surg.cache.dropouts import dropouts_of
 from surg.cache.entry import Json
 from surg.cache.store import VIEWS, in_view, name_title
 from surg.cache.upkeep import abandoned
 from surg.errors import Problem, SurgError, plain_os_error, some
-from surg.extract.dropouts import recorded_notice
+from surg.extract.dropouts import dropout_notice
 from surg.extract.encoders import Encoder
 from surg.extract.job import ExtractionJob, ExtractionOptions, WorkItem, plan_job
 from surg.extract.models import Models
@@ -152,7 +153,7 @@ class Extractor(ExitStack):
     def _note_dropouts(self, job: ExtractionJob, items: Sequence[WorkItem]) -> None:
         for item in items:
             entry = item.entry(job.features or job.frames[job.sampler])
-            notices = recorded_notice(item.video.id, entry)
+            notices = dropout_notice(item.video.id, dropouts_of(entry))
             self.problems += [notice for notice in notices if notice not in self.problems]
 
     def _note_unmeasured(self, job: ExtractionJob) -> None:

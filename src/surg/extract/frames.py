@@ -6,18 +6,18 @@ from contextlib import ExitStack, closing
 import numpy as np
 
 from surg.cache import Entry
+from surg.cache.dropouts import as_attrs
 from surg.cache.entry import Json
 from surg.cache.sets import EntrySet
-from surg.extract.decode import Dropout, Frames, probe, read_frames
+from surg.extract.decode import Frames, probe, read_frames
 from surg.extract.decode.thinning import Thinning
-from surg.extract.dropouts import as_attrs
 from surg.extract.job import ExtractionJob, WorkItem
 from surg.extract.outputs.output import Measurement
 from surg.extract.sampling import Sampled, sample_video
 from surg.extract.scan import VERSION as SCAN_VERSION
 from surg.extract.scan import Scanner
 from surg.extract.timeline import Stepper
-from surg.video import CLIP_FRAMES
+from surg.video import CLIP_FRAMES, Dropout
 
 
 def provenance(item: WorkItem, frames: EntrySet | None = None) -> Json:

@@ -9,12 +9,12 @@ from typing import BinaryIO
 
 import numpy as np
 
-from surg.extract.decode import Dropout, Frames, Probe, probe, read_frames
+from surg.extract.decode import Frames, Probe, probe, read_frames
 from surg.extract.decode.thinning import Thinning
 from surg.extract.scan import Scanner
 from surg.extract.scan.search import Scan, evenly
 from surg.progress import log
-from surg.video import CLIP_FRAMES, SIZE, Decoding, Video
+from surg.video import CLIP_FRAMES, SIZE, Decoding, Dropout, Video
 
 SPOOL_FRAMES = 2000  # 300 MB on disk; a video with more candidates is decoded a second time
 NOTHING = Thinning()

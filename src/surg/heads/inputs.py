@@ -22,7 +22,7 @@ Value = TypeVar("Value")
 class Steps:
     """All of one video's cached steps. Those that are not `scored` are context, and have no label.
 
-    Under the `labelled` sampler, the labelled frames are all the steps that there are.
+    Under the `labelled` sampler, the labelled frames are the only steps.
     """
 
     features: np.ndarray  # float32 (steps, width). Shared: do not change it
@@ -244,7 +244,9 @@ class Inputs:
         return lambda rows: features.take(step_of_row[rows], axis=0)
 
     def _pixel_source(self) -> Source:
-        return _from_disk(self._pixels(), self.frame_counts)
+        scored = self.scored or {}
+        rows = zip(self.videos, self.frame_counts, strict=True)
+        return _from_disk(self._pixels(), [scored.get(v, np.arange(count)) for v, count in rows])
 
     def _comment_vectors(self) -> list[np.ndarray]:
         assert self.ratings
@@ -275,19 +277,19 @@ def _in_memory(entries: Sequence[Entry]) -> np.ndarray:
     return features
 
 
-def _from_disk(entries: Sequence[Entry], counts: Sequence[int]) -> Source:
+def _from_disk(entries: Sequence[Entry], scored: Sequence[np.ndarray]) -> Source:
     """Checked once, and then read a frame at a time.
 
     Plain reads keep no file open and no page mapped, so any amount of footage streams.
     """
     for entry in entries:
         entry.map("pixels")  # checks them
-    starts = np.cumsum([0, *counts[:-1]])
+    starts, places = np.cumsum([0, *map(len, scored[:-1])]), np.concatenate(scored)
 
     def read(rows: np.ndarray) -> np.ndarray:
         pixels = np.empty((len(rows), SIZE, SIZE, 3), np.uint8)
         videos = starts.searchsorted(rows, "right") - 1
-        for frame, video, at in zip(pixels, videos, rows - starts[videos], strict=True):
+        for frame, video, at in zip(pixels, videos, places[rows], strict=True):
             frame[:] = entries[video].part("pixels", at, at + 1)[0]
         return pixels
 

@@ -25,7 +25,7 @@ from surg.runs.splits import LEAVE_OUT, Split, split_of_labels, split_of_ratings
 from surg.study.folds import default_split
 from surg.study.model import HELD_OUT, Fold, Kind
 from surg.study.opening import absolute
-from surg.workspace import load_study
+from surg.workspace import load_for_runs
 
 SHARED = "../scores-"  # begins the name of a file that all of a model's folds read
 _PLACE = re.compile(r"[\w-]+-[0-9a-f]{6}/fold-\d+-seed-\d+")
@@ -44,7 +44,7 @@ class RunStore:
     def __init__(self, folder: str | Path = ".") -> None:
         self.folder = absolute(folder) / "runs"
         records = {path: _record_in(path) for path in sorted(self.folder.glob("*/fold-*/"))}
-        self.study, self.cache = load_study(folder)
+        self.study, self.cache = load_for_runs(folder)
         self.fingerprints = Fingerprints(self.study, self.cache)
         self.format1 = Format1(self.study, self.cache, self.fingerprints)
         self.copies: dict[Path, Run] = {}  # not where surg put them, and so the user's own
@@ -276,7 +276,7 @@ class RunStore:
 
     def _require_unchanged_study(self, model: Model, inputs: dict[str, str]) -> None:
         """A slow command must not replace the work of one that read a newer study."""
-        study, cache = load_study(self.study.root)
+        study, cache = load_for_runs(self.study.root)
         changed = Fingerprints(study, cache).changed(model, inputs)
         if study.settings != self.study.settings:
             changed.append("settings")

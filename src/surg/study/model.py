@@ -1,7 +1,7 @@
 """A study as the rest of surg sees it, whatever files it came from."""
 
 from collections.abc import Iterable, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from itertools import accumulate
@@ -14,7 +14,7 @@ from surg.errors import Problem, SurgError
 from surg.files import digest
 from surg.study.settings import Settings
 from surg.study.workflow.extents import Extent
-from surg.video import LABELLED, WHOLE, Video
+from surg.video import LABELLED, SLACK, WHOLE, Dropout, Video
 
 Kind = Literal["skill", "workflow"]  # the two questions about a study
 SKILL_TASK = "skill"  # what `--task` and the results call the ratings
@@ -170,12 +170,29 @@ class LabelledFrames:
 
     dataset: str
     surgery: str  # the same wherever two datasets show one operation
-    numbers: np.ndarray  # (frames,), equal to the `numbers` of its Video
+    numbers: np.ndarray  # (frames,), the `numbers` of its Video, less any `left_out`
     positives: np.ndarray  # (frames, labels) bool
     observed: np.ndarray  # (frames, tasks) bool: is this task labelled on this frame?
     part: str | None = None  # train, val or test in the `paper` split, where the data says
     person: str | None = None  # who operates
     rate: float | None = None  # `numbers` count steps of 1 / rate seconds. None: they count frames
+    left_out: tuple[int, ...] = ()  # the places, among its Video's `numbers`, of those in dropouts
+
+    def without(self, dropouts: Iterable[Dropout]) -> "LabelledFrames":
+        lost = np.zeros(len(self.numbers), bool)
+        for dropout in dropouts:
+            if self.rate:
+                seconds = self.numbers / self.rate + SLACK
+                lost |= (dropout.start <= seconds) & (seconds < dropout.end)
+            else:
+                lost |= (dropout.first_frame <= self.numbers) & (self.numbers <= dropout.last_frame)
+        return replace(
+            self,
+            numbers=self.numbers[~lost],
+            positives=self.positives[~lost],
+            observed=self.observed[~lost],
+            left_out=tuple(np.flatnonzero(lost).tolist()),
+        )
 
     def packed(self) -> list[str]:
         """The frames' numbers and labels as text, for a fingerprint."""
@@ -202,6 +219,14 @@ class Labels:
         """The ids of those with a frame that is labelled for the task."""
         place = self.tasks.index(task)
         return {video for video, frames in self.videos.items() if frames.observed[:, place].any()}
+
+    @property
+    def cached_rows(self) -> dict[str, np.ndarray]:
+        """By video id: where its frames are in its entry of the `labelled` sampler."""
+        return {
+            video: np.delete(np.arange(len(f.numbers) + len(f.left_out)), f.left_out)
+            for video, f in self.videos.items()
+        }
 
     @cached_property
     def people(self) -> dict[str, str]:

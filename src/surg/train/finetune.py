@@ -78,7 +78,10 @@ def finetune(
         grid = Grid(store, catalogue, request, Hardware(device, processes))
         drawn, table = begin(grid)
         fill = partial(_cache_pixels, study, processes)
-        pixels = Inputs(store.cache, list(table.spans), labels=study.labels, cache_pixels=fill)
+        rows = study.labels.cached_rows
+        pixels = Inputs(
+            store.cache, list(rows), labels=study.labels, cache_pixels=fill, scored=rows
+        )
         for head, encoder in zip(chosen, encoders, strict=True):
             grid.result.add(*_unheeded(head, grid))
             settings = encoder.settings()

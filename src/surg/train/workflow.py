@@ -95,14 +95,16 @@ def workflow_material(
     def is_cached(video: str) -> bool:
         if video not in cached or sampler == TIMELINE:
             return video in cached
-        return cached.entries[video].shape("features")[0] == len(table.spans[video])
+        frames = table.labels.videos[video]
+        extracted = len(frames.numbers) + len(frames.left_out)
+        return cached.entries[video].shape("features")[0] == extracted
 
     if missing := [video for video in table.spans if not is_cached(video)]:
         raise SurgError(
             f"{cached.set.path} lacks the features of {len(missing)} labelled videos as they are "
             f"now: {some(missing)}. Run `{extract_command(cache, backbone, sampler)}`."
         )
-    labels, scored = table.labels, None
+    labels, scored = table.labels, table.labels.cached_rows
     if sampler == TIMELINE:
         scored = {v: steps_of(v, frames, cached.entries[v]) for v, frames in labels.videos.items()}
     inputs = Inputs(cache, list(table.spans), (), backbone, sampler, labels=labels, scored=scored)

@@ -1,15 +1,14 @@
 """Frames as a player shows them, squashed to 224 x 224, from a process that can be stopped."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from surg.errors import some
 from surg.extract.decode.process import ask
 from surg.extract.decode.thinning import Thinning
-from surg.video import SIZE, Decoding, Video
+from surg.video import SIZE, Decoding, Dropout, Video
 
 
 @dataclass(frozen=True)
@@ -43,20 +42,6 @@ class Probe:
     rotation: int  # degrees anticlockwise that make the stored picture upright
     fps: float
     frames: int  # within the trim; 0 if the file does not say
-
-
-@dataclass(frozen=True, order=True)
-class Dropout:
-    """A damaged stretch that was left out. The frames after it keep their times and numbers."""
-
-    start: float  # seconds from the first frame
-    end: float
-    first_frame: int
-    last_frame: int
-
-    @staticmethod
-    def in_words(dropouts: Sequence["Dropout"]) -> str:
-        return some([f"from {lost.start:.1f} to {lost.end:.1f} s" for lost in dropouts])
 
 
 def read_frames(

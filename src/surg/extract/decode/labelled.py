@@ -5,8 +5,7 @@ from itertools import count
 
 from surg.errors import SurgError
 from surg.extract.decode.decoded import DecodedFrame
-from surg.extract.decode.thinning import SLACK
-from surg.video import Video
+from surg.video import SLACK, Video
 
 
 def labelled(video: Video, frames: Iterator[DecodedFrame], step: float) -> Iterator[DecodedFrame]:

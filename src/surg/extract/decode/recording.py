@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from surg.errors import SurgError
-from surg.extract.decode import Dropout, Probe
+from surg.extract.decode import Probe
 from surg.extract.decode.container import COPY_AGAIN, LONGEST_DROPOUT, Container
 from surg.extract.decode.decoded import DecodedFrame
 from surg.extract.decode.footage import Footage
 from surg.extract.decode.pictures import nothing_in_trim, trim_bounds
 from surg.extract.decode.process import REPAIR
 from surg.extract.decode.sparse import PacketIndex
-from surg.video import Video
+from surg.video import Dropout, Video
 
 MOST_LOST = 0.1  # of a recording's length within its trim
 RUNS_ON = 0.5  # seconds: a part that starts so near the end of the last is on the same clock

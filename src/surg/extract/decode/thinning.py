@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from surg.extract.decode.decoded import DecodedFrame
-
-SLACK = 1e-3  # seconds; containers round their timestamps
+from surg.video import SLACK
 
 
 class Ticks:

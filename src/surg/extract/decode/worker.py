@@ -15,11 +15,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from surg.errors import SurgError
-from surg.extract.decode import Dropout, pictures, reading
+from surg.extract.decode import pictures, reading
 from surg.extract.decode.process import REPAIR
 from surg.extract.decode.recording import Recording
 from surg.extract.decode.thinning import Thinning
-from surg.video import Decoding, Video
+from surg.video import Decoding, Dropout, Video
 
 BATCH = 16
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from surg.extract.decode import Frames
 from surg.extract.outputs.output import Output
-from surg.video import SIZE
+from surg.video import LONGEST_GAP, SIZE
 
 RATE = 10  # steps a second
 SIDE = 56  # pixels; at this size little is left of noise and compression artefacts
@@ -17,7 +17,6 @@ GRID = 8  # cells a side
 VIEW_WIDTH = 32
 SETTINGS = {"version": 1, "rate": RATE, "side": SIDE, "grid": GRID, "view": VIEW_WIDTH}
 
-LONGEST_GAP = 2.0  # seconds; a longer jump of the timestamps is a pause in the recording
 FLATTEST = 8.0  # grey levels; a picture with less contrast is not stretched further
 STIFFNESS = 2e-3  # squared gradient below which a patch is too flat to show movement
 SCALES = (2.0, 0.8)  # blur in pixels: the first finds large steps, the second refines them

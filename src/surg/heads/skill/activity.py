@@ -1,13 +1,15 @@
 """The part of a video in which the exercise is done, and what can be measured of it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from surg.cache import Cache, Entry
+from surg.cache.dropouts import dropouts_of
 from surg.study.model import Study
+from surg.video import LONGEST_GAP, Dropout
 
 RATE = 10  # steps a second in the cached series
 STILL = 0.05  # pictures a second; noise and compression stay well below it
@@ -44,13 +46,16 @@ class Attempt:
     view: np.ndarray
     start: float
     end: float
+    dropouts: Sequence[Dropout] = ()
 
     @classmethod
     def whole(cls, entry: Entry) -> "Attempt":
         series = (entry.read(name).astype(np.float32) for name in ("motion", "camera", "view"))
         motion, camera, view = series
         start = (entry.attrs.get("trim") or [0.0])[0]
-        return cls(motion, camera, view, start, start + entry.attrs["duration"])
+        end, dropouts = start + entry.attrs["duration"], dropouts_of(entry)
+        rows = _bridged(len(motion), start, dropouts)
+        return cls(motion[rows], camera[rows], view[rows], start, end, dropouts)
 
     @property
     def time(self) -> float:
@@ -96,17 +101,40 @@ class Attempt:
             return self
         start, end = self.start + first / RATE, self.end - (count - stop) / RATE
         kept = slice(first, stop)
-        return Attempt(self.motion[kept], self.camera[kept], self.view[kept], start, end)
+        series = self.motion[kept], self.camera[kept], self.view[kept]
+        return Attempt(*series, start, end, self.dropouts)
 
     @property
     def path_length(self) -> float:
         return float((self.speed * soft(self.speed, STILL)).sum() / RATE)
 
     def activity(self) -> Activity:
-        edges = np.flatnonzero(np.diff(~self.working, prepend=False, append=False))
+        resting, times = ~self.working, self.start + np.arange(len(self.motion)) / RATE
+        for lost in self.dropouts:  # nobody is told of a pause that was not seen
+            resting &= (times < lost.start) | (times >= lost.end)
+        edges = np.flatnonzero(np.diff(resting, prepend=False, append=False))
         rests = (self.start + edges / RATE).round(1).reshape(-1, 2).tolist()
         pauses = tuple((begin, end) for begin, end in rests if end - begin >= PAUSE)
         return Activity(round(self.start, 1), round(self.end, 1), pauses, self.path_length)
+
+
+def _bridged(count: int, start: float, dropouts: Sequence[Dropout]) -> np.ndarray:
+    """The cached row for each step of the true clock.
+
+    A dropout is cached as a stillness of at most `LONGEST_GAP`. It gets back its length, and the
+    steps on either side are mirrored into it, so that it counts as neither rest nor haste.
+    """
+    rows = np.arange(count)
+    for lost in dropouts:
+        # The last frame that the meter saw is up to a step earlier.
+        first = max(int((lost.start - start) * RATE) - 1, 1)
+        steps = int((lost.end - start) * RATE) + 1 - first
+        missing = max(round((lost.end - lost.start - LONGEST_GAP) * RATE + 0.5), 0)
+        before, after = rows[:first], rows[first + steps - missing :]
+        half = steps // 2 if len(after) else 0
+        rows = np.pad(before, (0, steps - half), "symmetric")
+        rows = np.concatenate([rows, np.pad(after, (half, 0), "symmetric") if half else after])
+    return rows
 
 
 def activities(study: Study, cache: Cache, videos: Iterable[str]) -> dict[str, Activity]:

@@ -12,17 +12,18 @@ from PIL import Image
 from rich.filesize import decimal
 
 from surg.cache import Cache, Entry
+from surg.cache.dropouts import as_attrs, dropouts_of
 from surg.cache.sets import EntrySet
 from surg.cache.upkeep import abandoned
 from surg.errors import Problem, SurgError
-from surg.extract.decode import Dropout, Frames, read_frames
-from surg.extract.dropouts import as_attrs, recorded_notice
+from surg.extract.decode import Frames, read_frames
+from surg.extract.dropouts import dropout_notice
 from surg.extract.scan.search import evenly
 from surg.files import remove
 from surg.progress import log
 from surg.study.settings.pretrain import PretrainRecipe
 from surg.train.pretrain.footage import SourceVideo, map_videos
-from surg.video import CLIP_FRAMES, Decoding
+from surg.video import CLIP_FRAMES, Decoding, Dropout
 
 QUALITY = 90
 AMPLE = 2**16  # bytes for each frame of video: more than JPEG takes even for noise
@@ -64,7 +65,7 @@ def cache_clips(
     finally:
         stop.set()
     for source, entry in cached:
-        problems += recorded_notice(source.item.video.id, entry)
+        problems += dropout_notice(source.item.video.id, dropouts_of(entry))
     return cached
 
 
