@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 from zlib import crc32
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -124,6 +125,20 @@ def test_a_hole_of_several_frames_shifts_nothing(clips, tmp_path, monkeypatch, n
     whole, _ = read([clips / name])
     for share in (0.3, 0.5, 0.61):
         frames, dropouts = read([path := with_hole(clips / name, tmp_path, share)])
+        assert dropouts and FRAMES - 1 in frames and frames.items() <= whole.items()
+        assert read([path], numbers=(0, 140))[0] == {0: whole[0], 140: whole[140]}
+
+
+def test_a_loss_of_whole_frames_from_a_transport_stream_shifts_nothing(clips, tmp_path):
+    # Where a frame's header states its length, it is complete before the loss is noticed.
+    path = tmp_path / "a.ts"
+    ffmpeg("-i", clips / "a.ts", "-c", "copy", "-omit_video_pes_length", "0", path)
+    whole, data = read([path])[0], path.read_bytes()
+    with av.open(path) as container:
+        starts = [packet.pos for packet in container.demux()]
+    for number in range(60, 66):
+        path.write_bytes(data[: starts[number]] + data[starts[number + 2] :])
+        frames, dropouts = read([path])
         assert dropouts and FRAMES - 1 in frames and frames.items() <= whole.items()
         assert read([path], numbers=(0, 140))[0] == {0: whole[0], 140: whole[140]}
 

@@ -150,6 +150,9 @@ class Footage:
                 breaks.add(frame)
                 overdue = self._codec.reorder_depth if frame is Break.BROKEN else 0
                 continue
+            if last and breaks and not frame.key_frame and self.container.is_timed:
+                overdue -= 1
+                continue  # tainted frames come out of order, and would put the clock forward
             time = clock.time_of(frame)
             # The B-frames that are shown before a cut stream's last frame are in the next file.
             skips = last is not None and self._frames_in(time - last.time) > 1
