@@ -27,7 +27,7 @@ LONGEST_DROPOUT = 30  # seconds
 LATE_BY = 3  # a loss is counted within so many packets of it
 CHUNK_HEADER = 8  # bytes, before each packet of an AVI file
 _REFUSED_SIZE = re.compile(r"Picture size (\d+)x(\d+)")  # in FFmpeg's log
-_UNCOUNTED = "Continuity check failed for pid {} "  # there too, at the level of debugging
+_UNCOUNTED = "Continuity check failed"  # there too, at the level of debugging
 
 
 def stamp_of(packet: av.Packet) -> float:
@@ -94,7 +94,7 @@ class Container:
         since_flag = 0  # packets from a corrupt one on, with no key frame among those after it
         last_dts = None
         flag_age = gap_age = math.inf  # packets since the last of each
-        packets = self._all_packets(stream)
+        packets = self._all_packets()
         for packet in self._restamped(packets, stream) if self._format == "avi" else packets:
             if packet.stream_index != stream.index:
                 continue
@@ -105,7 +105,7 @@ class Container:
             if self.is_transport:
                 # Its packets are also flagged where two recordings were joined, but there a key
                 # frame follows at once, and no short stretch of time is missing before it.
-                # A loss between two frames flags neither, and shows only in the log.
+                # A loss may flag no frame: the picture's counter has just 16 values, for one.
                 flag_age = 0 if packet.is_corrupt or self._is_interrupted else flag_age + 1
                 self._is_interrupted = False
                 gap_age = 0 if _skips_frames(last_dts, packet) else gap_age + 1
@@ -140,7 +140,7 @@ class Container:
                 packet.pts = None if packet.pts is None else packet.pts + self._skipped
             yield packet
 
-    def _all_packets(self, stream: av.VideoStream) -> Iterator[av.Packet]:
+    def _all_packets(self) -> Iterator[av.Packet]:
         """Sound too, because the announced length covers every stream."""
         first = 0.0 if self._sized else math.inf
         last = -math.inf
@@ -153,7 +153,7 @@ class Container:
                 packet = next(packets, None)
                 av.logging.set_level(av.logging.ERROR)
             said = [(level, text) for level, source, text in logs if source == self._format]
-            self._is_interrupted |= any(_UNCOUNTED.format(stream.id) in text for _, text in said)
+            self._is_interrupted |= any(_UNCOUNTED in text for _, text in said)
             if any(level <= av.logging.ERROR for level, _ in said):
                 self.lost += 1
                 ends_unreadable = True
