@@ -19,6 +19,7 @@ SETTINGS = {"version": 1, "rate": RATE, "side": SIDE, "grid": GRID, "view": VIEW
 
 FLATTEST = 8.0  # grey levels; a picture with less contrast is not stretched further
 STIFFNESS = 2e-3  # squared gradient below which a patch is too flat to show movement
+AT_ONCE = 16  # frames; one by one, readers of several videos would queue for the interpreter
 SCALES = (2.0, 0.8)  # blur in pixels: the first finds large steps, the second refines them
 
 
@@ -43,25 +44,30 @@ _SKETCH = np.random.RandomState(0).choice(
 
 class MotionMeter:
     def __init__(self) -> None:
-        self._last: np.ndarray | None = None
+        self._waiting: list[np.ndarray] = []
+        self._last = np.empty((0, len(SCALES), SIDE, SIDE), np.float32)
         self._times: list[float] = []
         self._shifts: list[np.ndarray] = []
         self._views: list[np.ndarray] = []
 
     def add(self, frames: Frames) -> None:
         for pixels, time in zip(frames.pixels, frames.times, strict=True):
-            self._step(_shrink(pixels), time)
+            self._waiting.append(_shrink(pixels))
+            self._times.append(time)
+            if len(self._waiting) == AT_ONCE:
+                self._measure()
 
-    def _step(self, grey: np.ndarray, time: float) -> None:
+    def _measure(self) -> None:
+        grey, self._waiting = np.stack(self._waiting), []
         # Standardised, so that flicker and exposure are not taken for movement.
-        picture = (grey - grey.mean()) / max(grey.std(), np.float32(FLATTEST))
-        blurred = _BLURS @ picture @ _BLURS.transpose(0, 2, 1)
-        if self._last is not None:
-            self._shifts.append(_shifts(self._last, blurred))
-        self._last = blurred
-        self._times.append(time)
-        coarse = blurred[0, 2::4, 2::4].ravel()
-        self._views.append(_SKETCH @ coarse / np.float32(coarse.size**0.5))
+        spread = grey.std((1, 2), keepdims=True).clip(min=FLATTEST)
+        pictures = (grey - grey.mean((1, 2), keepdims=True)) / spread
+        blurred = _BLURS @ pictures[:, None] @ _BLURS.mT
+        series, self._last = np.concatenate([self._last, blurred]), blurred[-1:]
+        if len(series) > 1:
+            self._shifts.extend(_shifts(series[:-1], series[1:]))
+        coarse = blurred[:, 0, 2::4, 2::4].reshape(len(grey), -1, 1)
+        self._views.extend((_SKETCH @ coarse)[..., 0] / np.float32(coarse.shape[1] ** 0.5))
 
     def arrays(self) -> dict[str, np.ndarray]:
         """A row for each tenth of a second, and at least one.
@@ -71,6 +77,8 @@ class MotionMeter:
         camera  (steps, 2) velocity of the whole scene
         view    (steps, 32) a random projection of the blurred picture, which keeps distances
         """
+        if self._waiting:
+            self._measure()
         gaps = np.minimum(np.diff(self._times), LONGEST_GAP)
         clock = np.concatenate([[0], np.cumsum(gaps)])
         ticks = np.arange(max(1, round(clock[-1] * RATE)) + 1) / RATE
@@ -100,23 +108,26 @@ def _shrink(pixels: np.ndarray) -> np.ndarray:
 
 def _shifts(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """Lucas-Kanade flow, coarse to fine: the scene's shift, then each cell's on top, in pixels."""
-    flow = np.zeros((2, SIDE, SIDE), np.float32)
-    for scale, (old, new) in enumerate(zip(before, after, strict=True)):
+    flow = np.zeros((len(before), 2, SIDE, SIDE), np.float32)
+    for scale in range(len(SCALES)):
+        old, new = before[:, scale], after[:, scale]
         if scale > 0:
-            new = _warp(new, flow)
+            new = np.stack(list(map(_warp, new, flow)))
         middle, change = (old + new) / 2, old - new
         x, y = middle @ _SLOPE.T, _SLOPE @ middle
-        products = np.stack([x * x, y * y, x * y, x * change, y * change])
-        xx, yy, xy, xt, yt = _WINDOW @ products @ _WINDOW.T
+        products = [x * x, y * y, x * y, x * change, y * change]
+        xx, yy, xy, xt, yt = (_WINDOW @ product @ _WINDOW.T for product in products)
         texture = xx + yy
         xx, yy = xx + STIFFNESS, yy + STIFFNESS
-        flow += np.stack([yy * xt - xy * yt, xx * yt - xy * xt]) / (xx * yy - xy * xy)
+        flow += np.stack([yy * xt - xy * yt, xx * yt - xy * xt], 1) / (xx * yy - xy * xy)[:, None]
     # Most of what has texture is background, so its median shift is the camera's.
-    sparse = texture[::2, ::2]
-    camera = np.median(flow[:, ::2, ::2][:, sparse >= np.median(sparse)], axis=1)
-    relative = (flow - camera[:, None, None]) * (texture / (texture + STIFFNESS))
-    cells = (_CELLS @ relative @ _CELLS.T).transpose(1, 2, 0)
-    return np.concatenate([camera, cells.ravel()])
+    sparse = texture[:, ::2, ::2]
+    is_textured = sparse >= np.median(sparse, axis=(1, 2), keepdims=True)
+    pairs = zip(flow[..., ::2, ::2], is_textured, strict=True)
+    camera = np.stack([np.median(own[:, where], axis=1) for own, where in pairs])
+    relative = (flow - camera[..., None, None]) * (texture / (texture + STIFFNESS))[:, None]
+    cells = (_CELLS @ relative @ _CELLS.T).transpose(0, 2, 3, 1)
+    return np.concatenate([camera, cells.reshape(len(flow), -1)], axis=1)
 
 
 def _warp(picture: np.ndarray, flow: np.ndarray) -> np.ndarray:
