@@ -13,6 +13,7 @@ import tempfile
 import time
 import warnings
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,7 @@ from surg.heads.workflow.frames import NEVER, FrameTable
 from surg.metrics.precision import average_precision
 from surg.runs.run import Model
 from surg.study.model import PARTS, Fold
+from surg.study.settings import Settings
 from surg.study.workflow.surgeries import surgeries_of
 
 TIMED_LABELS = 4  # of a several-of task: scikit-learn fits each alone, so its time is scaled up
@@ -97,6 +99,7 @@ def accuracy(folder, backbone, split):
 def timing(root, frames):
     """Both start from features in memory. scikit-learn stops at the penalty where the probe did."""
     from gcn import fill, synthetic_labels
+    from jobs import fit_workflow
 
     labels = synthetic_labels(frames)
     fill(Cache(root / "cache"), labels)
@@ -133,6 +136,12 @@ def timing(root, frames):
             f"{theirs:.1f} s, {theirs / ours:.1f}x; test mAP {maps[0]:.1%} and {maps[1]:.1%}"
         )
     print(f"In all: {totals[0]:.1f} s and {totals[1]:.1f} s, {totals[1] / totals[0]:.1f}x")
+    del inputs, features, job, alone, parts
+    by_adam = Settings(linear={"averaging": False})  # its default: any key asks for Adam
+    import_module("surg.heads.workflow.frozen")  # torch's import is not timed
+    start = time.perf_counter()
+    fit_workflow(root, labels, "clip", "linear", by_adam)
+    print(f"One layer trained by Adam, reading included: {time.perf_counter() - start:.1f} s")
     print(cpu_model())
 
 

@@ -3,6 +3,8 @@
 import json
 import pickle
 import shutil
+from inspect import Parameter, Signature, signature
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from torch.utils.data import DataLoader
 from typer.testing import CliRunner
 
 import surg
+from surg.arguments import checked
 from surg.cli import app
 from surg.errors import SurgError
 
@@ -190,9 +193,47 @@ def test_runs_are_ranked_on_validation_and_removed_only_when_confirmed(folder):
         (lambda _: surg.encoder_from_module("a", len, normalisation="half"), "a torch module"),
         (lambda f: surg.evaluate_runs(surg.open_study(f)), "`folder` must be a text or a path"),
         (lambda f: surg.open_study(f).dataset("mine", "validation"), "Choose from: train"),
-        (lambda f: surg.open_study(f).predictions(3), "`names` must be"),
+        (lambda f: surg.open_study(f).predictions(3), "`names` must be a text"),
+        (lambda f: surg.evaluate_runs(f, report=f / "mine.html"), "must be True or False"),
     ],
 )
 def test_a_wrong_argument_is_a_surg_error(trained, call, message):
     with pytest.raises(SurgError, match=message):
         call(trained[0])
+
+
+class Folder:
+    def __fspath__(self):
+        return "study"
+
+
+@pytest.mark.parametrize(
+    ("function", "name", "given", "taken"),
+    [
+        ("train_heads", "folder", Folder(), "study"),
+        ("train_heads", "folds", range(1, 3), [1, 2]),
+        ("train_heads", "folds", np.arange(1, 3), [1, 2]),
+        ("train_heads", "folds", None, ()),
+        ("train_heads", "seeds", np.int32(3), 3),
+        ("train_heads", "heads", "linear", ["linear"]),
+        ("train_heads", "set", {"a.b": range(2)}, {"a.b": range(2)}),
+        ("evaluate_runs", "compare", ("a", "b"), ["a", "b"]),
+        ("evaluate_runs", "report", np.True_, True),
+        ("predict", "videos", map(Path, "ab"), [Path("a"), Path("b")]),
+        ("predict", "comments", {"a": ("x", "y"), "b": "z"}, {"a": ["x", "y"], "b": "z"}),
+        ("predict", "start", np.float32(1.5), 1.5),
+        ("reproduce", "weights", {"clip": Path("w")}, {"clip": Path("w")}),
+    ],
+)
+def test_ordinary_values_reach_the_function_as_plain_ones(function, name, given, taken):
+    def echo(value):
+        return value
+
+    echo.__signature__ = Signature(
+        [
+            signature(getattr(surg, function))
+            .parameters[name]
+            .replace(name="value", kind=Parameter.POSITIONAL_ONLY)
+        ]
+    )
+    assert repr(checked(echo)(given)) == repr(taken)

@@ -47,11 +47,13 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
         for name, value in bound.arguments.items():
             parameter = signature.parameters[name]
             hint = parameter.annotation
-            if parameter.kind is parameter.VAR_POSITIONAL:
-                hint = abc.Sequence[hint]  # type: ignore[valid-type]
             try:
-                is_unused = value is None and parameter.default == ()
-                bound.arguments[name] = () if is_unused else _fitted(value, hint)
+                if parameter.kind is parameter.VAR_POSITIONAL:
+                    bound.arguments[name] = [_fitted(item, hint) for item in value]
+                elif value is None and parameter.default == ():
+                    bound.arguments[name] = ()
+                else:
+                    bound.arguments[name] = _fitted(value, hint)
             except _MisfitError:
                 raise SurgError(
                     f"{function.__name__}: `{name}` must be {_in_words(hint)}, "
@@ -85,7 +87,7 @@ def _fitted(value: Any, hint: Any) -> Any:
     if kind in (int, float) and isinstance(value, Real) and not isinstance(value, bool):
         if isinstance(value, Integral) or kind is float:
             return kind(value)
-    elif kind is bool and not isinstance(value, str):
+    elif kind is bool and isinstance(value, abc.Hashable) and value in {True, False, None}:
         return bool(value)
     elif kind in UNCHECKED or not isinstance(kind, type) or isinstance(value, kind):
         return value
@@ -93,7 +95,7 @@ def _fitted(value: Any, hint: Any) -> Any:
 
 
 def _fitted_to_one(value: Any, hints: tuple[Any, ...]) -> Any:
-    if any(isinstance(hint, type) and type(value) is hint for hint in hints):
+    if (Path if isinstance(value, Path) else type(value)) in hints:
         return value
     for hint in hints:
         try:

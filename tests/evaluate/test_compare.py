@@ -15,7 +15,9 @@ import surg
 from surg.cli import app
 from surg.evaluate.compare import comparisons_of
 from surg.evaluate.skill.verdict import judge
+from surg.evaluate.variants import passed_over
 from surg.evaluate.workflow.results import WorkflowResults
+from surg.evaluate.workflow.scorers import scorer_for
 from surg.report.formats import for_terminal
 from surg.report.workflow.tables import main_tables
 from surg.runs.run import Model, variant_of
@@ -164,6 +166,16 @@ def test_variants_are_ranked_and_chosen_on_validation_whatever_the_test_says():
     assert row["model_a"]["set"] == {"linear.learning_rate": 0.001}
     for a, b, lead in [("learning_rate=1e-1", "default", 0.1), ("learning_rate=.1", chosen, 0.2)]:
         assert differences(results, a, b)["accuracy"]["difference"] == pytest.approx(lead)
+
+
+def test_one_variant_for_several_tasks_has_the_best_mean():
+    other = labels_of({"tool": STEP["step"]}, {"v0": TRUTH})
+    results = []
+    for rate, mistakes in {0.1: (0, 8), 0.2: (2, 2), 0.3: (8, 0)}.items():
+        variant = variant_of({"linear.learning_rate": rate})
+        step, tool = (result([wrong], "val", variant=variant) for wrong in mistakes)
+        results += [step, replace(tool, scorer=scorer_for(other, other.tasks[0]))]
+    assert {model.set["linear.learning_rate"] for model in passed_over(results)} == {0.1, 0.3}
 
 
 def test_the_verdict_counts_every_variant_and_rests_on_the_chosen_one():

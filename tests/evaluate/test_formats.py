@@ -30,7 +30,7 @@ def test_latex_has_intervals_marks_and_a_label():
 
 def test_a_long_table_goes_on_in_another_float():
     text = latex(Table("T", ["N"], [[f"row{number}"] for number in range(50)]), "long")
-    assert [text.count(word) for word in (r"\begin{table}", r"\label", "\nrow")] == [2, 1, 50]
+    assert [text.count(word) for word in (r"\begin{table}", r"\caption", "\nrow")] == [2, 1, 50]
 
 
 def test_files_keep_the_split_and_only_our_own_obsolete_ones_are_removed(tmp_path):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.special import expit, softmax
+from scipy.special import expit, log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
 from support.caches import fill_cache
 from support.datasets import planted_features, write_study
@@ -10,7 +10,7 @@ from support.runs import tensors
 from support.workflow_heads import labelled_study, runs_of
 
 import surg
-from surg.heads.workflow.probe import Regression
+from surg.heads.workflow.probe import MANY_FRAMES, Regression
 from surg.workspace import load_study
 
 
@@ -64,3 +64,21 @@ def test_another_checkpoint_or_a_setting_asks_for_gradient_descent(tmp_path):
     runs = trained(tmp_path, features, checkpoints=["map", "partial-loss"])
     by_checkpoint = {run.model.checkpoint: run for run in runs if not run.model.variant}
     assert by_checkpoint["map"].details.alpha and by_checkpoint["partial-loss"].details.best_epoch
+
+
+def test_the_looser_tolerance_of_many_frames_still_ends_near_the_least_objective():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(MANY_FRAMES + 1, 12)) @ rng.normal(size=(12, 12))
+    features = ((features - features.mean(0)) / features.std(0)).astype(np.float32)
+    labels = (4 * features[:, :3] + rng.normal(size=(len(features), 3))).argmax(1)
+    positive = np.eye(3, dtype=bool)[labels]
+    regression = Regression(features, positive, one_of=True)
+
+    def objective(vectors, bias):
+        likelihood = log_softmax(features @ vectors.T + bias, 1)[positive].sum()
+        return alpha / 2 * (vectors**2).sum() - likelihood
+
+    for alpha in (1e4, 100.0, 1.0):
+        reference = LogisticRegression(alpha=alpha, tol=1e-6).fit(features, labels)
+        least = objective(reference.coef_, reference.intercept_)
+        assert objective(*regression.solve(alpha)) == pytest.approx(least, rel=0.01)

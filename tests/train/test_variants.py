@@ -15,6 +15,7 @@ from surg.evaluate.skill.results import score_runs
 from surg.heads.catalogue import Catalogue
 from surg.heads.inputs import Inputs
 from surg.heads.variants import read_sweep
+from surg.prediction import timeline_model
 from surg.prediction.choice import Wanted
 from surg.prediction.skill_model import choose_skill_model
 from surg.prediction.timeline_model import choose_timeline_model
@@ -74,8 +75,22 @@ def test_variants_stay_side_by_side_and_the_best_on_validation_predicts(folder):
     sets = [row["set"] for row in evaluation.to_json() if row["head"] == "gcn"]
     assert {} in sets and {"gcn.epochs": 2, "gcn.learning_rate": 1e-9} in sets
     assert not any("was trained" in str(problem) for problem in evaluation.problems)
-    best = max(sum(run.details.validation_map.values()) for run in runs)
-    assert sum(replayed(folder, "gcn")[0].details.validation_map.values()) == best
+    assert replayed(folder, "gcn")[0].recipe["learning_rate"] != 1e-9
+    assert "1 runs" in str(surg.remove_runs(folder, "gcn.learning_rate=2e-2"))
+    found = surg.open_study(folder).predictions("gcn.learning_rate=0.000000001")
+    assert found.model.set["gcn.learning_rate"] == 1e-9
+
+
+def test_prediction_takes_the_variant_that_the_tables_chose(folder, monkeypatch):
+    sweep = {"gcn.learning_rate": [1e-9, 0.02], "gcn.epochs": 2}
+    surg.train_heads(folder, set=sweep, tasks="cvs", device="cpu")
+    # The figure that ranks whole models may prefer another variant, as mAP and F1 often do.
+    monkeypatch.setattr(
+        timeline_model, "validation_map", lambda runs: -runs[0].details.validation_map["cvs"]
+    )
+    rows = [r for r in surg.evaluate_runs(folder).to_json() if r["part"] == "val" and r["set"]]
+    best = max(rows, key=lambda row: row["metrics"]["map"])
+    assert len(rows) == 2 and replayed(folder, "gcn")[0].model.set == best["set"]
 
 
 def test_a_variant_of_a_users_module_is_built_again_for_prediction(folder):
@@ -126,7 +141,7 @@ def test_a_task_is_learned_alone_and_predicted_in_its_own_columns(folder, head):
 
 
 def test_a_skill_variant_is_chosen_on_validation_and_counts_against_the_verdict(tmp_path):
-    study = plant_study(tmp_path, trainees=6, attempts=3, comments=False, epochs=12)
+    plant_study(tmp_path, trainees=6, attempts=3, comments=False, epochs=12)
 
     def train(rates):
         surg.train_heads(tmp_path, set={"paper.learning_rate": rates}, split="louo", device="cpu")
@@ -142,11 +157,12 @@ def test_a_skill_variant_is_chosen_on_validation_and_counts_against_the_verdict(
     train([1e-9])
     assert alone < 0.5 and p_value() == pytest.approx(2 * alone)
 
-    errors = {}
-    for run in study.runs(head="paper", split="louo"):
-        truth = [study.targets[video] for video in run.videos["val"]]
-        squares = (study.tensors(run)["val/scores"] - truth) ** 2
-        errors.setdefault(run.recipe["learning_rate"], []).extend(squares.ravel())
+    rows = [r for r in surg.evaluate_runs(tmp_path).to_json() if r["part"] == "val" and r["set"]]
+    errors = {row["set"]["paper.learning_rate"]: row["metrics"]["mse"] for row in rows}
+    listed = [row for row in surg.list_runs(tmp_path).to_json() if row["split"] == "louo"]
+    assert errors == pytest.approx(
+        {row["set"]["paper.learning_rate"]: row["validation"] for row in listed if row["set"]}
+    )
     store = RunStore(tmp_path)
     chosen = choose_skill_model(store, Catalogue(store.study), Wanted("paper")).model
-    assert chosen.method.recipe["learning_rate"] == min(errors, key=lambda r: np.mean(errors[r]))
+    assert chosen.method.recipe["learning_rate"] == min(errors, key=errors.get)

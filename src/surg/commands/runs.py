@@ -13,7 +13,7 @@ from surg.errors import Problem, Result, SurgError, require_known
 from surg.files import remove
 from surg.heads.catalogue import Catalogue
 from surg.report.formats import printable
-from surg.runs.run import Model, Run
+from surg.runs.run import Model, Run, spelt_alike
 from surg.runs.store import RunStore
 from surg.runs.survey import survey
 from surg.runs.validation import validation_error, validation_map
@@ -87,7 +87,7 @@ def remove_runs(
     A name is an id from `list_runs`, a head, backbone or split, or a setting as `--set` took it.
     `outdated` names the runs that were made from other data, and `superseded` those set aside.
     """
-    store = RunStore(folder)
+    store, names = RunStore(folder), [spelt_alike(name) for name in names]
     known = {name for run in store.runs for name in run.model.names}
     require_known("name of runs:", names, [*sorted(known), OUTDATED, SUPERSEDED])
     doomed: dict[Model, list[Run]] = defaultdict(list)

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -13,7 +12,7 @@ from surg.evaluate.rows import FACETS, strict
 from surg.evaluate.scored import Scored
 from surg.evaluate.variants import UNCHANGED, chosen_variants
 from surg.metrics.paired import Difference, difference
-from surg.runs.run import Model
+from surg.runs.run import Model, spelt_alike
 from surg.video import LABELLED
 
 NAMES = (*FACETS, "loss", "labels", "checkpoint")
@@ -89,7 +88,7 @@ def _named(results: Sequence[Scored], name: str) -> set[Model]:
     words = {result.model: _words(result.model) for result in results}
     if titled := {model for model in words if model.title == name and name not in words[model]}:
         return titled
-    wanted = {_spelt_alike(word) for word in _BETWEEN_WORDS.split(name) if word}
+    wanted = {spelt_alike(word) for word in _BETWEEN_WORDS.split(name) if word}
     known = {word for of_model in words.values() for word in of_model}
     if name in known:  # a name from a file may hold spaces
         wanted = {name}
@@ -104,7 +103,7 @@ def _named(results: Sequence[Scored], name: str) -> set[Model]:
 
 def _words(model: Model) -> set[str]:
     """A setting may be named without its table, as `learning_rate=0.001`."""
-    words = {_spelt_alike(word) for word in model.names}
+    words = set(model.names)
     for key, equals, value in [word.partition("=") for word in words if "=" in word]:
         words.add(f"{key.rpartition('.')[2]}{equals}{value}")
     if model.kind == "workflow":
@@ -115,14 +114,6 @@ def _words(model: Model) -> set[str]:
 def _is_in_full(word: str) -> bool:
     key, equals, _ = word.partition("=")
     return not equals or "." in key
-
-
-def _spelt_alike(word: str) -> str:
-    """1e-3 and 0.001 are one value."""
-    key, equals, value = word.partition("=")
-    with suppress(ValueError):
-        value = f"{float(value):.15g}"
-    return f"{key}{equals}{value.replace(' ', '')}"
 
 
 def _most_alike(side_a: Sequence[Scored], side_b: Sequence[Scored]) -> list[Pair]:

@@ -4,9 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import TypeVar
 
 from surg.evaluate.scored import ERRORS, Scored
+from surg.runs.run import Model
 
 UNCHANGED = "default"  # names the variant that `--set` left alone
 R = TypeVar("R", bound=Scored)
@@ -39,17 +41,36 @@ def ranked_variants(results: Sequence[Scored]) -> list[RankedVariant]:
 
 def chosen_variants(results: Iterable[R], every: Sequence[Scored]) -> list[R]:
     """`results`, less the variants that validation passes over among `every`."""
-    passed_over = {
+    losers = {
         (variant.validation.model, variant.validation.task)
         for variant in ranked_variants(every)
         if not variant.is_chosen
     }
-    return [result for result in results if (result.model, result.task) not in passed_over]
+    return [result for result in results if (result.model, result.task) not in losers]
 
 
-def _best_first(result: Scored) -> tuple[float, object]:
-    """A tie goes to the model as it stands, without `--set`."""
-    metric = result.headline_metric
-    value = result.estimates[metric].value
-    loss = value if metric in ERRORS else -value
-    return (math.inf if math.isnan(loss) else loss), result.model.variant
+def passed_over(results: Iterable[Scored]) -> set[Model]:
+    """The variants that lose where one must serve all of a model's tasks, which count equally."""
+    by_model, rivals = defaultdict(list), defaultdict(list)
+    for result in results:
+        if result.part == "val":
+            by_model[result.model].append(result)
+    for model, tasks in by_model.items():
+        tested = frozenset((result.task, frozenset(result.tested)) for result in tasks)
+        rivals[replace(model, variant=()), tested].append(model)
+    return {
+        model
+        for models in rivals.values()
+        if len(models) > 1
+        for model in sorted(models, key=lambda model: _best_first(*by_model[model]))[1:]
+    }
+
+
+def _best_first(*tasks: Scored) -> tuple[float, object]:
+    """By one model's mean figure. A tie goes to the model as it stands, without `--set`."""
+    losses = [
+        task.estimates[task.headline_metric].value * (1 if task.headline_metric in ERRORS else -1)
+        for task in tasks
+    ]
+    defined = [loss for loss in losses if not math.isnan(loss)]
+    return fmean(defined or [math.inf]), tasks[0].model.variant

@@ -1,11 +1,13 @@
 """Which of a study's trained models draws timelines, and how its scores become labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from surg.errors import Problem, SurgError
+from surg.evaluate.variants import passed_over
+from surg.evaluate.workflow.results import score_runs
 from surg.heads.catalogue import Catalogue
 from surg.heads.workflow.frames import FrameTable
 from surg.prediction.choice import Wanted, current_models, head_to_apply, learned_by, older_method
@@ -52,7 +54,11 @@ def chosen_runs(
         split = -split_names(store.study).index(runs[0].model.split)
         return is_trained, len(_tasks_scored(runs[0], table)), split, validation_map(runs)
 
-    runs = max(models.values(), key=merit)
+    # Variants are ranked as the tables rank them, so that both mean the same one.
+    swept = {replace(model, variant=()) for model in models if model.variant}
+    rivals = [run for m in models if replace(m, variant=()) in swept for run in models[m]]
+    losers = passed_over(score_runs(store, rivals).task_results) if rivals else set()
+    runs = max((runs for model, runs in models.items() if model not in losers), key=merit)
     if runs[0].details.end_to_end:  # each run has its own network, and one is slow enough
         runs = [max(runs, key=lambda run: merit([run]))]
     return runs, faults

@@ -63,8 +63,9 @@ def latex(table: Table, label: str) -> str:
     first, *rest = list(batched(rows, rows_a_page, strict=False)) or [()]
     words = _text(f"{table.title}. {caption(table)}".strip())
     floats = [_float(table, rf"\caption{{{words}}}\label{{tab:{label}}}", first)]
+    # No caption, which would take a number of its own.
     floats += [
-        _float(table, rf"\caption{{Table~\ref{{tab:{label}}}, continued.}}", r) for r in rest
+        _float(table, rf"Table~\ref{{tab:{label}}}, continued.\par\smallskip", r) for r in rest
     ]
     return "".join(floats)
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -56,7 +57,7 @@ class Model:
         """Each word by which a user may mean it, such as its head or `temporal.channels=32`."""
         words = [word for name, word in self.facets.items() if name not in ("kind", "variant")]
         settings = [f"{key}={_typed(value)}" for key, value in self.set.items()]
-        return frozenset(filter(None, [self.id, *words, *settings]))
+        return frozenset(filter(None, [self.id, *words, *map(spelt_alike, settings)]))
 
     @property
     def folder(self) -> str:
@@ -80,6 +81,14 @@ class Model:
 
 def variant_of(changes: Mapping[str, Any]) -> Variant:
     return tuple((key, json.dumps(changes[key], sort_keys=True)) for key in sorted(changes))
+
+
+def spelt_alike(name: str) -> str:
+    """A model's name as `Model.names` has it: in a setting, 1e-3 and 0.001 are one value."""
+    key, equals, value = name.partition("=")
+    with suppress(ValueError):
+        value = f"{float(value):.15g}"
+    return f"{key}{equals}{value.replace(' ', '')}"
 
 
 def _typed(value: Any) -> str:

@@ -1,21 +1,23 @@
-"""How a model did on its validation videos, by which its variants are ranked and chosen."""
+"""How a model did on its validation videos."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from surg.metrics.intervals import mean_defined
 from surg.runs.run import Run
 from surg.runs.store import RunStore
 
 
 def validation_error(store: RunStore, runs: Sequence[Run]) -> float:
-    """A skill model's mean squared error, over the validation videos of all its `runs`."""
+    """A skill model's mean squared error, averaged over dimensions and `runs` as in the tables."""
     targets = store.study.require_ratings().targets
     misses = [
         store.predictions(run)["val"] - [targets[video] for video in run.videos["val"]]
         for run in runs
     ]
-    return float(np.nanmean(np.concatenate(misses) ** 2))
+    by_dimension = np.array([mean_defined(own**2, axis=0) for own in misses])
+    return float(mean_defined(mean_defined(by_dimension, axis=1)))
 
 
 def validation_map(runs: Sequence[Run]) -> float:

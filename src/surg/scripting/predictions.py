@@ -7,7 +7,7 @@ import numpy as np
 
 from surg.errors import SurgError, raise_errors, require_known, some
 from surg.heads.catalogue import Catalogue
-from surg.runs.run import Model
+from surg.runs.run import Model, spelt_alike
 from surg.runs.store import RunStore
 from surg.runs.survey import survey
 from surg.scripting.rows import Rows, kind_of, rows_of
@@ -26,7 +26,7 @@ def predictions_of(
     store: RunStore, names: Sequence[str], part: str, task: str | None, seed: int | None
 ) -> RunPredictions:
     """See `OpenStudy.predictions`."""
-    kind = kind_of(store.study, task)
+    kind, names = kind_of(store.study, task), [spelt_alike(name) for name in names]
     if not store.runs:
         raise SurgError(f"{store.folder} holds no run. Run `surg train-heads` first.")
     require_known("model", names, sorted({name for run in store.runs for name in run.model.names}))

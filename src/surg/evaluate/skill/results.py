@@ -14,7 +14,7 @@ from surg.evaluate.skill.predictions import Predictions, saved_predictions, true
 from surg.evaluate.skill.scoring import SkillResult, SkillRow
 from surg.evaluate.skill.verdict import Obstacle, Verdict, judge, judge_next
 from surg.evaluate.traits import is_baseline, is_model, reads_comments
-from surg.evaluate.variants import ranked_variants
+from surg.evaluate.variants import passed_over
 from surg.heads.skill.screen import kinds_declined
 from surg.metrics.intervals import MIN_GROUPS
 from surg.runs.learned_from import declined_videos, doubts_about
@@ -99,11 +99,11 @@ def score_runs(store: RunStore, runs: Sequence[Run], used: Model | None = None) 
         [p for p in every if p.model.split == split and p.part == "test"]
         for split in (UNSEEN, KNOWN)
     )
-    passed_over = _passed_over(ratings, every)
-    verdict = judge(ratings, unseen, used, declined, passed_over)
+    losers = _passed_over(ratings, every)
+    verdict = judge(ratings, unseen, used, declined, losers)
     # The verdict's splits get rows only when no other was trained.
     on_other_splits = [p for p in every if p.model.split not in FOR_VERDICT]
-    rows, matched = score_matched(ratings, on_other_splits or every, passed_over)
+    rows, matched = score_matched(ratings, on_other_splits or every, losers)
     rows = [_with_standing(row, verdict) for row in rows]
     problems += [_flattered(row) for row in rows if row.part == "test" and row.encoder_saw]
     return SkillResults(
@@ -114,7 +114,7 @@ def score_runs(store: RunStore, runs: Sequence[Run], used: Model | None = None) 
         verdict,
         problems,
         used,
-        judge_next(ratings, known, used, declined, passed_over),
+        judge_next(ratings, known, used, declined, losers),
         kinds_declined(final) if final else (),
     )
 
@@ -143,8 +143,7 @@ def score_outside(
 
 
 def _passed_over(ratings: Ratings, every: Sequence[Predictions]) -> set[Model]:
-    variants = ranked_variants([SkillResult(ratings, predictions) for predictions in every])
-    return {variant.validation.model for variant in variants if not variant.is_chosen}
+    return passed_over(SkillResult(ratings, predictions) for predictions in every)
 
 
 def _is_finite(ratings: Ratings, predictions: Predictions) -> bool:

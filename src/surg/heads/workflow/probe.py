@@ -22,7 +22,7 @@ ALPHAS = (1e5, 1e4, 1e3, 100.0, 10.0, 1.0, 0.1, 0.01)
 USUAL_ALPHA = 100.0  # where validation has nothing to choose by
 PATIENCE = 2  # weaker penalties that are tried, past the usual one, after the best so far
 # A step that promises less than this share of the objective is not taken. Over many frames a pass
-# is dear, and the looser share costs no accuracy.
+# is dear, and the looser share still ends within 1% of the least objective.
 TOLERANCE, LOOSE_TOLERANCE, MANY_FRAMES = 1e-5, 1e-3, 20_000
 MAX_ITERATIONS = 300
 MEMORY = 10  # steps
