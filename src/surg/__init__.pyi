@@ -10,6 +10,7 @@ from .commands.demo import run_demo as run_demo
 from .commands.evaluate import evaluate_runs as evaluate_runs
 from .commands.predict import predict as predict
 from .commands.reproduce import reproduce as reproduce
+from .commands.review import review_study as review_study
 from .commands.run import run_study as run_study
 from .commands.runs import list_runs as list_runs
 from .commands.runs import remove_runs as remove_runs

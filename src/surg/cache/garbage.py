@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
+from surg.cache.levels import PLAYABLE
 from surg.cache.sets import EntrySet
 from surg.cache.store import Cache, open_cache
 from surg.cache.upkeep import UNUSED, UpkeepResult, abandoned, size_of
@@ -28,7 +29,9 @@ def collect_garbage(
     set_folders = [source.path for source in doomed_sets]
     superseded = _superseded(cache) if UNUSED in names else []
     superseded = [entry for entry in superseded if entry.parent not in set_folders]
-    sizes = {doomed: size_of(doomed) for doomed in [*abandoned(cache), *set_folders, *superseded]}
+    copies = list(cache.path.glob(PLAYABLE)) if "frames" in names else []
+    everything = [*abandoned(cache), *set_folders, *superseded, *copies]
+    sizes = {doomed: size_of(doomed) for doomed in everything}
 
     lines = [f"{_title(cache, doomed)}  {decimal(size)}" for doomed, size in sizes.items()]
     lines += [f"Only a name of {source.id}, which has others" for source in spared]
@@ -38,8 +41,8 @@ def collect_garbage(
     if not yes:
         return UpkeepResult("\n".join([*lines, f"Add --yes to remove these {total}."]))
 
-    if named or superseded:
-        _require_idle([*signposted(cache.path), cache.path, *set_folders])
+    if named or superseded or copies:
+        _require_idle([*signposted(cache.path), cache.path, *set_folders, *copies])
     for source in named.values():
         for name, record in cache.names_of(source).items():
             if source in doomed_sets or record["label"] in names:

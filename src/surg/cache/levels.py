@@ -12,6 +12,7 @@ from surg.cache.sets import children
 
 STAGES = ("scans", "frames", "features")  # each is made from the one before
 FIXED_LEVELS = (*STAGES, "texts", "clips")
+PLAYABLE = "playable-copies"  # no level: it holds video files, for `surg review`
 RECORDS = ("weights", "videos", "footage", "names")
 # A recipe holds these beside its levels.
 RECIPE_CHOICES = ("label", "sampler", "backbone", "weights", "exact")

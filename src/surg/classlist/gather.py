@@ -41,10 +41,15 @@ class Measurements:
     doubts: Mapping[str, str] = field(default_factory=dict)  # see `Attempt.doubt`
 
 
-def measure(store: RunStore) -> Measurements:
-    """Each cached video's activity, and the unrated ones' scores if there is a current model."""
+def measure(store: RunStore, known: Mapping[str, Activity] | None = None) -> Measurements:
+    """Each cached video's activity, and the unrated ones' scores if there is a current model.
+
+    The activities that are `known` are not measured again.
+    """
     ratings, catalogue = store.study.require_ratings(), Catalogue(store.study)
-    measured = activities(store.study, store.cache, ratings.listed)
+    measured = dict(known or {})
+    unknown = [video for video in ratings.listed if video not in measured]
+    measured |= activities(store.study, store.cache, unknown)
     if not any(store.final_models()):
         return Measurements(measured, {}, [EARLIER_MODEL])
     try:
@@ -66,11 +71,11 @@ def measure(store: RunStore) -> Measurements:
 
 def _doubts_about_ratings(store: RunStore, model: SkillModel) -> dict[str, str]:
     """Rated videos that may be give-ups, until the sheet says whether they were finished."""
-    reasons = dict.fromkeys(model.given_up, "It is very short for so low a rating.")
+    reasons = dict.fromkeys(model.given_up, "It is so short that it may be a give-up.")
     reasons |= {row: declined.reason for row, declined in model.declined.items()}
     answered = store.study.require_ratings().finished
     return {
-        video: f"{reasons[row]} Watch it, and fill in the sheet's finished column."
+        video: f"{reasons[row]} Watch it, and say whether it was finished."
         for row, video in enumerate(learned_from(store, model))
         if row in reasons and video not in answered
     }

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from surg.classlist.records import Attempt, ClassList
+from surg.classlist.records import Attempt, ClassList, Trainee
 from surg.files import digest
 
 FEWEST = 3  # values in a summary: of fewer, it would give one person's away
@@ -44,6 +44,20 @@ def peers_of(class_list: ClassList) -> Peers:
             measures[name].append(value)
     examples = {f"X{digest(one.video)[:4].upper()}": one for one in well_rated[:EXAMPLES]}
     return Peers(spreads(totals), well_rated, spreads(measures), examples)
+
+
+def is_behind(trainee: Trainee, peers: Peers) -> bool:
+    """Is their latest rating in the class's lowest quarter at that attempt?"""
+    rated = [attempt for attempt in trainee.attempts if attempt.source == "rated"]
+    usual = peers.curve.get(rated[-1].number) if rated else None
+    is_low = usual is not None and (rated[-1].total or 0) < usual.low
+    return is_low and trainee.standing.status in ("not yet", None)
+
+
+def example_for(trainee: Trainee, peers: Peers) -> tuple[str, Attempt] | None:
+    """A code and its attempt: the best of someone else's, if there is one."""
+    others_first = sorted(peers.examples.items(), key=lambda one: one[1].trainee == trainee.name)
+    return next(iter(others_first), None)
 
 
 def measures_of(attempt: Attempt) -> dict[str, float]:

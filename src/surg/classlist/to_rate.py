@@ -12,7 +12,7 @@ AUDITED = 0.1  # of the predicted attempts
 JUMP = 0.25
 DISAGREEMENT = 0.25
 DISAGREEMENT_ABOUT_PASSING = 0.125
-IF_DECLINED = "Rate it, or write 'no' in the sheet's finished column."
+IF_DECLINED = "Rate it, or mark it as not finished."
 
 
 def to_rate(trainees: Sequence[Trainee], rubric: Rubric, seed: int) -> list[ToRate]:

@@ -74,3 +74,13 @@ def run(
         device=device,
     )
     show(result, as_json)
+
+
+@app.command()
+def review(
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8730,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    study: Study = HERE,
+) -> None:
+    """Watch, rate and give feedback, on a page that only this computer can open."""
+    surg.review_study(study, port=port, browser=not no_browser)

@@ -1,6 +1,5 @@
 """`surg init`: recognise the data, and write surg.toml and, if there is none, a blank sheet."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from surg.errors import Problem, SurgError, raise_errors, some
 from surg.files import new_file
 from surg.study import datasets
 from surg.study.model import Study
+from surg.study.names import name_in_sheet
 from surg.study.opening import absolute, read_study
 from surg.study.rating_sheet import SeveralSheets, has_content, rating_files, rating_sheets
 from surg.study.settings import FILE_NAME, Settings, load_settings
@@ -81,8 +81,7 @@ def init_study(folder: str | Path = ".", data: Sequence[str | Path] = ()) -> Ini
         elif place not in known:
             document.setdefault("data", []).append(_portable(place, root))
     study = as_written()
-    is_empty = not study.views[WHOLE] and not study.settings.data and not datasets.recognise(root)
-    if is_empty and _files_in(root).videos:  # they lie loose in the study's folder
+    if has_loose_videos(study):
         document["data"] = ["."]
         study = as_written()
     if places:
@@ -113,6 +112,12 @@ def init_study(folder: str | Path = ".", data: Sequence[str | Path] = ()) -> Ini
             draft.write_text(tomlkit.dumps(document), encoding="utf-8")
         steps.append(f"Wrote {path}.")
     return Initialised(study, steps)
+
+
+def has_loose_videos(study: Study) -> bool:
+    """Do its only videos lie in the study's folder itself, where they are not looked for?"""
+    is_empty = not (study.views[WHOLE] or study.settings.data or datasets.recognise(study.root))
+    return is_empty and bool(_files_in(study.root).videos)
 
 
 def _exports(root: Path, places: Sequence[Path], settings: Settings) -> list[Path]:
@@ -202,11 +207,6 @@ def _write_blank_sheet(study: Study) -> None:
         *BLANK_DIMENSIONS,
         "comment",
     ]
-    rows = []
-    for name, video in study.videos.items():
-        # Excel would turn 007 into 7, and 3-4 or mar1 into a date; it leaves 007.mp4 alone.
-        at_risk = re.fullmatch(r"[\d\W_eE]+|[A-Za-z]{3}\W?\d+|\d+\W?[A-Za-z]{3}", name)
-        suffix = video.path.suffix if at_risk and video.fps is None else ""
-        blanks = [""] * (len(header) - 1)
-        rows.append([name.removesuffix(suffix) + suffix, *blanks])
+    blanks = [""] * (len(header) - 1)
+    rows = [[name_in_sheet(video), *blanks] for video in study.videos.values()]
     write_csv(study.root / BLANK_SHEET, header, rows)

@@ -34,6 +34,13 @@ def without_zeros(name: str) -> str:
     return re.sub(r"^0*(\d+?)(?:[.,]0+)?$", r"\1", name)
 
 
+def name_in_sheet(video: Video) -> str:
+    """Excel would turn 007 into 7, and 3-4 or mar1 into a date; it leaves 007.mp4 alone."""
+    at_risk = re.fullmatch(r"[\d\W_eE]+|[A-Za-z]{3}\W?\d+|\d+\W?[A-Za-z]{3}", video.id)
+    suffix = video.path.suffix if at_risk and video.fps is None else ""
+    return video.id.removesuffix(suffix) + suffix
+
+
 def _parts(name: str) -> list[str]:
     """Folders and file name, folded and without a video's extension."""
     *folders, last = (folded(part) for part in re.split(r"[/\\]", name.rstrip("/\\")))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from surg.errors import Problem, SurgError, some
+from surg.study import entered
 from surg.study.datasets import find_labelled
 from surg.study.model import Ratings, Study
 from surg.study.names import VideoNames
@@ -80,7 +81,7 @@ def _read(
         found, videos=dict(sorted((found.videos | collector.footage).items())), sheets=sheets
     )
     ratings, problems = None, []
-    if rating_files(root, settings, sheets):
+    if rating_files(root, settings, sheets) or (root / entered.FILE_NAME).exists():
         ratings, problems = _ratings(root, settings, found, cached)
     elif settings.workflow.tasks and collector.sheet and sheets:
         message = (

@@ -19,6 +19,10 @@ def person_key(name: str) -> str:
     return " ".join(without_zeros(piece) for piece in re.findall(r"\d+|\D+", joined))
 
 
+def rater_key(name: str) -> str:
+    return without_zeros(folded(name))
+
+
 def share_people(ratings: Ratings, labels: Labels) -> tuple[Ratings, Labels, list[Problem]]:
     """Give each sheet the people that only the other names, and list where the two disagree."""
     spellings = {person_key(name): name for name in ratings.trainees.values()}

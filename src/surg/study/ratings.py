@@ -5,14 +5,16 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from surg.errors import Problem, SurgError, some
 from surg.study.columns import BLANKS, SETTINGS, TOTALS, Columns, find_columns, find_roles
+from surg.study.entered import FILE_NAME, settings_for
 from surg.study.facts import EXPECTED, fact_readers
 from surg.study.model import Rating, Ratings
-from surg.study.names import MissingVideo, VideoNames, folded, without_zeros
-from surg.study.people import person_key
+from surg.study.names import MissingVideo, VideoNames, folded
+from surg.study.people import person_key, rater_key
 from surg.study.settings.ratings import RatingsSettings
 from surg.study.sheets import Sheet, SheetRow, heading_words, to_number
 
@@ -21,12 +23,15 @@ _SUMMARY = re.compile(rf"(?i)((grand|overall|class) )?({'|'.join(TOTALS)})( scor
 
 
 def read_ratings(
-    sheets: list[Sheet], names: VideoNames, settings: RatingsSettings
-) -> tuple[Ratings | None, list[Problem]]:
-    """The ratings in one or more worksheets; None if they hold no score yet."""
-    reader = _Reader(names, settings)
+    sheets: list[Sheet], names: VideoNames, settings: RatingsSettings, entered: Sheet | None = None
+) -> tuple[Ratings, list[Problem]]:
+    """What some worksheets say, and what was `entered` in `surg review`. It may be no score yet."""
+    of_entered = settings_for(entered, settings) if entered else RatingsSettings()
+    reader = _Reader(names, settings, of_entered.scores)
     for sheet in sheets:
         reader.read(sheet, sheet.worksheet if len(sheets) > 1 else None)
+    if entered:
+        reader.read_entered(entered, of_entered)
     return reader.finish()
 
 
@@ -39,8 +44,9 @@ def _has_one_text(row: SheetRow) -> bool:
 
 
 class _Reader:
-    def __init__(self, names: VideoNames, settings: RatingsSettings) -> None:
+    def __init__(self, names: VideoNames, settings: RatingsSettings, entered: list[str]) -> None:
         self._names = names
+        self._entered = entered  # the headings of the scores that `surg review` asks for
         self._settings = settings
         self._problems: list[Problem] = []
         self._dimensions: dict[str, str] = {}  # plain heading -> heading
@@ -49,7 +55,7 @@ class _Reader:
         self._spellings: dict[tuple[str, str], str] = {}
         self._respelt: dict[str, str] = {}
         self._videos: dict[tuple[str, str], str] = {}  # name and trainee -> video id
-        self._first_cells: dict[tuple[str, str], str] = {}  # by role and video
+        self._first_cells: dict[tuple[str, str], tuple[str, Path]] = {}  # by role and video
 
     def read(self, sheet: Sheet, default_rater: str | None) -> None:
         roles = find_roles(sheet, self._settings)
@@ -61,7 +67,9 @@ class _Reader:
         self._sheet = sheet = replace(sheet, rows=rows)
         self._columns: Columns = find_columns(sheet, roles, self._settings)
         self._problems += sheet.problems + self._columns.problems
-        if not self._columns.scores:
+        # A column may be blank here, and filled in there.
+        self._columns.scores += sorted({*sheet.columns(*self._entered)} - {*self._columns.scores})
+        if not self._columns.scores and not self._entered:
             return
         other_headings = [
             f"{sheet.label(column)} as {role}"
@@ -76,16 +84,36 @@ class _Reader:
         }
         if not self._dimensions:
             self._dimensions = {key: sheet.header[column] for key, column in by_heading.items()}
-        if by_heading.keys() != self._dimensions.keys():
+        if by_heading and by_heading.keys() != self._dimensions.keys():
             raise SurgError(
                 f"{sheet.source} has other score columns than the worksheet before it. "
                 f"List the common ones in `scores` {SETTINGS}."
             )
-        self._fact_readers = fact_readers(sheet, roles, self._settings.date_order)
-        for row in self._named_rows():
-            self._read_row(row, [by_heading[key] for key in self._dimensions], default_rater)
+        self._read_rows(default_rater)
 
-    def finish(self) -> tuple[Ratings | None, list[Problem]]:
+    def read_entered(self, sheet: Sheet, settings: RatingsSettings) -> None:
+        """It may lack a score column that the user's sheet has gained since."""
+        self._sheet = sheet
+        self._columns = find_columns(sheet, find_roles(sheet, settings), settings)
+        self._problems += sheet.problems + self._columns.problems
+        for column in self._columns.scores if self._dimensions else ():
+            is_filled = any(row.cells[column] for row in sheet.rows)
+            if is_filled and heading_words(sheet.header[column]) not in self._dimensions:
+                raise SurgError(
+                    f"{sheet.source}, column {sheet.label(column)} holds scores that your rating "
+                    "sheet has no column for. Give the two files the same score headings."
+                )
+        self._read_rows(None)
+
+    def _read_rows(self, default_rater: str | None) -> None:
+        sheet, columns = self._sheet, self._columns
+        self._dimensions = self._dimensions or {heading_words(name): name for name in self._entered}
+        by_heading = {heading_words(sheet.header[column]): column for column in columns.scores}
+        self._fact_readers = fact_readers(sheet, columns.roles, self._settings.date_order)
+        for row in self._named_rows():
+            self._read_row(row, list(map(by_heading.get, self._dimensions)), default_rater)
+
+    def finish(self) -> tuple[Ratings, list[Problem]]:
         trainees = self._facts["trainee"]
         finished, starts, ends = (self._facts[role] for role in ("finished", "start", "end"))
         rows = [rating for rating, _ in self._rows.values()]
@@ -111,7 +139,7 @@ class _Reader:
                 self._problems.append(Problem(message))
         if pairs := [f"'{name}' and '{first}'" for name, first in self._respelt.items()]:
             self._problems.append(Problem(f"Taken as one person: {some(pairs)}.", notice=True))
-        return ratings if ratings.targets else None, self._problems
+        return ratings, self._problems
 
     def _fault(self, row: SheetRow, column: int, message: str, notice: bool = False) -> None:
         self._problems.append(Problem(f"{self._sheet.place(row, column)}: {message}", notice))
@@ -166,7 +194,9 @@ class _Reader:
             )
             self._problems.append(Problem(message, notice=True))
 
-    def _read_row(self, row: SheetRow, columns: list[int], default_rater: str | None) -> None:
+    def _read_row(
+        self, row: SheetRow, columns: list[int | None], default_rater: str | None
+    ) -> None:
         rated = self._is_rated(row)
         video = self._video(row, rated)
         if not rated and _has_one_text(row):
@@ -183,7 +213,7 @@ class _Reader:
             message = f"the comment has more than {MAX_COMMENT:,} characters. Shorten it."
             self._fault(row, self._columns.roles["comment"], message)
             comment = ""
-        scores = tuple(self._score(row, column) for column in columns)
+        scores = tuple(math.nan if at is None else self._score(row, at) for at in columns)
         rating = Rating(video, rater, scores, comment or None)
         first, place = self._rows.setdefault((video, rater), (rating, self._sheet.place(row)))
         if first is not rating:
@@ -221,7 +251,7 @@ class _Reader:
 
     def _spelling(self, role: str, name: str) -> str:
         """One spelling for a person who is typed in several ways."""
-        key = person_key(name) if role == "trainee" else without_zeros(folded(name))
+        key = person_key(name) if role == "trainee" else rater_key(name)
         first = self._spellings.setdefault((role, key), name)
         if folded(first) != folded(name):
             self._respelt[name] = first
@@ -238,13 +268,21 @@ class _Reader:
             self._fault(row, column, f"{message} `ignore` {SETTINGS}.")
             return
         first = self._facts[role].setdefault(video, value)
-        first_cell = self._first_cells.setdefault((role, video), cell)
+        first_cell, first_path = self._first_cells.setdefault(
+            (role, video), (cell, self._sheet.path)
+        )
         if first == value:
             return
-        message = f"{video} has the {role} {_quoted(cell)} here and '{first_cell}' in a row above."
+        where = "in a row above" if first_path == self._sheet.path else f"in {first_path.name}"
+        message = f"{video} has the {role} {_quoted(cell)} here and '{first_cell}' {where}."
         if role == "date":  # a rater may have typed the day of the rating
             self._facts[role][video] = min(first, value)
             self._fault(row, column, f"{message} The earlier one is taken.", notice=True)
+        elif role != "trainee" and self._sheet.path.name == FILE_NAME:
+            # Raters who cannot see each other's entries will differ, and that must stop nothing.
+            self._facts[role][video] = False if role == "finished" else value
+            taken = "It counts as not finished." if role == "finished" else "This one is taken."
+            self._fault(row, column, f"{message} {taken}", notice=True)
         else:
             self._fault(row, column, f"{message} Make them agree.")
 

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -17,6 +18,8 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
     ):
         csv.writer(file).writerows(map(_written, row) for row in [header, *rows])
+        file.flush()
+        os.fsync(file.fileno())  # or a power cut could leave an empty file in the old one's place
 
 
 def _written(value: object) -> object:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from surg.errors import Problem, some
-from surg.study import datasets, sheets
+from surg.study import datasets, entered, sheets
 from surg.study.settings import Settings
 from surg.text import clean_name
 from surg.video import BARE_SUFFIXES, Video
@@ -43,7 +43,7 @@ def find_files(root: Path, settings: Settings, passing_over: Iterable[Path] = ()
     for location in settings.data:
         search.add_location(root / location.expanduser())
     found = search.found
-    found.sheets = sorted(set(found.sheets))
+    found.sheets = sorted(set(found.sheets) - {root / entered.FILE_NAME})
     # Of a file that two locations hold, the first location's entry counts.
     by_file = {video.files[0]: video for video in reversed(search.videos)}
     videos = [video.at_rate(settings.video.stream_fps) for video in by_file.values()]

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -44,6 +45,13 @@ class Probe:
     frames: int  # within the trim; 0 if the file does not say
 
 
+@dataclass(frozen=True)
+class Playback:
+    fps: float
+    frames: int  # 0 if the file does not say
+    media_type: str | None  # None: a browser needs a copy
+
+
 def read_frames(
     video: Video,
     decoding: Decoding,
@@ -75,3 +83,15 @@ def probe(video: Video, *, count: bool = False) -> Probe:
     """
     [(reply, _)] = ask("probe", video, {"count": count})
     return Probe(**reply)
+
+
+def playback_of(video: Video) -> Playback:
+    [(reply, _)] = ask("describe", video, {})
+    return Playback(**reply)
+
+
+def write_playable(video: Video, path: Path) -> Generator[int]:
+    """Write a copy that a browser plays, and yield the count of frames now and then."""
+    with closing(ask("copy", video, {"path": path.absolute()})) as replies:
+        for reply, _ in replies:
+            yield reply["frames"]

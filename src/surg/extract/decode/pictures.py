@@ -53,8 +53,8 @@ def crop_box(crop: tuple[float, ...], width: int, height: int) -> tuple[int, int
 
 def probe(video: Video) -> Probe:
     assert video.fps
-    kept = _kept(video)
-    return Probe(*_open(kept[0][0]).size, rotation=0, fps=video.fps, frames=len(kept))
+    kept = within_trim(video)
+    return Probe(*open_picture(kept[0][0]).size, rotation=0, fps=video.fps, frames=len(kept))
 
 
 def read(
@@ -62,18 +62,19 @@ def read(
 ) -> Iterator[tuple[int, float, np.ndarray]]:
     assert video.fps
     frames = [
-        DecodedFrame(number, number / video.fps, number, path) for path, number in _kept(video)
+        DecodedFrame(number, number / video.fps, number, path)
+        for path, number in within_trim(video)
     ]
 
     def render(frame: DecodedFrame) -> tuple[int, float, np.ndarray]:
-        return frame.number, frame.time, squash(_open(frame.picture), video, resize)
+        return frame.number, frame.time, squash(open_picture(frame.picture), video, resize)
 
     for rendered in map_ahead(render, thinning(frames) if thinning else frames, threads):
         pulse()
         yield rendered
 
 
-def _kept(video: Video) -> list[tuple[Path, int]]:
+def within_trim(video: Video) -> list[tuple[Path, int]]:
     assert video.fps
     numbers = video.numbers or range(len(video.files))
     start, end = trim_bounds(video)
@@ -87,7 +88,7 @@ def _kept(video: Video) -> list[tuple[Path, int]]:
     return kept
 
 
-def _open(path: Path) -> Image.Image:
+def open_picture(path: Path) -> Image.Image:
     try:
         with Image.open(path, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:

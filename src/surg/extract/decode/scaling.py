@@ -60,13 +60,20 @@ class Scaler:
         )
         tone_map = TONE_MAP if frame.color_trc in HDR_TRANSFERS else ""
         graph = _graph(
-            f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1"
-            f":colorspace={int(frame.colorspace)}:range={int(frame.color_range)}",
+            buffer_of(frame),
             f"{right - left}:{bottom - top}:{left}:{top}:exact=1",
             f"{SIZE}:{SIZE}:flags={self._resize}+{FLAGS}{tone_map}",
         )
         graph.vpush(frame)
         return orientation.upright(graph.vpull().to_ndarray())
+
+
+def buffer_of(frame: av.VideoFrame) -> str:
+    """The options of a filter graph's source, for frames like this one."""
+    return (
+        f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1"
+        f":colorspace={int(frame.colorspace)}:range={int(frame.color_range)}"
+    )
 
 
 @lru_cache(4)  # a tone map takes seconds to set up, and one phone's clips can share it

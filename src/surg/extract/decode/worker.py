@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from surg.errors import SurgError
-from surg.extract.decode import pictures, reading
+from surg.extract.decode import pictures, playable, reading
 from surg.extract.decode.process import REPAIR
 from surg.extract.decode.recording import Recording
 from surg.extract.decode.thinning import Thinning
@@ -44,7 +44,13 @@ class Replies:
 def answer(request: dict[str, Any], video: Video, replies: Replies) -> None:
     thinning = Thinning(**request["thinning"]) if request.get("thinning") else None
     threads, is_probe = request["threads"], request["task"] == "probe"
-    if video.fps is not None and is_probe:
+    if request["task"] == "describe":
+        replies.send(playable.describe(video, replies.pulse))
+    elif request["task"] == "copy":
+        for count in playable.write_copy(video, Path(request["path"]), threads, replies.pulse):
+            if count % BATCH == 0:
+                replies.send({"frames": count})
+    elif video.fps is not None and is_probe:
         replies.send(asdict(pictures.probe(video)))
     elif video.fps is not None:
         frames = pictures.read(video, request["resize"], thinning, threads, replies.pulse)

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from typing import Self
 
-from surg.classlist.peers import Peers, Spread, measures_of, spreads
+from surg.classlist.peers import Peers, Spread, example_for, measures_of, spreads
 from surg.classlist.records import Attempt, ClassList, Trainee
 from surg.classlist.steps import StepTimes
 from surg.report.classlist.curve import learning_curve
@@ -32,6 +33,18 @@ MEASURES = {
     "paused": ("Time in pauses (min:s)", clock_time),
     "path": ("Movement (picture widths)", points),
 }
+
+
+class Timed(str):
+    """Text in which a time such as 1:05 means that moment of a video."""
+
+    video: str
+
+    @classmethod
+    def of(cls, attempt: Attempt, text: str) -> Self:
+        timed = cls(text)
+        timed.video = attempt.video
+        return timed
 
 
 def latest_measured(trainee: Trainee) -> list[Attempt]:
@@ -160,22 +173,19 @@ class FeedbackPages:
 
     def _comments(self, trainee: Trainee) -> list[Block]:
         rows = [
-            [_title(attempt), self._others.hide(comment, trainee.name)]
+            [_title(attempt), Timed.of(attempt, self._others.hide(comment, trainee.name))]
             for attempt in reversed(trainee.attempts)
             for comment in attempt.comments
         ]
         return [Table("Comments, the latest first", ["Attempt", "Comment"], rows)] if rows else []
 
     def _example(self, trainee: Trainee) -> list[Block]:
-        examples = self._peers.examples
-        if not examples:
+        if not (chosen := example_for(trainee, self._peers)):
             return []
-        of_others = [code for code, one in examples.items() if one.trainee != trainee.name]
-        code = next(iter(of_others or examples))
-        example = examples[code]
+        code, example = chosen
         which = (
             f"Ask your educator for example {code}."
-            if of_others
+            if example.trainee != trainee.name
             else f"Your own attempt {example.number}."
         )
         took = f", and took {clock_time(example.activity.time)}" if example.activity else ""
@@ -224,4 +234,5 @@ def _pauses(attempt: Attempt) -> str:
     )
     which = ". The longest are" if len(longest) < len(pauses) else ","
     count = counted(len(pauses), "pause")
-    return f"The video of attempt {attempt.number} has {count}{which} at {listed}."
+    text = f"The video of attempt {attempt.number} has {count}{which} at {listed}."
+    return Timed.of(attempt, text)

@@ -19,18 +19,22 @@ def class_page(class_list: ClassList, peers: Peers, title: str) -> str:
     return render(title, class_sections(class_list, peers), class_list.note, contents=False)
 
 
-def class_sections(class_list: ClassList, peers: Peers) -> list[Section]:
+def who_is_ready(class_list: ClassList) -> Section:
     headline, _, remedy = tables.headline(class_list).partition(". ")
     opening = Callout(headline, [f"{tables.standard_in_words(class_list.rubric)} {remedy}"])
     trainees = tables.trainees_table(class_list)
     trainees = replace(trainees, note=" ".join(tables.cautions(class_list)))
+    return Section("Who is ready", [opening, trainees])
+
+
+def class_sections(class_list: ClassList, peers: Peers) -> list[Section]:
     details = {
         "What to rate next": tables.to_rate_table(class_list),
         "How the predictions held up": tables.checked_table(class_list),
         "Every attempt": tables.attempts_table(class_list),
         "For feedback": tables.examples_table(peers),
     }
-    sections = [Section("Who is ready", [opening, trainees])]
+    sections = [who_is_ready(class_list)]
     sections += [Section(heading, [table]) for heading, table in details.items() if table.rows]
     return sections
 

@@ -37,18 +37,18 @@ def ribbon_blocks(
     def ribbon(video: str) -> Ribbon:
         rows = scorer.rows[video]
         times = seconds[video][rows] if video in seconds else np.flatnonzero(rows)
-        starts, ends = _frame_spans(times)
+        starts, ends = frame_spans(times)
         first, length = starts[0], ends[-1] - starts[0]
         places = (starts - first) / length, (ends - first) / length
         lanes = {
-            "True": _stretches(occurring.searchsorted(truth[video]), *places),
-            "Predicted": _stretches(occurring.searchsorted(predicted[video]), *places),
+            "True": stretches_of(occurring.searchsorted(truth[video]), *places),
+            "Predicted": stretches_of(occurring.searchsorted(predicted[video]), *places),
         }
         detail = f"{accuracy[video]:.0%} right"
         if video not in seconds:
             return Ribbon(names.video(video), f"{detail}; its times are unknown", lanes, {})
         detail += f", {_time(first)} to {_time(ends[-1])}"
-        return Ribbon(names.video(video), detail, lanes, _ticks(first, length))
+        return Ribbon(names.video(video), detail, lanes, ticks_of(first, length))
 
     def drawn(videos: Sequence[str]) -> Ribbons:
         return Ribbons([ribbon(video) for video in videos], legend, label_colours(len(legend)))
@@ -102,7 +102,7 @@ def _spread(videos: Sequence[str], most: int) -> list[str]:
     return [videos[place] for place in places]
 
 
-def _frame_spans(times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def frame_spans(times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A frame lasts until the next one, or for the usual step where a gap follows it."""
     gaps = np.diff(times)
     step = float(np.median(gaps)) if np.any(gaps) else 1.0
@@ -110,7 +110,7 @@ def _frame_spans(times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return times, np.where(is_followed, np.roll(times, -1), times + step)
 
 
-def _stretches(
+def stretches_of(
     labels: np.ndarray, starts: np.ndarray, ends: np.ndarray
 ) -> dict[int, list[tuple[float, float]]]:
     breaks = np.flatnonzero((labels[1:] != labels[:-1]) | (starts[1:] != ends[:-1])) + 1
@@ -120,7 +120,7 @@ def _stretches(
     return stretches
 
 
-def _ticks(first: float, length: float) -> dict[str, float]:
+def ticks_of(first: float, length: float) -> dict[str, float]:
     step = tick_step(length, MOST_TICKS)
     ticks = np.arange(np.ceil(first / step) * step, first + LAST_TICK * length, step)
     return {_time(tick): float((tick - first) / length) for tick in ticks}

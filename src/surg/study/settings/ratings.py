@@ -18,6 +18,7 @@ class RatingsSettings(SettingsTable):
     scores: list[str] = Field(default_factory=list)
     ignore: list[str] = Field(default_factory=list)
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    grades: dict[str, dict[float, str]] = Field(default_factory=dict)  # what each grade means
     # The heading of each column, where it is not a usual one.
     video: str | None = None
     trainee: str | None = None

@@ -1,0 +1,1 @@
+"""The local page on which an educator watches, rates and gives feedback."""
