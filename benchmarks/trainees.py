@@ -29,7 +29,7 @@ from support.caches import fill_cache
 ATTEMPTS = 10
 
 
-def synthetic_class(folder, trainees):
+def synthetic_class(folder, trainees, videos=()):
     rng = np.random.default_rng(0)
     names = {f"v{row}": f"Trainee {row // ATTEMPTS}" for row in range(trainees * ATTEMPTS)}
     features, motion, durations, scores = {}, {}, {}, {}
@@ -40,7 +40,7 @@ def synthetic_class(folder, trainees):
         motion[video] = {n: rng.normal(0, 0.2, (steps, *s)).astype("f2") for n, s in shapes.items()}
         features[video], durations[video] = rng.normal(size=(16, 384)), steps / 10
         scores[video] = np.full(3, skill if row % ATTEMPTS < ATTEMPTS / 2 else np.nan)
-    fill_cache(folder, features, durations=durations, motion=motion)
+    fill_cache(folder, features, durations=durations, motion=motion, videos=videos)
     write_ratings(folder, scores, names)
     (folder / "surg.toml").write_text("[standard]\ntotal = 9")
     surg.train_heads(folder, heads=["auto"], folds=[1])

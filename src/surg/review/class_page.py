@@ -24,8 +24,8 @@ BEHIND = Markup(
 )
 
 
-def link(page: str, name: str, text: str) -> Markup:
-    return Markup('<a href="{}?id={}">{}</a>').format(page, code_of(name), text)
+def link(page: str, name: str, text: str = "") -> Markup:
+    return Markup('<a href="{}?id={}">{}</a>').format(page, code_of(name), text or name)
 
 
 def class_page(rater: Rater, the_class: Class | None) -> dict[str, Any]:
@@ -46,16 +46,17 @@ def _ready(rater: Rater, the_class: Class) -> Section:
     section = who_is_ready(rater.view_of(the_class.class_list))
     opening, table = section.blocks
     assert isinstance(table, Table)
-    rows = [[link("trainee", str(name), str(name)), *rest] for name, *rest in table.rows]
+    rows = [[link("trainee", str(row[0])), *row[1:]] for row in table.rows]
     hidden = "A total is left out until you have rated that video or asked to see its scores."
     is_blind = any(map(rater.must_not_see, the_class.class_list.attempts))
     blocks: list[Block] = [opening]
     trainees = the_class.class_list.trainees
     if behind := [one.name for one in trainees if is_behind(one, the_class.peers)]:
-        names = Markup(", ").join(link("trainee", name, name) for name in behind)
+        names = Markup(", ").join(link("trainee", name) for name in behind)
         blocks.append(BEHIND.format(names))
     note = f"{hidden * is_blind} {table.note}".strip()
-    return replace(section, blocks=[*blocks, replace(table, rows=rows, note=note)])
+    columns = ["Latest" if name == "From" else name for name in table.columns]  # it may stand alone
+    return replace(section, blocks=[*blocks, Table(table.title, columns, rows, note, table.digits)])
 
 
 def _next_table(rater: Rater, the_class: Class | None, to_rate: list[str]) -> Table:

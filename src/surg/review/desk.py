@@ -13,7 +13,7 @@ from surg.errors import Problem
 from surg.report.classlist.feedback import FeedbackPages, timed_videos
 from surg.review.entries import Entries
 from surg.review.latest import Latest
-from surg.review.opened import Opened, stamp_of, watched_paths
+from surg.review.opened import Opened, listing_of, stamp_of, watched_paths
 from surg.review.players import Players
 from surg.review.running import Running
 
@@ -80,9 +80,10 @@ class Desk:
 
     def _stamp(self) -> object:
         paths, stamp = self._watched
-        if stamp_of(paths) != stamp:
+        listing = listing_of(self.root)
+        if (listing, stamp_of(paths)) != stamp:
             paths = watched_paths(self.root)
-            stamp = stamp_of(paths)
+            stamp = listing, stamp_of(paths)
             self._watched = paths, stamp
         return stamp, self.run.ended
 

@@ -20,10 +20,13 @@ from surg.study.ratings import MAX_COMMENT
 from surg.study.sheets import heading_words, to_number
 
 MOST_DIMENSIONS = 40
+_UNPRINTABLE = (
+    r"[\x00-\x08\x0b-\x1f\x7f\u200b\u200e\u200f\ufeff]"  # a sheet would not give them back
+)
 
 
 def _printable(text: str) -> str:
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f]", " ", text.replace("\r\n", "\n")).strip()
+    return re.sub(_UNPRINTABLE, " ", text.replace("\r\n", "\n")).strip()
 
 
 def _one_line(text: str) -> str:
@@ -69,17 +72,15 @@ class SetupForm(BaseModel):
 
     def save(self, desk: Desk) -> None:
         opened = desk.opened(None)
-        if opened.study.ratings:
-            raise SurgError("This study has scores already. Reload the page.")
+        if opened.ratings.dimensions:
+            raise SurgError("This study has its dimensions already. Reload the page.")
         names = self._names()
         if self.lowest >= self.highest:
             raise SurgError("The lowest score must be below the highest.")
         least, most = self.lowest * len(names), self.highest * len(names)
         if self.total is not None and not least < self.total <= most:
             raise SurgError(f"The pass mark is on the sum, which runs from {least:g} to {most:g}.")
-        with desk.entries.changing(opened, names) as sheet:
-            if len(sheet.dimensions) > len(names):
-                raise SurgError("This study has been set up already. Reload the page.")
+        with desk.entries.changing(opened, names):
             self._write_settings(opened)
 
     def _names(self) -> list[str]:
@@ -150,7 +151,6 @@ class RatingForm(BaseModel):
         video, dimensions = opened.video(self.video), opened.ratings.dimensions
         self._check_scores(opened)
         verdict = dict(zip(map(heading_words, dimensions), map(_cell, self.score), strict=True))
-        scores = list(verdict)
         verdict |= {"finished": "no" if self.unfinished else "yes", "comment": self.comment}
         with desk.entries.changing(opened, dimensions) as sheet:
             rater = Rater(desk, opened, self.rater, hides_names=False)
@@ -166,8 +166,11 @@ class RatingForm(BaseModel):
                 )
             row = sheet.row_for(video, self.rater)
             if before and not is_same and not before.get("first scores"):
-                first = " / ".join(before.get(key) or "blank" for key in scores)
-                row["first scores"] = first + ", not finished" * (before.get("finished") == "no")
+                first = (
+                    f"{name}: {before.get(heading_words(name), '')}"
+                    for name in [*dimensions, "finished"]
+                )
+                row["first scores"] = ", ".join(first)
             if not is_same:
                 has_seen = bool(before) or video.id in rater.seen
                 row |= verdict | {"rater": self.rater, "saved": _now()}

@@ -11,14 +11,14 @@ from surg.errors import SurgError
 from surg.files import digest
 from surg.runs.store import RunStore
 from surg.study.model import Ratings
-from surg.study.rating_sheet import load_rows
+from surg.study.rating_sheet import blank_columns, load_rows, rating_files
 from surg.study.settings import load_settings
 from surg.study.sheets import SUFFIXES
 from surg.study.videos import find_files
 from surg.video import WHOLE, Video
 from surg.workspace import study_problems
 
-READ_AS_TEXT = (*SUFFIXES, ".toml", ".txt", ".json")
+WATCHED = (*SUFFIXES, ".toml", ".txt", ".json", ".html")  # a new report shows that a run has ended
 
 
 def code_of(name: str) -> str:
@@ -41,6 +41,14 @@ class Opened:
             raise HTTPException(404, "That video is not in the study now.")
         return self._by_code[code]
 
+    def awaited_scores(self) -> list[str]:
+        """The dimensions that the settings or a blank sheet name."""
+        root, settings = self.study.root, self.study.settings
+        sheets = rating_files(root, settings, find_files(root, settings).sheets)
+        return settings.ratings.scores or (
+            blank_columns(sheets[0], settings.ratings) if sheets else []
+        )
+
     def _blank_rows(self) -> Ratings:
         root, settings = self.study.root, self.study.settings
         rows, _ = load_rows(root, settings, find_files(root, settings), self.store.cache.index)
@@ -57,6 +65,12 @@ def stamp_of(paths: Iterable[Path]) -> list[object]:
     return stamp
 
 
+def listing_of(root: Path) -> list[str]:
+    """In place of the folder's own stamp, which every lock and draft changes."""
+    names = {path.name for path in root.iterdir()} - {"cache", "runs"}
+    return sorted(name for name in names if not name.startswith("."))
+
+
 def watched_paths(root: Path) -> list[Path]:
     """The sheets and settings, and the folders in which a file may appear."""
     places = [path for path in root.iterdir() if path.name.lower() in ("videos", "video")]
@@ -64,8 +78,7 @@ def watched_paths(root: Path) -> list[Path]:
         settings = load_settings(root)
         named = [*settings.data, settings.ratings.file, settings.workflow.sheet]
         places += [root / place.expanduser() for place in named if place]
-    watched = [root, root / "runs", *places]
-    watched += [path for path in root.iterdir() if path.suffix.lower() in READ_AS_TEXT]
+    watched = [*places, *(root / name for name in listing_of(root) if _is_watched(name))]
     seen = {os.path.realpath(root / name) for name in ("cache", "runs")}
     for place in places:
         for folder, folders, files in os.walk(place, followlinks=True):
@@ -74,5 +87,9 @@ def watched_paths(root: Path) -> list[Path]:
                 continue
             seen.add(real)
             watched.append(Path(folder))
-            watched += [Path(folder, name) for name in files if name.lower().endswith(READ_AS_TEXT)]
-    return watched
+            watched += [Path(folder, name) for name in files if _is_watched(name)]
+    return [path for path in watched if path != root]
+
+
+def _is_watched(name: str) -> bool:
+    return name.lower().endswith(WATCHED) and not name.startswith(".")

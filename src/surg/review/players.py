@@ -14,7 +14,7 @@ from surg.files import clear, digest, new_file
 from surg.review.opened import code_of
 from surg.video import Video
 
-FORGOTTEN_AFTER = 3  # seconds without a request, after which a copy is given up
+FORGOTTEN_AFTER = 2  # seconds without a request, after which a copy is given up
 
 
 class _ForgottenError(Exception):

@@ -63,16 +63,16 @@ def _screen(show: Callable[[Request, Rater], Response]) -> Callable[[Request], R
 
     def endpoint(request: Request) -> Response:
         opened = _desk(request).opened(0)
-        if not opened.ratings.dimensions:
+        if not opened.ratings.dimensions:  # they may have been given a moment ago
             opened = _desk(request).opened(None)
         rater = _rater(request, opened)
         if opened.ratings.dimensions:
             return show(request, rater) if rater.name else who(request)
         if errors := [problem.message for problem in opened.problems if not problem.notice]:
             raise SurgError("\n".join(errors))
-        settings = opened.study.settings
-        offered = settings.ratings.scores or BLANK_DIMENSIONS
-        return _html(request, "setup", settings=settings, offered=offered)
+        named = opened.awaited_scores()
+        offered = {"offered": named or BLANK_DIMENSIONS, "are_named": bool(named)}
+        return _html(request, "setup", settings=opened.study.settings, **offered)
 
     return endpoint
 

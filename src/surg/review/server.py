@@ -2,6 +2,9 @@
 
 import secrets
 import socket
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import uvicorn
@@ -36,21 +39,31 @@ class Server:
             routes=[Mount(f"/{key}", routes=ROUTES)],
             exception_handlers=FAULTS,
             max_body_size=MOST_BYTES,
+            lifespan=self._lifespan,
         )
         app.state.desk = self.desk
         config = uvicorn.Config(
-            Guard(app, port, key), lifespan="off", ws="none", proxy_headers=False,
+            Guard(app, port, key), ws="none", proxy_headers=False,
             log_config=None, access_log=False, timeout_graceful_shutdown=1,
         )  # fmt: skip
         self._server = uvicorn.Server(config)
 
     def serve(self) -> None:
         """Until Ctrl-C or `stop`."""
-        try:
+        with self._socket:
             self._server.run([self._socket])
-        finally:
-            self.desk.run.stop()
-            self._socket.close()
 
     def stop(self) -> None:
         self._server.should_exit = True
+
+    @asynccontextmanager
+    async def _lifespan(self, _: Starlette) -> AsyncIterator[None]:
+        threading.Thread(target=self._read_ahead, daemon=True).start()
+        try:
+            yield
+        finally:
+            self.desk.run.stop()
+
+    def _read_ahead(self) -> None:
+        with suppress(SurgError, OSError):  # which the first page shows
+            self.desk.the_class()

@@ -102,6 +102,17 @@ def has_content(path: Path, settings: RatingsSettings) -> bool:
     return _is_filled(_read(path, VideoNames({}), settings))
 
 
+def blank_columns(path: Path, settings: RatingsSettings) -> list[str]:
+    """The headings under which a sheet without scores seems to await them."""
+    sheet = rating_sheets(path, settings)[0]
+    taken = {*find_roles(sheet, settings).values(), *sheet.columns(*settings.ignore)}
+    return [
+        heading
+        for column, heading in enumerate(sheet.header)
+        if heading and column not in taken and not any(row.cells[column] for row in sheet.rows)
+    ]
+
+
 def _is_filled(reading: RatingsRead) -> bool:
     ratings, problems = reading
     return bool(ratings and ratings.targets) or not all(problem.notice for problem in problems)

@@ -68,7 +68,8 @@ class _Reader:
         self._columns: Columns = find_columns(sheet, roles, self._settings)
         self._problems += sheet.problems + self._columns.problems
         # A column may be blank here, and filled in there.
-        self._columns.scores += sorted({*sheet.columns(*self._entered)} - {*self._columns.scores})
+        if blank := {*sheet.columns(*self._entered)} - {*self._columns.scores, *roles.values()}:
+            self._columns.scores = sorted({*self._columns.scores, *blank})
         if not self._columns.scores and not self._entered:
             return
         other_headings = [

@@ -21,7 +21,7 @@ from surg.video import Video
 
 LONGEST_SIDE = 960
 TICK = Fraction(1, 90_000)
-ENCODING = {"preset": "ultrafast", "crf": "24", "g": "30"}  # many key frames make stepping quick
+ENCODING = {"preset": "ultrafast", "qp": "26", "g": "60"}  # a fixed quantiser halves the time
 MP4, WEBM = (
     ("video/mp4", {"h264"}, {"aac", "mp3"}),
     ("video/webm", {"vp8", "vp9"}, {"opus", "vorbis"}),

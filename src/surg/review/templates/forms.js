@@ -80,6 +80,9 @@ for (const form of document.forms) {
   });
 }
 
+let isLeaving = false;
+addEventListener("beforeunload", () => (isLeaving = true));
+
 // Load the page again once the server has caught up, unless it is being used.
 export async function showLatest() {
   try {
@@ -87,8 +90,8 @@ export async function showLatest() {
   } catch {
     return;
   }
-  const isInUse = document.activeElement.matches("input, textarea") || [...document.querySelectorAll("video")].some((video) => video.played.length);
-  if (!isInUse) return location.reload();
+  const isWatched = [...document.querySelectorAll("video")].some((video) => !video.paused || video.currentTime);
+  if (!isLeaving && !isWatched && !document.activeElement.matches("input, textarea")) return location.reload();
   const notice = document.querySelector("#updating") ?? document.querySelector("#summary");
   notice.replaceChildren(Object.assign(document.createElement("a"), { href: "", textContent: "Show the latest changes" }));
 }

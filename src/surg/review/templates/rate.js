@@ -39,18 +39,23 @@ function changeSpeed(steps) {
   video.playbackRate = speeds.find((speed) => steps * (speed - video.playbackRate) > 0) ?? video.playbackRate;
 }
 
-function mark(name) {
+function markTime(name) {
   if (!form) return;
   form.elements[name].value = Math.round(100 * video.currentTime) / 100;
   changed();
 }
 
-// The marked score has the focus. After the last comes the button that saves.
+// A digit goes to the marked score. After the last comes the button that saves.
 let place = 0;
-function choose(wanted) {
-  place = Math.min(Math.max(wanted, 0), scores.length);
+function markScore(number) {
+  place = number;
+  for (const score of scores) score.classList.toggle("marked", score === scores[place]);
+}
+
+function choose(wanted, options) {
+  markScore(Math.min(Math.max(wanted, 0), scores.length));
   const score = scores[place];
-  (score?.querySelector("[type=number]") ?? score ?? form?.querySelector("button.main"))?.focus();
+  (score?.querySelector("[type=number]") ?? score ?? form?.querySelector("button.main"))?.focus(options);
 }
 
 function give(digit) {
@@ -76,8 +81,8 @@ const KEYS = {
   ".": () => player.step(1),
   s: () => changeSpeed(-1),
   f: () => changeSpeed(1),
-  i: () => mark("start"),
-  o: () => mark("end"),
+  i: () => markTime("start"),
+  o: () => markTime("end"),
   x: () => form?.elements.unfinished.click(),
   c: () => form?.elements.comment.focus(),
   n: () => next?.click(),
@@ -117,12 +122,12 @@ for (const button of document.querySelectorAll("button[data-key]")) {
   button.addEventListener("click", KEYS[button.dataset.key]);
 }
 for (const [number, score] of scores.entries()) {
-  score.addEventListener("focusin", () => (place = number));
+  score.addEventListener("focusin", () => markScore(number));
   score.addEventListener("click", (event) => event.detail && event.target.type === "radio" && choose(number + 1));
 }
 form?.addEventListener("input", showTime);
 video.addEventListener("timeupdate", showTime);
 video.addEventListener("loadedmetadata", showTimeline);
 video.addEventListener("ratechange", () => (document.querySelector("#speed").value = `${video.playbackRate}×`));
-(scores[0]?.querySelector("[type=number]") ?? scores[0])?.focus({ preventScroll: true });
+choose(0, { preventScroll: true });
 player.play();
