@@ -186,7 +186,8 @@ def test_a_blank_sheet_gives_its_trainees_and_its_columns(study):
 def test_bad_ratings_are_refused(client, study):
     for scores, fields in [
         ((6, 1), {}), (("", ""), {}), ((1,), {}), (("nan", 1), {}), ((1, ""), {}),
-        ((1, 1), {"start": 5, "end": 5}), ((1, 1), {"date": "0027-03-04"}), ((1, 1), {"rater": " "}),
+        ((1, 1), {"start": 5, "end": 5}), ((1, 1), {"date": "0027-03-04"}),
+        ((1, 1), {"rater": " "}),
     ]:  # fmt: skip
         assert client.rate("ann2", *scores, **fields).error
     assert not (study / "surg-review.csv").exists()

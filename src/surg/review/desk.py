@@ -96,6 +96,8 @@ class Desk:
                 if _what_was_measured(last.opened, video) == _what_was_measured(opened, video)
             }
         measurements = measure(opened.store, known)
+        if not opened.study.labels:
+            return Measured(opened, measurements, {})
         class_list, _ = gather(opened.store, measurements)
         steps = step_times(opened.store, timed_videos(class_list, peers_of(class_list)))
         return Measured(opened, measurements, steps)

@@ -86,9 +86,12 @@ def who(request: Request) -> Response:
 @_screen
 def the_class(request: Request, _: Rater) -> Response:
     desk = _desk(request)
-    opened, found = desk.the_class()
+    try:
+        (opened, found), fault = desk.the_class(), ""
+    except SurgError as error:  # the rest of the page may be the remedy
+        opened, found, fault = desk.opened(), None, str(error)
     rater, is_updating = _rater(request, opened), desk.is_updating
-    values = class_page(rater, found) | _just_saved(request, rater)
+    values = class_page(rater, found) | _just_saved(request, rater) | {"fault": fault}
     return _html(request, "class", rater=rater, is_updating=is_updating, **values)
 
 
