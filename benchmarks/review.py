@@ -3,7 +3,7 @@
 python benchmarks/review.py [--trainees 200] [--clip FILE] [--keep DIR]
 
 Without --clip it draws a minute of 640 x 480 MPEG-4 in AVI, which is JIGSAWS' format.
---keep holds the synthetic class for the next time.
+--keep holds the synthetic class for the next time, and --trainees 0 does without it.
 """
 
 import argparse
@@ -116,6 +116,7 @@ def time_playing(playwright, folder, clip):
             page.wait_for_function("() => document.querySelector('video')?.currentTime > 0")
             seconds.append(time.perf_counter() - start)
             page.goto("about:blank")
+    browser.close()
     print(clip.name)
     show("from the first click until it plays", seconds)
 
@@ -129,4 +130,5 @@ if __name__ == "__main__":
     print(cpu_model())
     with tempfile.TemporaryDirectory() as temporary, sync_playwright() as playwright:
         time_playing(playwright, Path(temporary), arguments.clip)
-        time_pages(playwright, arguments.keep or Path(temporary, "class"), arguments.trainees)
+        if arguments.trainees:
+            time_pages(playwright, arguments.keep or Path(temporary, "class"), arguments.trainees)

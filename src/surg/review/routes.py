@@ -51,7 +51,7 @@ def _rater(request: Request, opened: Opened) -> Rater:
     return Rater(_desk(request), opened, name, hides)
 
 
-def _html(request: Request, template: str, status: int = 200, **values: Any) -> Response:
+def _html(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
     root = _desk(request).root
     page = _templates().get_template(f"{template}.html")
     text = page.render({"folder": root.name, "study": code_of(str(root)), "rater": None} | values)

@@ -58,7 +58,7 @@ def _media_type(path: Path, pulse: Pulse) -> str | None:
                 for sound in file.streams.audio
             )
             and container.seconds > 0
-            and abs((stream.start_time or 0) * (stream.time_base or 0)) < 0.1
+            and abs((stream.start_time or 0) * float(stream.time_base or 0)) < 0.1
         )
         if not plays:
             return None
