@@ -84,7 +84,8 @@ def test_a_trainees_page_gives_the_time_in_each_step(trained, tmp_path, monkeypa
     assert [time for time in labelled.seconds.values() if time] == pytest.approx([4 / 3, 4 / 3])
     monkeypatch.setattr(steps, "activities", lambda *_: {video: Activity(0.6, 3.3, (), 0)})
     predicted = steps._predicted(store, labels, labels.tasks[0], [video])[video]
-    assert predicted.predicted and predicted.seconds == pytest.approx(labelled.seconds)
+    seconds = dict(zip(predicted.names, predicted.shown.sum(axis=0) / predicted.rate, strict=True))
+    assert predicted.predicted and seconds == pytest.approx(labelled.seconds)
     surg.list_trainees(trained, pages=tmp_path)
     assert "<td>G2 positioning needle</td><td>0:01" in (tmp_path / "feedback-B.html").read_text()
 
