@@ -28,7 +28,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import checkpoints, studies, workflow_heads
 
 # torch imports its compiler with the first optimiser. A name that is missing is passed over.
-PRELOADED = ["zarr", "torch._dynamo", "surg.train.finetune", "surg.heads.end_to_end.clip"]
+PRELOADED = ["torch._dynamo", "surg.train.finetune", "surg.heads.end_to_end.clip"]
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,18 @@ def test_appended_arrays_read_back_here_and_in_zarr(tmp_path, seed, monkeypatch)
         np.testing.assert_array_equal(found, whole, strict=True)
 
 
+@pytest.mark.parametrize("shape", [(3, 2), (0, 2), (4,)])
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "float32", "float64"])
+def test_an_array_is_described_as_zarr_describes_it(tmp_path, dtype, shape):
+    target = Cache(tmp_path).set_for("features", "x", {})
+    with target.write("key", "v", {}) as draft:
+        draft.append(data=np.ones(shape, dtype))
+    chunks = (shape[0] or 1, *shape[1:])
+    expected = zarr.create_array({}, shape=shape, chunks=chunks, dtype=dtype, compressors=None)
+    found = zarr.open_array(target.get("key", "v").path / "data", mode="r")
+    assert found.metadata.to_dict() == expected.metadata.to_dict()
+
+
 @pytest.mark.filterwarnings("error")
 def test_zarr_alone_finds_a_video(tmp_path):
     fill_cache(tmp_path, FEATURES)

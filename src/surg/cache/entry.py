@@ -58,6 +58,21 @@ def _chunk(folder: Path, name: str, shape: list[int]) -> Path:
     return folder.joinpath(name, "c", *("0" for _ in shape))
 
 
+def _zarr_array(shape: list[int], dtype: np.dtype) -> Json:
+    """What `zarr.create_array` would write, at more cost than all the rest of a small entry."""
+    chunk = [max(1, size) for size in shape]
+    return {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": shape,
+        "data_type": dtype.name,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+        "fill_value": dtype.type(0).item(),
+        "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}],
+    }
+
+
 def _buffer(size: int) -> np.ndarray:
     """A large one lies on whole huge pages, as faults on small ones cost more than the reading."""
     if size < 2 * HUGE_PAGE:
@@ -161,16 +176,9 @@ class Draft:
             spec["shape"][0] += len(rows)
 
     def _describe(self) -> None:
-        import zarr  # a third of a second that commands which only read need not pay
-
         for name, spec in self.arrays.items():
-            zarr.create_array(
-                self.path / name,
-                shape=spec["shape"],
-                chunks=tuple(max(1, size) for size in spec["shape"]),
-                dtype=spec["dtype"],
-                compressors=None,
-            )
+            described = json.dumps(_zarr_array(spec["shape"], np.dtype(spec["dtype"])), indent=1)
+            (self.path / name / "zarr.json").write_text(described, encoding="utf-8")
         attrs = json.loads(json.dumps({"created": now(), **self.attrs, "arrays": self.arrays}))
         write_group(self.path, {**attrs, "checksum": digest(attrs)})
 
