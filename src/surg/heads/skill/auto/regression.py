@@ -69,9 +69,12 @@ def regress(
 
 def _basis(block: np.ndarray) -> np.ndarray:
     """Principal directions, scaled so that a wide block weighs no more than a narrow one."""
-    from sklearn.utils.extmath import randomized_svd
+    if min(block.shape) <= RANK:  # all are kept, and the exact ones come sooner
+        directions = np.linalg.svd(block, full_matrices=False)[2]
+    else:
+        from sklearn.utils.extmath import randomized_svd
 
-    directions = randomized_svd(block, min(RANK, *block.shape), n_iter=2, random_state=0)[2]
+        directions = randomized_svd(block, RANK, n_iter=2, random_state=0)[2]
     return directions.T / np.sqrt(block.shape[1])
 
 
