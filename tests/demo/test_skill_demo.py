@@ -13,7 +13,9 @@ from surg.commands.evaluate import Evaluation
 @pytest.fixture(scope="module")
 def drawn(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo") / "my demo"
-    demo.draw_demo(folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(skill, "OVERSAMPLE", 1)  # smooth lines double the time
+        demo.draw_demo(folder)
     return folder
 
 

@@ -79,6 +79,7 @@ def test_a_frame_folder_is_sampled_once_a_second_and_gaps_stay_empty(folder, tmp
     assert (study / "timelines" / "case.timeline.png").exists()
 
 
+@pytest.mark.usefixtures("undrawn_timelines")
 def test_namesakes_keep_their_own_timelines(folder, tmp_path):
     written = []
     for day, video in [("mon", "VID01"), ("tue", "VID02"), ("mon", "VID01")]:
@@ -97,6 +98,7 @@ def test_uneven_frames_show_one_phase_at_a_time(folder, tmp_path):
     assert spans == [(0, 10), (10, 12), (12, 22), (22, 32), (32, 42), (60, 70)]
 
 
+@pytest.mark.usefixtures("undrawn_timelines")
 def test_a_training_video_is_flagged_and_a_broken_one_costs_itself_alone(folder, tmp_path):
     (broken := tmp_path / "broken.mp4").write_bytes(b"not a video")
     paths = [broken, folder.parent / "t50" / "videos" / "VID02"]
@@ -106,6 +108,7 @@ def test_a_training_video_is_flagged_and_a_broken_one_costs_itself_alone(folder,
     assert ["broken.mp4" in str(problem) for problem in result.problems] == [True]
 
 
+@pytest.mark.usefixtures("undrawn_timelines")
 def test_a_surgery_that_was_learned_from_in_another_dataset_is_flagged(folder, tmp_path):
     write_cholect50(tmp_path / "t50", videos=(1, 50, 6), seconds=2)
     write_cholec80(tmp_path / "c80", videos=(50,), seconds=2)  # in no part of the split
@@ -131,6 +134,7 @@ def test_a_temporal_head_draws_its_own_tasks_and_warns_of_sparse_frames(folder, 
     assert "1 s apart, and these are 10 s apart" in sparse["warnings"][-1]
 
 
+@pytest.mark.usefixtures("undrawn_timelines")
 def test_a_crop_that_came_after_the_surgeries_were_archived_is_not_used(folder, tmp_path):
     study = shutil.copytree(folder, tmp_path / "study")
     shutil.copytree(

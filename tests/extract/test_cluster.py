@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 
+import dask
 import psutil
 import pytest
 from distributed import Client, LocalCluster
@@ -22,6 +23,7 @@ def bare_cluster(workers):
     )  # fmt: skip
 
 
+@pytest.mark.usefixtures("forkserver")
 def test_local_workers_equal_one_process_though_one_is_killed(tmp_path, monkeypatch):
     alone, spread = write_videos(tmp_path / "a", VIDEOS), write_videos(tmp_path / "b", VIDEOS)
     extract(alone)
@@ -40,7 +42,8 @@ def test_local_workers_equal_one_process_though_one_is_killed(tmp_path, monkeypa
 
     monkeypatch.setattr(cluster, "_outcomes", kill_a_worker_at_the_first_result)
     environment = os.environ.get("OMP_NUM_THREADS")
-    assert errors(extract(spread, workers=2)) == []
+    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+        assert errors(extract(spread, workers=2)) == []
     assert killed
     assert_same(cached_features(spread), cached_features(alone))
     assert listening

@@ -1,11 +1,9 @@
 """`extract`, killed at random moments, ends as if it had been left alone."""
 
-import multiprocessing
 import os
 import time
 
 import numpy as np
-import pytest
 from support.studies import assert_same, cached_features, extract, write_videos
 
 import surg
@@ -15,18 +13,15 @@ def written(study):
     return sum(len(folders) + len(files) for _, folders, files in os.walk(study / "cache"))
 
 
-@pytest.mark.skipif("forkserver" not in multiprocessing.get_all_start_methods(), reason="no fork")
-def test_killed_commands_lose_nothing_and_leave_nothing(tmp_path):
+def test_killed_commands_lose_nothing_and_leave_nothing(tmp_path, forkserver):
     calm, killed = write_videos(tmp_path / "calm", 6), write_videos(tmp_path / "killed", 6)
     extract(calm)
-    context = multiprocessing.get_context("forkserver")  # so that torch is imported only once
-    context.set_forkserver_preload(["torch", "zarr", "surg.extract.features"])
     rng = np.random.default_rng(0)
     kills = 0
     for _ in range(8):
         # Moments are counted in files written, so they fall within the work on any machine.
         moment = written(killed) + rng.integers(1, 40)
-        command = context.Process(target=extract, args=[killed])
+        command = forkserver.Process(target=extract, args=[killed])
         command.start()
         while command.is_alive() and written(killed) < moment:
             time.sleep(0.002)

@@ -140,10 +140,19 @@ def resnet50(folder, seed=0):
     return model
 
 
+@cache
+def _share_clips_tokenizer():
+    """Each new one reads the whole vocabulary, which takes longer than loading a tiny model."""
+    from open_clip import factory
+
+    factory.SimpleTokenizer = cache(factory.SimpleTokenizer)
+
+
 def clip(folder, seed=0, quick_gelu=True, image_size=224, patch_size=32, layers=2, width=16):
     """open_clip's hub layout. Embeddings have `width` numbers."""
     import open_clip
 
+    _share_clips_tokenizer()
     tower = {"width": width, "layers": layers}
     config = {
         "embed_dim": width,

@@ -173,6 +173,7 @@ def test_the_right_parts_of_clip_are_trained(trained, weights, head, trains):
 
 
 @pytest.mark.parametrize("head", RECIPES)
+@pytest.mark.usefixtures("undrawn_timelines")
 def test_a_saved_baseline_predicts_what_was_scored(trained, weights, head, tmp_path):
     (run,) = runs_of(trained, head)
     start = None if run.details.encoders else weights[head]
@@ -183,6 +184,7 @@ def test_a_saved_baseline_predicts_what_was_scored(trained, weights, head, tmp_p
     np.testing.assert_allclose(result.timelines[0].logits[:, :7], scored, atol=1e-3)
 
 
+@pytest.mark.usefixtures("undrawn_timelines")
 def test_a_resnet_predicts_with_the_normalisation_that_it_was_trained_with(untrained, weights):
     own = (
         "[encoders.resnet50-v1]\nnormalisation = { mean = [0.1, 0.2, 0.3], std = [0.5, 0.9, 0.5] }"

@@ -35,6 +35,9 @@ from surg.train.heads import train_heads
 from surg.workspace import load_study
 
 RECIPE = '[finetune]\nlearning_rate = 0.001\nbatch_size = 16\nprecision = "float32"\n'
+# Its processes are forked, so that the libraries are imported once and not three times.
+TORCHRUN = "import surg.heads.end_to_end.clip, torch.distributed.run as run; run.main()"
+RETURNING_SURG = "from surg.cli import app; assert not app(standalone_mode=False)"
 
 
 @pytest.fixture(scope="module")
@@ -79,12 +82,14 @@ def test_learns_a_planted_signal_with_both_towers(untrained, weights):
     assert not list((untrained / "runs" / "unfinished").iterdir())
 
 
-def test_two_processes_match_one(short, untrained, weights):
+@pytest.mark.skipif(sys.platform != "linux", reason="forks with torch imported")
+def test_two_processes_match_one(short, untrained, weights, tmp_path):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    torchrun = ["torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    command = [sys.executable, "-m", *torchrun, f"--master-port={port}", "-m", "surg", "finetune"]
+    (script := tmp_path / "command.py").write_text(RETURNING_SURG)
+    command = [sys.executable, "-c", TORCHRUN, "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    command += [f"--master-port={port}", "--start-method=fork", "--run-path", script, "finetune"]
     command += ["--study", untrained, "--weights", weights, "--epochs=2", "--micro-batch=3"]
     shutil.rmtree(untrained / "cache")  # one process fills it while the other waits
     said = subprocess.run(
@@ -146,6 +151,7 @@ def test_last_blocks_alone_are_trained_with_mixed_precision_and_checkpointing(un
     assert changed(towers, weights) == {name for name in towers if any(e in name for e in ends)}
 
 
+@pytest.mark.usefixtures("undrawn_timelines")
 def test_the_encoder_is_a_backbone_that_is_scored_on_unseen_surgeries_only(short, tmp_path):
     folder = shutil.copytree(short, tmp_path / "study")
     extract_features(folder, ["finetuned"], device="cpu")

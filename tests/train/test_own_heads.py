@@ -306,6 +306,7 @@ def test_a_scripts_head_predicts_only_when_it_is_passed_in(filmed, tmp_path):
 
 
 @pytest.mark.parametrize(("build", "kind"), [(mlp, "frames"), (Smoothing, "sequence")])
+@pytest.mark.usefixtures("undrawn_timelines")
 def test_a_scripts_head_draws_the_timeline_that_was_scored(tmp_path, build, kind):
     folder = workflow_heads.labelled_study(tmp_path, seconds=4)
     surg.extract_features(folder, [quarters()])

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from joblib.externals.loky.backend.context import set_start_method
 from scipy.special import expit
 from support.caches import fill_cache
 from support.datasets import planted_features, write_cholect50, write_endoscapes, write_study
@@ -188,6 +189,14 @@ def test_muon_steps_as_torchs_muon_and_adamw_do():
     torch.testing.assert_close(ours, theirs, atol=5e-3, rtol=0)  # theirs is in bfloat16
 
 
+@pytest.fixture
+def joblib_forks(forkserver):
+    set_start_method("forkserver", force=True)
+    yield
+    set_start_method("loky", force=True)
+
+
+@pytest.mark.usefixtures("joblib_forks")
 def test_folds_side_by_side_equal_folds_in_turn(folder, tmp_path, monkeypatch):
     scores = []
     for processes in (1, 2):
