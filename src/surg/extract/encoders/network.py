@@ -37,7 +37,10 @@ class Prepare(nn.Module):
             self.register_buffer(name, 255 * torch.tensor(values).view(3, 1, 1), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        frames = (pixels.flatten(0, -4).permute(0, 3, 1, 2) - self.mean).div_(self.std)
+        # By whole rows, as a processor is slow to broadcast over three channels.
+        mean, std = (values.flatten().repeat(pixels.shape[-2]) for values in (self.mean, self.std))
+        rows = (pixels.flatten(0, -4).flatten(-2) - mean).div_(std)
+        frames = rows.unflatten(-1, (-1, 3)).permute(0, 3, 1, 2)
         return self.resized(frames.unflatten(0, pixels.shape[:-3]))
 
     def resized(self, frames: Tensor) -> Tensor:
