@@ -24,7 +24,6 @@ from typer.testing import CliRunner
 
 from surg.cli import app
 from surg.extract.encoders.records import RECORDS
-from surg.extract.scan import on_cpu
 from surg.study.settings import Settings
 from surg.study.videos import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 
@@ -78,7 +77,6 @@ def study(tmp_path, monkeypatch):
 
 def test_the_educators_guide(study, tmp_path, monkeypatch):
     use_tiny_inception(tmp_path, monkeypatch)
-    monkeypatch.setattr(on_cpu, "quickest_precision", lambda *_: "float32")
     rows = [["video", "trainee", "rater", "Tissue", "Flow", "comment"]]
     for n, trainee in enumerate(["Ann", "Ben", "Cleo", "Dev", "Edda"], 1):
         write_video(study / f"videos/IMG_{n:04}.MOV", count=5 + n, fps=2, seed=n)

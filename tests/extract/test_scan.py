@@ -133,7 +133,7 @@ def test_busy_footage_is_estimated_from_a_few_frames_a_second(fps):
     def batches():
         for at in range(0, count, 90):
             index = np.arange(at, at + 90)
-            batch = pixels[index].copy()
+            batch = pixels[index, :1].repeat(224, axis=1)
             batch[:, 1, 1] = codes[index]
             yield Frames(batch, index, index / fps)
 
@@ -147,7 +147,7 @@ def test_busy_footage_is_estimated_from_a_few_frames_a_second(fps):
 
 @pytest.fixture
 def weights(tmp_path, monkeypatch):
-    return use_tiny_inception(tmp_path, monkeypatch)
+    return use_tiny_inception(tmp_path, monkeypatch, try_int8=True)
 
 
 def distances(one, other):

@@ -39,8 +39,11 @@ def as_input(pixels):
     return torch.from_numpy(pixels.astype(np.float32) / 127.5 - 1).permute(0, 3, 1, 2)
 
 
-def use_tiny_inception(folder, monkeypatch):
-    """Put the stand-in in a hub cache at `folder`, for this process and those that it starts."""
+def use_tiny_inception(folder, monkeypatch, *, try_int8=False):
+    """Put the stand-in in a hub cache at `folder`, for this process and those that it starts.
+
+    The trial of int8 takes longer than most scans here, so this process leaves it out unless asked.
+    """
     import huggingface_hub.constants
     from safetensors.torch import save_file
 
@@ -52,4 +55,6 @@ def use_tiny_inception(folder, monkeypatch):
     monkeypatch.setenv("HF_HUB_CACHE", str(hub))
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(hub))
+    if not try_int8:
+        monkeypatch.setattr("surg.extract.scan.on_cpu.quickest_precision", lambda _: "float32")
     return snapshot / "model.safetensors"

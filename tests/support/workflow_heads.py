@@ -47,7 +47,7 @@ def held_out_map(folder, run):
 
 
 def small_frames():
-    """Encoders get the 32 pixels a side that were drawn. Normalising 224 takes half of a step."""
+    """Encoders get the 32 pixels a side that were drawn. Shrinking 224 takes much of a step."""
     from surg.extract.encoders.network import Prepare
 
     forward = Prepare.forward
