@@ -38,7 +38,7 @@ def test_appended_arrays_read_back_here_and_in_zarr(tmp_path, seed, monkeypatch)
 @pytest.mark.parametrize("shape", [(3, 2), (0, 2), (4,)])
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "float32", "float64"])
 def test_an_array_is_described_as_zarr_describes_it(tmp_path, dtype, shape):
-    target = Cache(tmp_path).set_for("features", "x", {})
+    target = Cache(tmp_path).set_for("features", "x", {"dtype": dtype})
     with target.write("key", "v", {}) as draft:
         draft.append(data=np.ones(shape, dtype))
     chunks = (shape[0] or 1, *shape[1:])
