@@ -90,7 +90,7 @@ export async function showLatest() {
   } catch {
     return;
   }
-  const isWatched = [...document.querySelectorAll("video")].some((video) => !video.paused || video.currentTime);
+  const isWatched = [...document.querySelectorAll("video")].some((video) => !video.paused || video.currentTime || video.onloadedmetadata);
   if (!isLeaving && !isWatched && !document.activeElement.matches("input, textarea")) return location.reload();
   const notice = document.querySelector("#updating") ?? document.querySelector("#summary");
   notice.replaceChildren(Object.assign(document.createElement("a"), { href: "", textContent: "Show the latest changes" }));

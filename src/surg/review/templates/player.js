@@ -38,8 +38,15 @@ export class Player {
 
   play(code = this.code, from = undefined) {
     if (code !== this.code) this.load(code);
-    if (from !== undefined) this.video.currentTime = from;
-    this.video.play().catch(() => {}); // a pause or another video may come first
+    const start = () => {
+      this.video.onloadedmetadata = null;
+      if (code !== this.code) return;
+      if (from !== undefined) this.video.currentTime = from;
+      this.video.play().catch(() => {}); // a pause or another video may come first
+    };
+    // A moment is sought before anything plays, and that takes the video's header.
+    if (from === undefined || this.video.readyState) start();
+    else this.video.onloadedmetadata = start;
   }
 
   toggle() {
