@@ -74,8 +74,7 @@ def time_pages(playwright, folder, trainees):
         settle()
         print(f"  until all are measured and scored: {time.perf_counter() - started:.0f} s")
         trainee = f"trainee?id={code_of('Trainee 7')}"
-        unseen = re.findall(r'name="video\[]" value="(\w+)"', client.get(trainee).text())
-        timed("seen", {"rater": "A", "video": unseen})
+        timed("seen", {"rater": "A", "trainee": code_of("Trainee 7")})
         pages = {"the class": "./", "a trainee": trainee, "every video": "videos"}
         for what, page in (pages | {"watch and rate": f"rate?id={code_of('v7')}"}).items():
             show(what, [timed(page) for _ in range(REPEATS)])

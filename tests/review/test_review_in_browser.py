@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import browser  # noqa: F401
+from support.browser import OTHER_HOST, browser  # noqa: F401
 from support.review import served
 from support.videos import write_video
 
 import surg
 from surg.review import running
+from surg.review.opened import code_of
 from surg.study import open_study
 
 # `surg run` itself, with an encoder that needs no download.
@@ -120,6 +121,23 @@ def test_from_a_folder_of_videos_to_a_class_list(browser, tmp_path, monkeypatch)
         assert video("played.start(0)") == pytest.approx(1, abs=0.1)
         page.click("text=Play both")
         page.wait_for_function("() => document.querySelectorAll('video')[1].played.length")
+        assert not faults
+        assert all(url.startswith((server.address, "data:")) for url in requests)
+        assert_each_guard_refuses(page, server.address)
         page.close()
-    assert not faults
-    assert all(url.startswith((server.address, "data:")) for url in requests)
+
+
+def assert_each_guard_refuses(page, address):
+    def status(url):
+        return page.evaluate("async url => (await fetch(url)).status", url)
+
+    too_long = "async () => (await fetch('who', {method: 'POST', body: 'x'.repeat(100001)})).status"
+    assert page.evaluate(too_long) == 413
+    assert (status("videos"), status("/videos"), status(f"/{'0' * 32}/videos")) == (200, 403, 403)
+    assert (status(f"media?id={code_of('v1')}"), status("media?id=v1.mp4")) == (200, 404)
+    assert page.goto(address.replace("127.0.0.1", OTHER_HOST)).status == 403
+    page.goto("about:blank")  # which has the key, and another origin
+    page.set_content(f'<form method="post" action="{address}stop"><button>Stop</button></form>')
+    with page.expect_response(f"{address}stop") as reply:
+        page.click("button")
+    assert reply.value.status == 403

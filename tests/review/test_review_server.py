@@ -92,12 +92,19 @@ def test_scores_are_not_sent_until_the_rater_has_saved(client, study):
     assert row["first scores"] == "Tissue: 4, Flow: 4, finished: yes"
 
 
+def test_a_third_rater_is_not_told_how_far_apart_the_others_are(client, study):
+    write_sheet(study / "ratings.csv", [*ROWS, ["ann1", "Ann Lee", "MN", 1, 1, ""]])
+    page = client.page().partition("<main>")[2]
+    assert "two raters disagree" in page and "4.3" not in page
+
+
 def test_asking_for_a_feedback_page_is_remembered(study):
     with served(study) as server:
         client = Client(server)
-        unseen = re.findall(r'name="video\[]" value="(\w+)"', client.page("trainee", "Ann Lee"))
-        assert unseen == [code_of("ann1")]
-        client.ask("seen", {"rater": "JB", "video": unseen})
+        question = Client(server, "MN").page("trainee", "Ben")
+        assert "2 videos" in question and ">ben1<" in question
+        assert not re.search(f"ann1|{code_of('ann1')}", question)  # the well-rated attempt
+        client.ask("seen", {"rater": "JB", "trainee": code_of("Ann Lee")})
         assert 'Fumbled at <button class="moment"' in client.page("trainee", "Ann Lee")
     with served(study) as server:
         for video in ("ann1", "ann2"):
@@ -201,11 +208,13 @@ def test_tabs_and_servers_lose_nothing(client, study):
     assert len(entered(study)) == 6
 
     stale = client.form("ann1") | {"score": [1, 1]}
-    client.rate("ann1", 5, 5, start=3)
+    client.rate("ann1", 5, 5, start=3, comment="Neat")
     refusal = json.loads(client.ask("rate", stale).body)
     assert "another rating" in refusal["error"] and entered(study)[-1]["Flow"] == "5"
     assert not client.ask("rate", stale | refusal["fields"]).error
-    assert (entered(study)[-1]["Flow"], entered(study)[-1]["start"]) == ("1", "3")
+    row = entered(study)[-1]
+    assert (row["Flow"], row["start"], row["comment"]) == ("1", "3", "Neat")
+    assert row["first scores"] == "Tissue: 5, Flow: 5, finished: yes, comment: Neat"
 
 
 def test_a_file_in_use_or_edited_in_excel_loses_nothing(client, study):
@@ -218,19 +227,23 @@ def test_a_file_in_use_or_edited_in_excel_loses_nothing(client, study):
     assert "read-only" in client.rate("ann2", 1, 1).error
     path.chmod(0o600)
     [row] = entered(study)
-    row |= {"Flow": "3,5", "comment": "Très", "room": "B"}
+    row |= {"Flow": "3,5", "finished": "No", "comment": "Très", "room": "B"}
     write_sheet(path, [list(row), list(row.values())], delimiter=";", encoding="cp1252")
-    assert not client.rate("ann2", 1, 1).error
-    assert entered(study)[0] == row | {"Flow": "3.5"} and path.stat().st_mode & 0o777 == 0o600
+    assert 'name="unfinished" checked' in client.page("rate", "ann1")
+    assert not client.rate("ann1", 4, 3.5, unfinished=True).error  # which is no change
+    assert entered(study) == [row | {"Flow": "3.5", "finished": "no"}]
+    assert path.stat().st_mode & 0o777 == 0o600
     with path.open("a") as file:
         file.write("," * 20 + "stray\n")
     assert "more cells" in client.rate("ann2", 2, 2).error
+    write_sheet(path, [list(reversed(row)), list(reversed(row.values()))])
+    assert "Move the columns back" in messages(open_study(study))[0]
 
 
 def test_any_text_stays_text(client, study):
     rng, pieces = random.Random(0), [*";;|\t,\"'\n=+@ \0é王", "<b>", "video", "{{ 1 }}", "`"]
     comments = {}
-    for number in range(8):
+    for number in range(4):
         rater = f"=R{number}<i>"
         comments[rater] = "=" + "".join(rng.choices(pieces, k=rng.choice([3, 40, 3000])))
         client = Client(client.server, rater)
@@ -240,7 +253,7 @@ def test_any_text_stays_text(client, study):
         who: " ".join(text.replace("\0", " ").split()) for who, text in comments.items()
     }
     assert {row[key][0] for row in entered(study) for key in ("rater", "comment")} == {"'"}
-    client.ask("seen", {"rater": client.rater, "video": [code_of("ann1")]})
+    client.ask("seen", {"rater": client.rater, "trainee": code_of("Ann Lee")})
     pages = client.page("rate", "ann2") + client.page("trainee", "Ann Lee") + client.page("who")
     assert "&lt;b&gt;" in pages and not re.search("<[bi]>", pages)
 

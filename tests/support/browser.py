@@ -10,6 +10,7 @@ QUIET = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync"
 )
+OTHER_HOST = "elsewhere.invalid"  # a second name for a test's own server
 VIEWS = [(360, "screen"), (800, "screen"), (1100, "screen"), (1440, "screen"), (700, "print")]
 # A matrix may scroll, as its names stay in view. Nothing else may be cut off or leave the page.
 CUT_OFF = """async () => {
@@ -28,7 +29,8 @@ def browser():
     if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET.split())
+        args = [*QUIET.split(), f"--host-resolver-rules=MAP {OTHER_HOST} 127.0.0.1"]
+        yield playwright.chromium.launch(executable_path=path, args=args)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from surg.text import natural_key
 
 NEXT_SHOWN = 10  # videos, unless more are worth rating
 NEW_SHOWN = 30
+DISPUTED = "Its two raters disagree, and a third rating settles it."
 BEHIND = Markup(
     "<strong>Falling behind:</strong> {}. "
     "Their latest rating is in the class's lowest quarter at that attempt."
@@ -32,6 +33,7 @@ def class_page(rater: Rater, the_class: Class | None) -> dict[str, Any]:
     opened = rater.opened
     named = {video for video, row in rater.desk.entries.read(opened).rows if row.get("trainee")}
     new = sorted(opened.videos.keys() - opened.ratings.trainees.keys() - named, key=natural_key)
+    new.sort(key=lambda video: video not in opened.ratings.targets)  # these hold up the class
     to_rate = rater.to_rate()
     return {
         "ready": the_class and _ready(rater, the_class),
@@ -60,8 +62,12 @@ def _ready(rater: Rater, the_class: Class) -> Section:
 
 
 def _next_table(rater: Rater, the_class: Class | None, to_rate: list[str]) -> Table:
-    listed = tables.to_rate_table(the_class.class_list).rows if the_class else []
-    reasons = {str(video): str(why) for video, _, why in listed if video in to_rate}
+    reasons = {
+        # How far apart the raters are can give their scores away.
+        one.attempt.video: DISPUTED if one.why == "raters disagree" else one.reason
+        for one in (the_class.class_list.to_rate if the_class else ())
+        if one.attempt.video in to_rate
+    }
     shown = to_rate[: max(NEXT_SHOWN, len(reasons))]
     note = f"You have {counted(len(to_rate), 'video')} left that you could rate."
     return videos_table(rater, "Rate next", shown, reasons, note)

@@ -16,6 +16,7 @@ from surg.errors import SurgError
 from surg.files import write_json
 from surg.review.opened import Opened, stamp_of
 from surg.study.entered import AFTER, BEFORE, FILE_NAME, read_entered, score_headings
+from surg.study.facts import is_finished
 from surg.study.names import VideoNames, name_in_sheet
 from surg.study.people import rater_key
 from surg.study.sheets import Sheet, heading_words, to_number
@@ -148,7 +149,7 @@ class Entries:
                 return row["video"]
 
         dimensions, keys = score_headings(sheet), list(map(heading_words, sheet.header))
-        rows = [dict(zip(keys, row.cells, strict=True)) for row in sheet.rows]
+        rows = [_respelt(dict(zip(keys, row.cells, strict=True)), dimensions) for row in sheet.rows]
         return Entered(sheet.header, dimensions, [(video_of(row), row) for row in rows])
 
     def _write(self, entered: Entered) -> None:
@@ -167,6 +168,19 @@ class Entries:
         )
         if mode and mode != path.stat().st_mode:
             path.chmod(mode)
+
+
+def number_cell(number: float | None) -> str:
+    return "" if number is None else f"{number:.10g}"
+
+
+def _respelt(row: Row, dimensions: Sequence[str]) -> Row:
+    """A verdict is the same after Excel has made 3,5 of 3.5, or someone has typed No for no."""
+    for key in map(heading_words, dimensions):
+        row[key] = number_cell(to_number(row[key])) or row[key]
+    if (finished := is_finished(row.get("finished", ""))) is not None:
+        row["finished"] = "yes" if finished else "no"
+    return row
 
 
 def _require_whole(sheet: Sheet) -> None:

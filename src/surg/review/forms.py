@@ -11,9 +11,10 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, FiniteFl
 from surg.errors import SurgError, some
 from surg.files import digest, new_file
 from surg.review.desk import Desk
-from surg.review.entries import FACTS, Row
-from surg.review.opened import Opened, code_of
+from surg.review.entries import FACTS, Row, number_cell
+from surg.review.opened import Opened
 from surg.review.rater import Rater
+from surg.review.trainee_page import trainee_in, unseen
 from surg.study import dates, entered, settings
 from surg.study.init import has_loose_videos
 from surg.study.ratings import MAX_COMMENT
@@ -57,11 +58,13 @@ class SeenForm(BaseModel):
     """The rater asks to see the scores of videos that they have not rated."""
 
     rater: Name
-    video: list[str]
+    trainee: str  # and not the videos, as one of them is known to be well rated
 
     def save(self, desk: Desk) -> None:
-        codes, listed = set(self.video), desk.opened().ratings.listed
-        desk.entries.mark_seen(self.rater, [name for name in listed if code_of(name) in codes])
+        if found := desk.last_class:
+            rater = Rater(desk, desk.opened(), self.rater, hides_names=False)
+            videos = unseen(rater, found, trainee_in(found, self.trainee))
+            desk.entries.mark_seen(self.rater, videos)
 
 
 class SetupForm(BaseModel):
@@ -134,9 +137,9 @@ class RatingForm(BaseModel):
     video: str
     rater: Name
     score: list[Number]
-    comment: Annotated[str, Field(max_length=MAX_COMMENT), AfterValidator(_printable)] = ""
     unfinished: bool = False
-    # These four are sent only if they were changed, so that a tab cannot undo another's.
+    # These five are sent only if they were changed, so that a tab cannot undo another's.
+    comment: Annotated[str, Field(max_length=MAX_COMMENT), AfterValidator(_printable)] = ""
     start: Seconds = None
     end: Seconds = None
     trainee: Name = ""
@@ -150,8 +153,12 @@ class RatingForm(BaseModel):
         opened = desk.opened(None)
         video, dimensions = opened.video(self.video), opened.ratings.dimensions
         self._check_scores(opened)
-        verdict = dict(zip(map(heading_words, dimensions), map(_cell, self.score), strict=True))
-        verdict |= {"finished": "no" if self.unfinished else "yes", "comment": self.comment}
+        verdict = dict(
+            zip(map(heading_words, dimensions), map(number_cell, self.score), strict=True)
+        )
+        verdict["finished"] = "no" if self.unfinished else "yes"
+        if "comment" in self.model_fields_set:
+            verdict["comment"] = self.comment
         with desk.entries.changing(opened, dimensions) as sheet:
             rater = Rater(desk, opened, self.rater, hides_names=False)
             before = sheet.by(self.rater).get(video.id)
@@ -165,13 +172,9 @@ class RatingForm(BaseModel):
                     version=version_of(before),
                 )
             row = sheet.row_for(video, self.rater)
-            if before and not is_same and not before.get("first scores"):
-                first = (
-                    f"{name}: {before.get(heading_words(name), '')}"
-                    for name in [*dimensions, "finished"]
-                )
-                row["first scores"] = ", ".join(first)
             if not is_same:
+                if before and not before.get("first scores"):
+                    row["first scores"] = _in_one_cell(before, [*dimensions, "finished", "comment"])
                 has_seen = bool(before) or video.id in rater.seen
                 row |= verdict | {"rater": self.rater, "saved": _now()}
                 row["after seeing scores"] = "yes" if has_seen else "no"
@@ -205,7 +208,7 @@ class RatingForm(BaseModel):
         trainee = self.trainee if "trainee" in sent else ratings.trainees.get(video)
         if not trainee and ratings.trainees:
             raise SurgError("Name the trainee, as the study's other videos do.")
-        facts = {"start": _cell(start), "end": _cell(end), "trainee": self.trainee}
+        facts = {"start": number_cell(start), "end": number_cell(end), "trainee": self.trainee}
         facts["date"] = _iso(self.date) if self.date else ""
         return {name: cell for name, cell in facts.items() if name in sent}
 
@@ -219,8 +222,9 @@ def version_of(row: Row | None) -> str:
     return digest({k: v for k, v in (row or {}).items() if v and k not in FACTS})
 
 
-def _cell(number: float | None) -> str:
-    return "" if number is None else f"{number:.10g}"
+def _in_one_cell(row: Row, headings: list[str]) -> str:
+    cells = {heading: row.get(heading_words(heading)) for heading in headings}
+    return ", ".join(f"{heading}: {cell}" for heading, cell in cells.items() if cell)
 
 
 def _iso(day: datetime.date) -> str:

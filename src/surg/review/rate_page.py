@@ -13,6 +13,7 @@ from surg.report.charts import label_colours
 from surg.report.parts import Ribbon, Ribbons
 from surg.report.tables import Cell, Table
 from surg.report.workflow.ribbons import frame_spans, stretches_of, ticks_of
+from surg.review.entries import number_cell
 from surg.review.forms import rubric_of, version_of
 from surg.review.opened import Opened, code_of
 from surg.review.rater import Rater
@@ -71,9 +72,7 @@ def _dimension(opened: Opened, name: str, own: dict[str, str]) -> Dimension:
     score = to_number(own.get(key, ""))
     has_keys = low.is_integer() and high.is_integer() and 0 <= low < high <= min(low + 9, 10)
     grades = list(range(int(low), int(high) + 1)) if has_keys else []
-    if score is None:
-        return Dimension(name, "", grades, meanings)
-    return Dimension(name, f"{score:.10g}", grades if score in grades else [], meanings)
+    return Dimension(name, number_cell(score), grades if score in (None, *grades) else [], meanings)
 
 
 def _all_scores(rater: Rater, video: str) -> Table:

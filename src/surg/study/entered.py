@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from surg.errors import SurgError
 from surg.study.settings.ratings import RatingsSettings
 from surg.study.sheets import Sheet, heading_words, read_sheet
 
@@ -18,6 +19,11 @@ def read_entered(root: Path) -> Sheet | None:
 
 def score_headings(sheet: Sheet) -> list[str]:
     rater, comment = (sheet.required_column(heading) for heading in ("rater", "comment"))
+    if comment < rater:
+        raise SurgError(
+            f"{sheet.source}: the scores must stand after the column 'rater' and before 'comment'. "
+            "Move the columns back."
+        )
     between = sheet.header[rater + 1 : comment]
     return [heading for heading in between if heading_words(heading) not in ("", *BEFORE, *AFTER)]
 

@@ -37,7 +37,7 @@ def fact_readers(
     readers: dict[str, FactReader] = {
         "attempt": _attempt,
         "split": lambda cell: PART_NAMES.get(cell.lower()),
-        "finished": lambda cell: _FINISHED.get(heading_words(cell)),
+        "finished": is_finished,
         "start": to_seconds,
         "end": to_seconds,
     }
@@ -45,6 +45,10 @@ def fact_readers(
     if "date" in roles:
         readers["date"] = _date_reader(sheet, roles["date"], date_order)
     return {role: reader for role, reader in readers.items() if role in roles}
+
+
+def is_finished(cell: str) -> bool | None:
+    return _FINISHED.get(heading_words(cell))
 
 
 def _attempt(cell: str) -> int | None:

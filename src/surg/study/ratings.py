@@ -136,6 +136,8 @@ class _Reader:
         for video, place in places.items():
             if trainees and video not in trainees:
                 remedy = f"Fill it in, or list the column in `ignore` {SETTINGS}."
+                if FILE_NAME in place:
+                    remedy = "Fill it in, there or under New videos in `surg review`."
                 message = f"{place}: the trainee of {video} is blank. {remedy}"
                 self._problems.append(Problem(message))
         if pairs := [f"'{name}' and '{first}'" for name, first in self._respelt.items()]:
