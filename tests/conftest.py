@@ -21,6 +21,10 @@ def pytest_collection():
         gc.enable()
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # or libraries report leaks at exit
+
+
 @pytest.fixture(scope="session")
 def forkserver():
     """A context whose processes begin with the libraries imported, which saves each seconds."""
