@@ -5,7 +5,10 @@
 
 The plain way decodes with decord, then runs the stock processor and the float32 model on each
 video's 16 frames in turn, and saves a file for each. Both sides load their model inside the timing,
-and import their libraries outside it. `--errors` instead gives the error of each reduced
+and import their libraries outside it. surg is timed without and with the motion that a skill study
+measures. Run it twice, as the first run converts the encoder.
+
+`--errors` instead gives the error of each reduced
 precision that this machine has, as a share of the typical distance between two frames' features.
 """
 
@@ -64,17 +67,21 @@ def compare(videos, backbone, device="cpu"):
             shutil.copy(video, study / "videos")
         start = time.perf_counter()
         plain(videos, backbone, device, study)
-        middle = time.perf_counter()
-        surg.extract_features(study, [backbone], ["uniform"], device=device)
-        stock, ours = middle - start, time.perf_counter() - middle
-        machine = surg.open_cache(study / "cache").find("features", backbone).attrs["machine"]
-    line = f"{backbone}: plain {stock:.1f} s, surg {ours:.1f} s ({machine['precision']})"
-    line += f", {stock / ours:.2f}x"
-    if device == "cpu":
-        layers, width = SHAPES[backbone]
-        operations = 16 * len(videos) * layers * 257 * (24 * width**2 + 4 * 257 * width)
-        line += f", {operations / matmul_rate() / ours:.0%} of the float32 limit"
-    print(line)
+        stock = time.perf_counter() - start
+        print(f"{backbone}: plain {stock:.1f} s")
+        for title, motion in {"16 frames": "false", "16 frames and motion": "true"}.items():
+            shutil.rmtree(study / "cache", ignore_errors=True)
+            (study / "surg.toml").write_text(f"[workflow]\nmotion = {motion}\n")
+            start = time.perf_counter()
+            surg.extract_features(study, [backbone], ["uniform"], device=device)
+            ours = time.perf_counter() - start
+            machine = surg.open_cache(study / "cache").find("features", backbone).attrs["machine"]
+            line = f"surg, {title}: {ours:.1f} s ({machine['precision']}), {stock / ours:.2f}x"
+            if device == "cpu":
+                layers, width = SHAPES[backbone]
+                operations = 16 * len(videos) * layers * 257 * (24 * width**2 + 4 * 257 * width)
+                line += f", {operations / matmul_rate() / ours:.0%} of the float32 limit"
+            print(line)
 
 
 def errors(videos, backbone, device):
