@@ -3,14 +3,13 @@
 import inspect
 import os
 import reprlib
+from annotationlib import Format
 from collections import abc
 from collections.abc import Callable
 from functools import wraps
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Literal, ParamSpec, TypeAliasType, TypeVar, Union, get_args, get_origin
-
-from annotationlib import Format
+from typing import Any, Literal, TypeAliasType, Union, get_args, get_origin
 
 from surg.errors import SurgError, require_known
 
@@ -25,15 +24,13 @@ WORDS: dict[Any, str] = {
 }
 LISTS = (abc.Sequence, abc.Iterable)
 UNCHECKED = (Any, Literal, inspect.Parameter.empty)
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 class _MisfitError(Exception):
     pass
 
 
-def checked(function: Callable[P, R]) -> Callable[P, R]:
+def checked[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """A list may also be given as any iterable, or as its one item."""
     signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
 

@@ -201,7 +201,7 @@ def _abandoned(path: Path) -> bool:
         return time.time() - path.stat().st_mtime > ABANDONED_AFTER
     except psutil.NoSuchProcess:
         return True
-    except (FileNotFoundError, psutil.AccessDenied):  # published meanwhile, or another user's
+    except FileNotFoundError, psutil.AccessDenied:  # published meanwhile, or another user's
         return False
 
 

@@ -5,10 +5,6 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 SPINS = 1000  # some microseconds, which bridge the gap between two of a network's operations
 
@@ -23,7 +19,7 @@ def cpu_threads() -> int:
     return CPU_COUNT
 
 
-def map_ahead(
+def map_ahead[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
     """`map` on several threads, which work a little ahead of the consumer and no further."""

@@ -50,11 +50,11 @@ class Video:
     stream_fps: float | None = None
 
     @classmethod
-    def of_pictures(cls, name: str, pictures: Mapping[int, Path], fps: float) -> "Video":
+    def of_pictures(cls, name: str, pictures: Mapping[int, Path], fps: float) -> Video:
         """`pictures` are by rising frame number."""
         return cls(name, tuple(pictures.values()), fps, tuple(pictures))
 
-    def at_rate(self, stream_fps: float | None) -> "Video":
+    def at_rate(self, stream_fps: float | None) -> Video:
         """With the rate to fall back on, if it is a bare stream."""
         is_bare = stream_fps and self.files[0].suffix.lower() in BARE_SUFFIXES
         return replace(self, stream_fps=stream_fps) if is_bare else self
@@ -96,7 +96,7 @@ class Dropout:
     last_frame: int
 
     @staticmethod
-    def in_words(dropouts: Sequence["Dropout"]) -> str:
+    def in_words(dropouts: Sequence[Dropout]) -> str:
         return some([f"from {lost.start:.1f} to {lost.end:.1f} s" for lost in dropouts])
 
 

@@ -45,7 +45,7 @@ def write_group(folder: Path, attributes: Json, *, beside: Path | None = None) -
 def read_group(folder: Path) -> Json:
     try:
         return json.loads((folder / "zarr.json").read_bytes())["attributes"]
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except FileNotFoundError, ValueError, KeyError, TypeError:
         raise DamagedEntry(str(folder), "its zarr.json is missing or unreadable") from None
 
 
@@ -131,7 +131,7 @@ class Entry:
             self._expect(name, digest_files([self._file(name)]))
             try:
                 described = json.loads((self.path / name / "zarr.json").read_bytes())["shape"]
-            except (FileNotFoundError, ValueError, KeyError):
+            except FileNotFoundError, ValueError, KeyError:
                 described = None
             if described != spec["shape"]:
                 raise self._damaged(f"the description of its '{name}' is lost or altered")

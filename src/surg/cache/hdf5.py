@@ -97,7 +97,7 @@ def import_cache(path: str | Path, file: str | Path) -> UpkeepResult:
                 record = about["name"]
                 how = {key: record[key] for key in record if key not in ("level", "set")}
                 cache.name(target, **how)
-    except (KeyError, ValueError, TypeError, AttributeError):
+    except KeyError, ValueError, TypeError, AttributeError:
         raise _altered(file, "its structure") from None
     return UpkeepResult(f"Added {count} entries to {cache.path}. Next: surg train-heads")
 

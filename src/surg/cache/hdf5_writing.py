@@ -4,14 +4,14 @@ import io
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import h5py
 
-Result = TypeVar("Result")
 
-
-def write_hdf5(path: Path, fill: Callable[[h5py.File, Callable[[], None]], Result]) -> Result:
+def write_hdf5[Result](
+    path: Path, fill: Callable[[h5py.File, Callable[[], None]], Result]
+) -> Result:
     """Run `fill(file, check)`. It must call `check` often, which raises once it should stop."""
 
     def write() -> Result:

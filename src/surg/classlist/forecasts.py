@@ -59,7 +59,7 @@ class Forecasts:
             return [Forecast(**one) for one in json.loads(path.read_bytes())]
         except FileNotFoundError:
             return []
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             message = f"{path} is damaged. Restore it, or delete it and lose its predictions."
             self.problems.append(Problem(message, notice=True))
             return None

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from surg.files import digest
 
 FEWEST = 3  # values in a summary: of fewer, it would give one person's away
 EXAMPLES = 3
-
-Key = TypeVar("Key")
 
 
 class Spread(NamedTuple):
@@ -72,7 +70,7 @@ def measures_of(attempt: Attempt) -> dict[str, float]:
     }
 
 
-def spreads(values: Mapping[Key, Sequence[float]]) -> dict[Key, Spread]:
+def spreads[Key](values: Mapping[Key, Sequence[float]]) -> dict[Key, Spread]:
     enough = {key: own for key, own in values.items() if len(own) >= FEWEST}
     return {key: Spread(*np.percentile(own, [25, 50, 75]).tolist()) for key, own in enough.items()}
 

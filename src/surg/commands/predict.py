@@ -131,7 +131,7 @@ def _saved_model(store: RunStore, path: Path, wanted: Wanted) -> Choice:
 
 def _draw(
     store: RunStore, models: ChosenModels, paths: Sequence[Path], scratch: Scratch, out: Path
-) -> "Timelines":
+) -> Timelines:
     from surg.report.timelines import Timelines, save_timeline  # matplotlib
 
     assert models.workflow

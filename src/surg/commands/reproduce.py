@@ -68,7 +68,7 @@ Chain = list[Step]  # each needs the one before, and no other chain needs any
 class Reproduction(Result):
     steps: Sequence[Step]
     problems: Sequence[Problem] = ()
-    evaluation: "Evaluation | None" = None  # None if the steps were only listed
+    evaluation: Evaluation | None = None  # None if the steps were only listed
     unfinished: Sequence[Step] = ()
 
     def text(self) -> str:

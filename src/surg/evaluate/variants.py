@@ -5,13 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import TypeVar
 
 from surg.evaluate.scored import ERRORS, Scored
 from surg.runs.run import Model
 
 UNCHANGED = "default"  # names the variant that `--set` left alone
-R = TypeVar("R", bound=Scored)
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ def ranked_variants(results: Sequence[Scored]) -> list[RankedVariant]:
     return sorted(variants, key=lambda variant: _best_first(variant.validation))
 
 
-def chosen_variants(results: Iterable[R], every: Sequence[Scored]) -> list[R]:
+def chosen_variants[R: Scored](results: Iterable[R], every: Sequence[Scored]) -> list[R]:
     """`results`, less the variants that validation passes over among `every`."""
     losers = {
         (variant.validation.model, variant.validation.task)

@@ -209,7 +209,7 @@ class Extractor(ExitStack):
         return records
 
     @cached_property
-    def _cluster(self) -> "Cluster":
+    def _cluster(self) -> Cluster:
         from surg.extract.cluster import connect  # started only when there is work for it
 
         return self.enter_context(

@@ -26,7 +26,7 @@ class WorkItem:
     stamp: str
 
     @classmethod
-    def absent(cls, video: str, key: str) -> "WorkItem":
+    def absent(cls, video: str, key: str) -> WorkItem:
         return cls(Video(video, ()), key, file_stamp(()))
 
     @property

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from surg.extract.job import ExtractionOptions
 from surg.extract.scan import Scanner, choose_scan, load_scanner
 from surg.files import digest
 from surg.progress import log
-
-Loaded = TypeVar("Loaded")
 
 
 class Models:
@@ -74,7 +72,7 @@ class Models:
             load=partial(load_text, encoder),
         )  # fmt: skip
 
-    def _get(
+    def _get[Loaded](
         self,
         role: str,
         title: str,

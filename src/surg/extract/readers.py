@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from typing import TypeVar
 
 from surg.extract.decode.process import STOP, THREADS
 from surg.threads import cpu_threads
@@ -14,10 +13,10 @@ from surg.threads import cpu_threads
 MAX_READERS = 32  # each has a decoder process, which holds some frames of full size
 READ_AHEAD = 16  # pieces for each reader; one is up to 16 frames, or 2.4 MB
 
-Piece = TypeVar("Piece")
 
-
-def read_ahead(readings: Sequence[Callable[[Callable[[Piece], None]], None]]) -> Generator[Piece]:
+def read_ahead[Piece](
+    readings: Sequence[Callable[[Callable[[Piece], None]], None]],
+) -> Generator[Piece]:
     """Yield what the `readings` emit. Each one's pieces keep their order, among others' pieces."""
     cores = cpu_threads()
     readers = max(1, min(cores, len(readings), MAX_READERS))
@@ -64,7 +63,7 @@ def read_ahead(readings: Sequence[Callable[[Callable[[Piece], None]], None]]) ->
                 pieces.get(timeout=0.02)
 
 
-def _take(pieces: "queue.Queue[Piece]") -> Piece:
+def _take[Piece](pieces: queue.Queue[Piece]) -> Piece:
     while True:  # on Windows, Ctrl-C cannot end a wait that has no timeout
         with suppress(queue.Empty):
             return pieces.get(timeout=0.2)

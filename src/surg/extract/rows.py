@@ -35,7 +35,7 @@ class FeatureRows:
         while part := self.target.get(self._part_key(self._saved), self.item.video.id):
             try:
                 index, times, features = map(part.read, ARRAYS)
-            except (DamagedEntry, FileNotFoundError):  # or another command has just finished
+            except DamagedEntry, FileNotFoundError:  # or another command has just finished
                 remove(part.path)
                 break
             self.index += index.tolist()

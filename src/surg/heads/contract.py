@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 import numpy as np
 
@@ -37,9 +37,6 @@ class Rows(Protocol):
     def rows(self, videos: Iterable[str]) -> np.ndarray: ...
 
 
-Truth = TypeVar("Truth", bound=Rows)
-
-
 @dataclass(frozen=True)
 class Loss:
     name: str
@@ -55,14 +52,14 @@ class Hardware:
     """Where training runs. It is resolved on first use, as that imports torch."""
 
     device: str = "auto"
-    joined: "Processes | None" = None  # under torchrun
+    joined: Processes | None = None  # under torchrun
 
     @property
     def leads(self) -> bool:
         return self.joined is None or self.joined.leads
 
     @cached_property
-    def processes(self) -> "Processes":
+    def processes(self) -> Processes:
         import torch
 
         from surg.loop.processes import Processes
@@ -81,7 +78,7 @@ class Storage:
 
 
 @dataclass(frozen=True)
-class Job(Generic[Truth]):
+class Job[Truth: Rows]:
     """One training. A head may read the truth of the training and validation rows alone."""
 
     model: Model
@@ -144,7 +141,7 @@ class Head:
     apply: Callable[[Learned, Inputs], np.ndarray] | None = None
     # A skill head that can use a trainee's rated attempts has `Levels` among its weights, and gives
     # the readings that those take.
-    read: Callable[[Learned, Inputs], "Readings"] | None = None
+    read: Callable[[Learned, Inputs], Readings] | None = None
     version: str = "1"  # rises whenever the same recipe and seed would give other results
     recipe: Callable[[Settings], SettingsTable] | None = None
     # Where some of its models follow another recipe than that table.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from surg.study.model import NO_COMMENT, Labels, Ratings
 from surg.video import LABELLED, SIZE
 
 Source = Callable[[np.ndarray], np.ndarray]  # rows -> their features or pixels
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -55,14 +54,14 @@ class Inputs:
     scored: Mapping[str, np.ndarray] | None = None  # see `Steps`. None: every step is a row
     _loaded: dict[str, Any] = field(default_factory=dict, repr=False)
 
-    def declaring(self, reads: Sequence[str]) -> "Inputs":
+    def declaring(self, reads: Sequence[str]) -> Inputs:
         """The same inputs for another head. What is loaded already is shared."""
         return replace(self, reads=reads)
 
-    def of(self, videos: Sequence[str]) -> "Inputs":
+    def of(self, videos: Sequence[str]) -> Inputs:
         return replace(self, videos=videos, _loaded={})
 
-    def derived(self, name: str, compute: Callable[[], Value]) -> Value:
+    def derived[Value](self, name: str, compute: Callable[[], Value]) -> Value:
         """Work something out from the inputs once, for all folds and splits."""
         if name not in self._loaded:
             self._loaded[name] = compute()

@@ -3,6 +3,7 @@
 import inspect
 import json
 import tomllib
+from annotationlib import Format
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any
@@ -33,7 +34,7 @@ def read_sweep(given: AnySweep) -> Sweep:
             raise SurgError(f"--set {key}: give a table, a setting and its values, as {EXAMPLE}.")
         try:
             sweep.setdefault(key, []).extend(json.loads(json.dumps(values, default=_plain)))
-        except (TypeError, AttributeError):
+        except TypeError, AttributeError:
             raise SurgError(f"--set {key}: a value is a number, a text or a list.") from None
     return sweep
 
@@ -108,7 +109,8 @@ def _params_of(head: Head, recipe: Mapping[str, Any]) -> list[str]:
     """What the function that builds a user's module takes, after the width and the outputs."""
     if not head.source:
         return []
-    taken = list(inspect.signature(head.source).parameters.values())[2:]
+    signature = inspect.signature(head.source, annotation_format=Format.FORWARDREF)
+    taken = list(signature.parameters.values())[2:]
     named = [param.name for param in taken if param.kind is not param.VAR_KEYWORD]
     return list(dict.fromkeys([*recipe["params"], *named]))
 

@@ -151,7 +151,7 @@ class State:
         try:
             with safe_open(self._folder / name, "pt") as file:
                 return {key: file.get_tensor(key) for key in file.keys()}, file.metadata()  # noqa: SIM118
-        except (FileNotFoundError, SafetensorError):
+        except FileNotFoundError, SafetensorError:
             raise SurgError(
                 f"{self._folder / name} is lost or damaged, so training cannot resume. "
                 f"Delete {self._folder} to start it afresh."

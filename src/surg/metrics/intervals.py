@@ -31,7 +31,7 @@ class Estimate:
     jackknife: Jackknife | None = field(default=None, compare=False, repr=False)
     rank: Literal["best", "tied"] | None = None  # among a table's rows; "tied" is with the best
 
-    def times(self, factor: float) -> "Estimate":
+    def times(self, factor: float) -> Estimate:
         interval = None
         if self.interval:
             low, high = self.interval

@@ -8,7 +8,6 @@ and flipping signs could never give p under 0.0625.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -17,7 +16,6 @@ from surg.metrics.intervals import Estimate, Interval
 
 LEVEL = 0.05
 ROUNDING = 1e-9  # a smaller difference is none
-Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,9 @@ def difference(a: Estimate, b: Estimate) -> Difference:
     return Difference(value, (value - margin, value + margin), 2 * float(stdtr(freedom, -t)))
 
 
-def ranked(rivals: Mapping[Key, Estimate], lower_is_better: bool = False) -> dict[Key, Estimate]:
+def ranked[Key](
+    rivals: Mapping[Key, Estimate], lower_is_better: bool = False
+) -> dict[Key, Estimate]:
     """`rivals`, with the best marked if it is told from every other, and else those that tie."""
     defined = {key: rival for key, rival in rivals.items() if np.isfinite(rival.value)}
     if len(defined) < 2 or any(rival.jackknife is None for rival in defined.values()):

@@ -17,7 +17,7 @@ class Segments(NamedTuple):
     stops: np.ndarray
 
     @classmethod
-    def of(cls, frames: np.ndarray) -> "Segments":
+    def of(cls, frames: np.ndarray) -> Segments:
         borders = np.flatnonzero(frames[1:] != frames[:-1]) + 1
         starts = np.append(0, borders)
         return cls(frames[starts], starts, np.append(borders, len(frames)))

@@ -23,7 +23,7 @@ class History:
     order: int  # of the attempt to be scored; see `Inputs.order`
 
     @classmethod
-    def of(cls, store: RunStore, model: SkillModel, trainee: str) -> "History":
+    def of(cls, store: RunStore, model: SkillModel, trainee: str) -> History:
         """For an attempt that comes after all that are rated."""
         ratings, cache = store.study.require_ratings(), store.cache
         entries = {}
@@ -45,7 +45,7 @@ class History:
         rated = Inputs(cache, videos, (), model.backbone, model.sampler, ratings)
         return cls(rated, np.arange(len(videos)), len(scored))
 
-    def for_video(self, content: str) -> "History":
+    def for_video(self, content: str) -> History:
         """Where the sheet lists this footage: at its own place, and without its own rating."""
         assert self.rated.ratings
         identities, ratings = self.rated.cache.identities, self.rated.ratings

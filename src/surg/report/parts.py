@@ -65,7 +65,7 @@ class Folded:
     """Detail that stays closed until it is clicked."""
 
     title: str
-    blocks: Sequence["Block"]
+    blocks: Sequence[Block]
 
 
 # A string is a paragraph.

@@ -26,7 +26,7 @@ class Prediction(Result):
     videos: list[ScoredVideo]
     problems: list[Problem]
     table: Path | None = None  # where they were written
-    timelines: "Timelines | None" = None  # of the same videos, in a study with labels too
+    timelines: Timelines | None = None  # of the same videos, in a study with labels too
     dimensions: Sequence[str] = ()
     trainee: str | None = None  # as asked for
     trim: tuple[float, float] | None = None

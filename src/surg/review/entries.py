@@ -109,7 +109,7 @@ class Entries:
         path = self._root / SEEN
         try:
             return dict(json.loads(path.read_bytes())) if path.exists() else {}
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise SurgError(f"{path} is damaged. Restore it, or delete it.") from None
 
     @contextmanager

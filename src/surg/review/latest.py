@@ -3,12 +3,9 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 
-class Latest(Generic[T]):
+class Latest[T]:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._wanted: tuple[object, Callable[[], T]]

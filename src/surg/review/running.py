@@ -61,7 +61,7 @@ class Running:
             "lines": lines,
         }
 
-    def _follow(self, process: "subprocess.Popen[str]") -> None:
+    def _follow(self, process: subprocess.Popen[str]) -> None:
         with process:
             for line in filter(None, map(str.strip, process.stderr or ())):
                 self._lines.append(line)

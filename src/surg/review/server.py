@@ -28,7 +28,7 @@ class Server:
             raise SurgError(f"There is no study folder {self.desk.root}. Check the path.")
         try:
             self._socket = socket.create_server((HOST, port))
-        except (OSError, OverflowError):
+        except OSError, OverflowError:
             raise SurgError(
                 f"Port {port} cannot be used. Is `surg review` running already? If so, open the "
                 "address that it printed. --port 0 takes a free port."

@@ -44,7 +44,7 @@ def read_tensors(path: Path, expected: str | None) -> Tensors:
         content = path.read_bytes()
         if expected in (None, checksum(content)):
             return load(content)
-    except (FileNotFoundError, SafetensorError):
+    except FileNotFoundError, SafetensorError:
         pass
     raise damaged(path)
 
@@ -94,7 +94,7 @@ def parse_record(content: bytes, path: Path) -> tuple[Run, int]:
         run = _validator().validate_python(record)
         if intact and run.videos.keys() == set(PARTS):
             return run, version
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         pass
     raise damaged(path)
 

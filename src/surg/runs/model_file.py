@@ -177,7 +177,7 @@ def _read(path: Path) -> tuple[int, dict[str, Any], Tensors]:
         states_its_format = ("head" in record) == (version == FORMAT)
         if metadata["checksum"] != _checksum(metadata["record"], tensors) or not states_its_format:
             raise Damaged(f"{path} is damaged. {remedy}")
-    except (SafetensorError, KeyError, ValueError, TypeError):
+    except SafetensorError, KeyError, ValueError, TypeError:
         raise Damaged(f"{path} is not a surg model, or is damaged. {remedy}") from None
     return version, record, tensors
 

@@ -129,7 +129,7 @@ class Details:
     view: dict[str, Any] | None = None  # the crop of the pixels, which may leave the cache
     encoder_state: str | None = None  # in words, where "fine-tuned" would mislead
     variant: str | None = None  # in words, where it departs from the published method
-    models: dict[str, "Details"] | None = None  # by task, where each has a network of its own
+    models: dict[str, Details] | None = None  # by task, where each has a network of its own
 
     @property
     def end_to_end(self) -> bool:
@@ -177,5 +177,5 @@ class Run:
         """Equal for runs that may be averaged into one row."""
         return digest([self.inputs, self.recipe, self.code])
 
-    def same_work(self, other: "Run") -> bool:
+    def same_work(self, other: Run) -> bool:
         return (self.videos, self.row_key) == (other.videos, other.row_key)

@@ -325,5 +325,5 @@ def _record_in(folder: Path) -> bytes | None:
     """Empty if the folder lacks its record, and None if there is no such folder."""
     try:
         return (folder / RECORD).read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return b"" if folder.is_dir() and not (folder / RECORD).exists() else None

@@ -122,7 +122,7 @@ def _array(video: str, given: Any) -> np.ndarray:
         values = given.detach().float().cpu().numpy() if hasattr(given, "detach") else given
         with np.errstate(over="ignore"):
             array = np.asarray(values, np.float32, order="C")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise SurgError(f"The features of {video} are not an array of numbers.") from None
     if not 1 <= array.ndim <= 3 or not array.size:
         raise SurgError(f"The features of {video} are {array.shape}, and not (rows, width).")

@@ -45,7 +45,7 @@ def _parsed(text: str) -> datetime | None:
     defaults = datetime(2000, 1, 1), datetime(2004, 3, 3)
     try:
         one, other = (parse(text[:60], default=default, ignoretz=True) for default in defaults)
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         return None
     says_its_order = re.search(r"(?<!\d)(19|20)\d\d[-/. ]+\d|^\d{8}|[^\W\d]{3}", text)
     return one if one == other and one.year in _YEARS and says_its_order else None

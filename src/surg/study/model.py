@@ -178,7 +178,7 @@ class LabelledFrames:
     rate: float | None = None  # `numbers` count steps of 1 / rate seconds. None: they count frames
     left_out: tuple[int, ...] = ()  # the places, among its Video's `numbers`, of those in dropouts
 
-    def without(self, dropouts: Iterable[Dropout]) -> "LabelledFrames":
+    def without(self, dropouts: Iterable[Dropout]) -> LabelledFrames:
         lost = np.zeros(len(self.numbers), bool)
         for dropout in dropouts:
             if self.rate:

@@ -33,7 +33,7 @@ class Notation:
     sixty_fold: bool = False  # Excel took each typed mm:ss for h:mm
 
     @classmethod
-    def of(cls, unit: str, cells: Collection[str]) -> "Notation":
+    def of(cls, unit: str, cells: Collection[str]) -> Notation:
         may_be_excels = unit not in ("frame", "ms", "min", "h")
         return cls(
             unit,

@@ -110,7 +110,7 @@ class Bench:
     pace: float
 
     @classmethod
-    def of_someone(cls, random: np.random.Generator) -> "Bench":
+    def of_someone(cls, random: np.random.Generator) -> Bench:
         colour = np.array([228, 160, 146]) + random.integers(-10, 11, 3)
         return cls(tuple(colour.tolist()), random.uniform(-8, 8, 2), random.uniform(0.85, 1.15))
 

@@ -28,7 +28,7 @@ class FoldScores:
     median: np.ndarray  # of each dimension over the training videos
     run: Run | None = None
 
-    def limited_to(self, videos: tuple[str, ...]) -> "FoldScores":
+    def limited_to(self, videos: tuple[str, ...]) -> FoldScores:
         row_of = {video: row for row, video in enumerate(self.videos)}
         return replace(self, videos=videos, scores=self.scores[[row_of[v] for v in videos]])
 
@@ -75,7 +75,7 @@ class Predictions:
     def by_video(self) -> dict[str, np.ndarray]:
         return mean_by_video(self.folds)
 
-    def limited_to(self, fold_videos: FoldVideos) -> "Predictions | None":
+    def limited_to(self, fold_videos: FoldVideos) -> Predictions | None:
         """These predictions on just another model's folds and videos; None if some are lacking."""
         kept = []
         for number, videos in fold_videos:

@@ -18,14 +18,14 @@ class Frames:
     index: np.ndarray  # int64, counted from the video's first frame; for pictures, their numbers
     times: np.ndarray  # float64 seconds on the first file's clock, which need not start at zero
 
-    def rows(self, rows: slice | np.ndarray) -> "Frames":
+    def rows(self, rows: slice | np.ndarray) -> Frames:
         return Frames(self.pixels[rows], self.index[rows], self.times[rows])
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {"pixels": self.pixels, "index": self.index, "times": self.times}
 
     @staticmethod
-    def join(batches: Iterable["Frames"]) -> "Frames":
+    def join(batches: Iterable[Frames]) -> Frames:
         parts = list(batches)
         return Frames(
             np.concatenate([part.pixels for part in parts]),

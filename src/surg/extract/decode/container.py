@@ -192,14 +192,14 @@ class Container:
             )
         return announced is not None
 
-    def _open(self) -> "av.container.InputContainer":
+    def _open(self) -> av.container.InputContainer:
         try:
             return av.open(
                 str(self.path),
                 options={"max_pixels": str(MAX_PIXELS)},
                 container_options={"format_whitelist": FORMATS, "protocol_whitelist": "file"},
             )
-        except (av.InvalidDataError, av.ArgumentError, av.EOFError):
+        except av.InvalidDataError, av.ArgumentError, av.EOFError:
             if self._sized:
                 raise self._incomplete("has no readable index") from None
             raise SurgError(f"{self.path} is not a video file. {COPY_AGAIN} {REPAIR}") from None

@@ -25,7 +25,7 @@ class PacketIndex:
     follows_loss: np.ndarray
 
     @classmethod
-    def of(cls, packets: Iterable[av.Packet | Break], reorders: bool) -> "PacketIndex":
+    def of(cls, packets: Iterable[av.Packet | Break], reorders: bool) -> PacketIndex:
         """Raises `Irregular` unless the frames must come out in the order of their stamps."""
         rows, follows_loss = [], False
         for packet in packets:

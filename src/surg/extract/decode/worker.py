@@ -78,7 +78,7 @@ def send_frames(
         replies.send({"index": [], "times": [], "dropouts": list(map(asdict, dropouts))})
 
 
-def listen(pipe: BinaryIO, requests: "queue.SimpleQueue[bytes]") -> None:
+def listen(pipe: BinaryIO, requests: queue.SimpleQueue[bytes]) -> None:
     """Runs beside the decoding, so that even a stuck decoder ends when its parent does."""
     for line in pipe:
         requests.put(line)

@@ -40,7 +40,7 @@ class ConvertedVision:
 
 
 def converted(
-    encoder: Encoder, checkpoint: Checkpoint, load: Callable[[], "VisionNetwork"]
+    encoder: Encoder, checkpoint: Checkpoint, load: Callable[[], VisionNetwork]
 ) -> ov.Model | None:
     """The kept copy, or a new one. None if OpenVINO cannot compute what torch does."""
 
@@ -59,7 +59,7 @@ def converted(
         return None
 
 
-def _convert(encoder: Encoder, network: "VisionNetwork") -> ov.Model:
+def _convert(encoder: Encoder, network: VisionNetwork) -> ov.Model:
     import torch
     from openvino.frontend import FrontEndManager
     from openvino.frontend.pytorch.fx_decoder import TorchFXPythonDecoder

@@ -30,7 +30,7 @@ class Encoder:
     library: str
     # Built when the checkpoint has no config, or whatever it says if there is no `family`.
     architecture: str | None
-    source: "Repo | Path | nn.Module"
+    source: Repo | Path | nn.Module
     pooling: str
     normalisation: Normalisation | None = None  # None: the checkpoint's own
     family: str | None = None  # a built-in backbone's config must name an architecture like this

@@ -50,7 +50,7 @@ def find_recorded(name: str, weights: str | None, study: Study | None) -> Encode
 
 def encoder_from_module(
     name: str,
-    module: "nn.Module",
+    module: nn.Module,
     *,
     normalisation: str | dict[str, Any],
     kind: Literal["image", "video"] = "image",

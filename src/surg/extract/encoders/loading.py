@@ -41,7 +41,7 @@ def machine_choices(encoder: Encoder, exact: bool = False) -> Json:
     return machine
 
 
-def load_network(encoder: Encoder, revision: str | None = None) -> "VisionNetwork":
+def load_network(encoder: Encoder, revision: str | None = None) -> VisionNetwork:
     """The float32 torch module from uint8 pixels to features, in eval mode on the CPU."""
     if not isinstance(encoder.source, Repo | Path):
         from surg.extract.encoders.network import wrap_module

@@ -112,7 +112,7 @@ def _shifts(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     for scale in range(len(SCALES)):
         old, new = before[:, scale], after[:, scale]
         if scale > 0:
-            new = np.stack(list(map(_warp, new, flow)))
+            new = np.stack(list(map(_warp, new, flow, strict=True)))
         middle, change = (old + new) / 2, old - new
         x, y = middle @ _SLOPE.T, _SLOPE @ middle
         products = [x * x, y * y, x * y, x * change, y * change]

@@ -29,7 +29,7 @@ class CpuInception(CpuModel):
 
         try:
             super().__init__(kept_model([weights], [VERSION, precision], read))
-        except (SafetensorError, KeyError):
+        except SafetensorError, KeyError:
             raise SurgError(
                 f"{weights.resolve()} is damaged. Delete it, and it will be downloaded again."
             ) from None

@@ -16,7 +16,7 @@ class CodeFault(SurgError):
 def blaming(what: str) -> Iterator[None]:
     try:
         yield
-    except (SurgError, BrokenPipeError):
+    except SurgError, BrokenPipeError:
         raise
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)

@@ -43,7 +43,7 @@ class UsersNetwork(nn.Module):
     @classmethod
     def new(
         cls, name: str, build: Build, input: str, scaling: Tensors, sample: np.ndarray
-    ) -> "UsersNetwork":
+    ) -> UsersNetwork:
         """Tried on a `sample` batch, which also gives lazy layers their weights."""
         network = cls(name, build, input, scaling)
         network.scores(sample)
@@ -52,7 +52,7 @@ class UsersNetwork(nn.Module):
         return network
 
     @classmethod
-    def saved(cls, name: str, build: Build, input: str, weights: Tensors) -> "UsersNetwork":
+    def saved(cls, name: str, build: Build, input: str, weights: Tensors) -> UsersNetwork:
         network = cls(name, build, input, weights)
         with blaming(f"{network.title}, given its saved weights,"):
             network.load_state_dict({key: torch.tensor(array) for key, array in weights.items()})

@@ -49,7 +49,7 @@ class DualCoOp(Classifier):
         width = self.model.token_embedding.embedding_dim
         self.contexts = nn.Parameter(0.02 * torch.randn(2, count, width))  # for, then against
 
-    def train(self, mode: bool = True) -> "DualCoOp":
+    def train(self, mode: bool = True) -> DualCoOp:
         super().train(mode)
         self.model.visual.eval()  # its batch statistics are frozen too
         return self

@@ -49,7 +49,7 @@ class Attempt:
     dropouts: Sequence[Dropout] = ()
 
     @classmethod
-    def whole(cls, entry: Entry) -> "Attempt":
+    def whole(cls, entry: Entry) -> Attempt:
         series = (entry.read(name).astype(np.float32) for name in ("motion", "camera", "view"))
         motion, camera, view = series
         start = (entry.attrs.get("trim") or [0.0])[0]
@@ -79,7 +79,7 @@ class Attempt:
     def is_frozen(self) -> bool:
         return not self.working.any()
 
-    def without_waiting(self, span: Span = OPEN) -> "Attempt":
+    def without_waiting(self, span: Span = OPEN) -> Attempt:
         """From the first movement to the last, or between the times that `span` gives."""
         start, end = span
         first = 0 if start is None else round((start - self.start) * RATE)
@@ -92,7 +92,7 @@ class Attempt:
         stop = int(working[-1]) + 1 if end is None else len(given.motion)
         return given.steps(first, stop)
 
-    def steps(self, first: int, stop: int) -> "Attempt":
+    def steps(self, first: int, stop: int) -> Attempt:
         """Those from `first` up to `stop`, and at least one."""
         count = len(self.motion)
         first = min(max(first, 0), count - 1)

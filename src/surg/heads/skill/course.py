@@ -41,7 +41,7 @@ class Course:
     advance: float  # the chance of going on to the next stage
 
     @classmethod
-    def fit(cls, patterns: Sequence[np.ndarray], stride: int) -> "Course | None":
+    def fit(cls, patterns: Sequence[np.ndarray], stride: int) -> Course | None:
         """From `patterns_of` finished attempts. None if they are too short to have stages."""
         count = int(np.median([len(own) for own in patterns] or [0])) // STEPS_A_STAGE
         patterns = [own for own in patterns if len(own) >= count]

@@ -26,7 +26,7 @@ class Readings:
     within: np.ndarray  # its differences are those expected between one trainee's attempts
     order: np.ndarray  # how many of the trainee's rated attempts came before
 
-    def __getitem__(self, rows: np.ndarray | list[int]) -> "Readings":
+    def __getitem__(self, rows: np.ndarray | list[int]) -> Readings:
         return Readings(self.alone[rows], self.within[rows], self.order[rows])
 
 
@@ -39,7 +39,7 @@ class Levels:
     @classmethod
     def fit(
         cls, readings: Readings, targets: np.ndarray, trainees: np.ndarray, *, practice: bool
-    ) -> "Levels":
+    ) -> Levels:
         groups = np.unique(trainees, return_inverse=True)[1]
         unexplained = targets - readings.within
         overall, profile = _split(unexplained - mean_defined(unexplained, axis=0))
@@ -53,7 +53,7 @@ class Levels:
         return cls(np.array(shares), float(slope), float(experience.mean()))
 
     @classmethod
-    def of(cls, weights: Tensors) -> "Levels":
+    def of(cls, weights: Tensors) -> Levels:
         return cls(weights["shares"], *weights["practice"].tolist())
 
     @property

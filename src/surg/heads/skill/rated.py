@@ -17,7 +17,7 @@ class RatedVideos:
     scale: tuple[float, float]
 
     @classmethod
-    def of(cls, ratings: Ratings, ids: Sequence[str]) -> "RatedVideos":
+    def of(cls, ratings: Ratings, ids: Sequence[str]) -> RatedVideos:
         return cls(ids, np.stack([ratings.targets[video] for video in ids]), ratings.scale)
 
     @property

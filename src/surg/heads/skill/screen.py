@@ -38,7 +38,7 @@ class Screen:
     @classmethod
     def fit(
         cls, attempts: Sequence[Attempt], folds: Iterable[tuple[np.ndarray, np.ndarray]]
-    ) -> tuple["Screen", dict[int, Passage]]:
+    ) -> tuple[Screen, dict[int, Passage]]:
         """`folds` are training and test rows. Also gives each row's passage when held out."""
         moving = [row for row, attempt in enumerate(attempts) if not attempt.is_frozen]
         moves = len(moving) > len(attempts) / 2
@@ -66,7 +66,7 @@ class Screen:
         return cls(moves, least_time, UNLIKE, course, least_progress, usual_fit), whole
 
     @classmethod
-    def of(cls, tensors: Tensors) -> "Screen":
+    def of(cls, tensors: Tensors) -> Screen:
         moves, least_time, farthest, least_progress, usual_fit = tensors["limits"].tolist()
         course = None
         if "stages" in tensors:

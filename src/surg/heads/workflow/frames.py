@@ -42,7 +42,7 @@ class FrameTable:
         tasks = np.concatenate([frames.observed for frames in self.labels.videos.values()])
         return tasks.repeat([len(task.columns) for task in self.labels.tasks], axis=1)
 
-    def of_task(self, task: Task) -> "FrameTable":
+    def of_task(self, task: Task) -> FrameTable:
         """The same rows, with the columns of one task."""
         labels, index = self.labels, self.labels.tasks.index(task)
         columns = slice(task.columns.start, task.columns.stop)

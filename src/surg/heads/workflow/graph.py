@@ -83,7 +83,7 @@ class Classifier(nn.Module):
         """Float32 (labels, width)."""
         raise NotImplementedError
 
-    def train(self, mode: bool = True) -> "Classifier":
+    def train(self, mode: bool = True) -> Classifier:
         self._settled = None
         return super().train(mode)
 

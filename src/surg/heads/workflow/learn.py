@@ -36,7 +36,7 @@ def learn(
     job: WorkflowJob,
     build: Callable[[], nn.Module],
     adapt: Callable[[Training], Training] = lambda training: training,
-    trainer_class: "type[FrameTrainer] | None" = None,
+    trainer_class: type[FrameTrainer] | None = None,
 ) -> Iterator[Fitted]:
     """Yield each checkpoint's results while the network holds that checkpoint's weights.
 

@@ -65,7 +65,7 @@ class TemporalModel(nn.Module):
         self.networks["appearance"] = network(nn.Linear(len(facts.mean), channels), layers)
 
     @classmethod
-    def saved(cls, weights: Mapping[str, np.ndarray]) -> "TemporalModel":
+    def saved(cls, weights: Mapping[str, np.ndarray]) -> TemporalModel:
         model = cls(Facts(*(weights[name] for name in Facts._fields)))
         _load(model, weights)
         return model
@@ -112,7 +112,7 @@ class TemporalModel(nn.Module):
         ends = np.cumsum(self.facts.sizes * PARTS)
         by_task = [
             decode(evidence[:, own], self.facts.transitions[own, own], self.causal)
-            for own in map(slice, [0, *ends], ends)
+            for own in map(slice, [0, *ends[:-1]], ends, strict=True)
         ]
         return logit(np.hstack(by_task).clip(SUREST**2, 1 - SUREST))
 

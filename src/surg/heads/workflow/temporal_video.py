@@ -40,7 +40,7 @@ class Series:
         last_change = np.maximum.accumulate(np.where(self.changes < still, 0, steps))
         return np.flatnonzero(steps - last_change <= KEPT_STILL)
 
-    def slots(self, active: np.ndarray, step: float) -> "Slots":
+    def slots(self, active: np.ndarray, step: float) -> Slots:
         """Of the `active` steps, as if the others had taken no time."""
         return Slots.at(np.diff(self.times, prepend=0)[active].cumsum(), step)
 
@@ -96,7 +96,7 @@ class Slots:
     of_frames: np.ndarray
 
     @classmethod
-    def at(cls, times: np.ndarray, step: float) -> "Slots":
+    def at(cls, times: np.ndarray, step: float) -> Slots:
         # Counted from the first frame, so that even frames never lie on a border between slots.
         slots = np.round((times - times[0]) / step) + np.round(times[0] / step)
         return cls(np.diff(slots, prepend=0).clip(0, LONGEST_GAP).cumsum().astype(int))

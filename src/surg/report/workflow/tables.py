@@ -5,7 +5,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from importlib.resources import files
-from typing import TypeVar
 
 from surg.evaluate.traits import has_fixed_loss
 from surg.evaluate.workflow.results import WorkflowResults, one_checkpoint_each
@@ -41,7 +40,6 @@ HEADINGS = {
     "ap_i": "AP I", "ap_v": "AP V", "ap_t": "AP T", "ap_iv": "AP IV",
     "ap_it": "AP IT", "ap_ivt": "AP IVT",
 }  # fmt: skip
-Key = TypeVar("Key", bound=Hashable)
 
 
 def main_tables(results: WorkflowResults) -> list[Table]:
@@ -105,7 +103,7 @@ def per_video_table(results: WorkflowResults, names: Names) -> Table:
     return Table("Results per video", [*columns, "value"], rows, digits=4)
 
 
-def grouped(
+def grouped[Key: Hashable](
     results: Iterable[TaskResult], key: Callable[[TaskResult], Key]
 ) -> dict[Key, list[TaskResult]]:
     groups = defaultdict(list)

@@ -118,7 +118,7 @@ def _read_phases(path: Path) -> tuple[np.ndarray, np.ndarray]:
     try:  # the release has 4.6 million rows, so they are taken in bulk
         columns = {name: shipped()["phase"].column(name) for name in set(names)}
         numbers = np.fromiter(map(float, frames), float, len(frames))
-    except (SurgError, ValueError):
+    except SurgError, ValueError:
         return _read_rows(path, text)
     are_frame_numbers = np.array_equal(numbers, numbers.round().clip(0, MAX_FRAME))
     if len(frames) != len(names) or not are_frame_numbers:

@@ -16,7 +16,7 @@ class Normalisation(SettingsTable):
     std: Channels
 
     @model_validator(mode="after")
-    def _are_fractions(self) -> "Normalisation":
+    def _are_fractions(self) -> Normalisation:
         means_fit = all(0 <= mean <= 1 for mean in self.mean)
         if not means_fit or not all(0 < std <= 1 for std in self.std):
             raise ValueError("give mean and std for pixels in [0, 1], as 0.485 and not 123.7")
@@ -41,7 +41,7 @@ class Tap(SettingsTable):
     grid: PositiveInt | None = None  # the cells a side into which tokens are averaged
 
     @model_validator(mode="after")
-    def _is_sound(self) -> "Tap":
+    def _is_sound(self) -> Tap:
         if self.layer == 0:
             raise ValueError("`layer` counts from 1, or back from -1")
         if self.grid and self.pooling != "tokens":
@@ -75,7 +75,7 @@ class EncoderSettings(Tap):
         return NORMALISATIONS[value.lower()] if isinstance(value, str) else value
 
     @model_validator(mode="after")
-    def _is_complete(self) -> "EncoderSettings":
+    def _is_complete(self) -> EncoderSettings:
         # A guessed normalisation would give plausible, wrong features.
         if self.library and not (self.weights and self.normalisation):
             raise ValueError("an encoder with a `library` needs `weights` and `normalisation`")

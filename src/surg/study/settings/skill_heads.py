@@ -17,7 +17,7 @@ class PaperRecipe(SettingsTable):
     regressor_width: int = Field(default=128, gt=0, le=2048)
 
     @model_validator(mode="after")
-    def _heads_share_the_width(self) -> "PaperRecipe":
+    def _heads_share_the_width(self) -> PaperRecipe:
         if self.width % self.attention_heads:
             raise ValueError("width must be a multiple of attention_heads")
         return self

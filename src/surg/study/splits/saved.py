@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 from pydantic import (
     BaseModel,
@@ -40,10 +40,6 @@ class SavedVideo(_Stored):
     content: str  # its checksum; empty if that is not known yet
 
 
-SettingsT = TypeVar("SettingsT", bound=DrawSettings)
-VideoT = TypeVar("VideoT", bound=SavedVideo)
-
-
 class _SavedFold(_Stored):
     train: list[str]
     val: list[str]
@@ -57,7 +53,7 @@ class _SplitFormat(_Stored):
     format: PositiveInt
 
 
-class _SplitFile(_Stored, Generic[SettingsT, VideoT]):
+class _SplitFile[SettingsT: DrawSettings, VideoT: SavedVideo](_Stored):
     format: PositiveInt
     settings: SettingsT
     videos: dict[str, VideoT]
@@ -73,7 +69,7 @@ class _SplitFile(_Stored, Generic[SettingsT, VideoT]):
 
 
 @dataclass
-class SavedSplit(Generic[SettingsT, VideoT]):
+class SavedSplit[SettingsT: DrawSettings, VideoT: SavedVideo]:
     """A split to extend. Videos that have left the study stay in it, so that they can return."""
 
     path: Path
@@ -132,7 +128,7 @@ class SavedSplit(Generic[SettingsT, VideoT]):
             write_json(self.path, content)
 
 
-def open_split(
+def open_split[SettingsT: DrawSettings, VideoT: SavedVideo](
     runs_dir: Path, name: str, settings: SettingsT, video_type: type[VideoT]
 ) -> SavedSplit[SettingsT, VideoT]:
     """The saved split, or one without folds that is yet to be drawn with `settings`."""

@@ -22,7 +22,7 @@ class TaskColumns:
     flags: Sequence[int] = ()
 
     @classmethod
-    def of(cls, sheet: Sheet, vocabulary: Vocabulary) -> "TaskColumns":
+    def of(cls, sheet: Sheet, vocabulary: Vocabulary) -> TaskColumns:
         task = vocabulary.task
         if (named := sheet.column(task)) is not None:
             return cls(vocabulary, named)

@@ -38,7 +38,7 @@ class TimeColumns:
     notations: tuple[Notation, Notation]
 
     @classmethod
-    def of(cls, sheet: Sheet, taken: Container[int]) -> "TimeColumns":
+    def of(cls, sheet: Sheet, taken: Container[int]) -> TimeColumns:
         start, end, units = _find_columns(sheet, taken)
         cells: dict[str, set[str]] = {unit: set() for unit in units}
         for column, unit in zip((start, end), units, strict=True):

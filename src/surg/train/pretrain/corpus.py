@@ -49,7 +49,7 @@ class ClipTable:
         else:
             tenths = np.ceil(self.counts / 10).astype(int)
             starts = self.ends - np.minimum(tenths, self.counts - 1)
-            rows = np.concatenate(list(map(np.arange, starts, self.ends)))
+            rows = np.concatenate(list(map(np.arange, starts, self.ends, strict=True)))
         return rows[np.linspace(0, len(rows) - 1, min(len(rows), MEASURED)).astype(int)]
 
     @cached_property

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 from surg.cache import Cache
 from surg.errors import Problem, SurgError, plain_os_error, raise_errors
@@ -21,9 +20,6 @@ from surg.study.splits import BY_TRAINEE, TooSmall
 from surg.study.videos import find_files
 from surg.threads import cpu_threads
 from surg.video import WHOLE, Video
-
-Given = TypeVar("Given")
-Made = TypeVar("Made")
 
 
 @dataclass(frozen=True)
@@ -82,7 +78,7 @@ def find_sources(
     return [replace(source, held_out=source.content in tested) for source in ordered]
 
 
-def map_videos(
+def map_videos[Given, Made](
     work: Callable[[Given], Made], videos: Sequence[Given], title: str, problems: list[Problem]
 ) -> Iterator[Made]:
     """Work on several videos at once. One that cannot be read becomes a problem."""

@@ -31,7 +31,7 @@ def video_blocks(inputs: Inputs) -> Blocks:
 def blocks_from(
     attempts: Sequence[Attempt], tokens: np.ndarray, times: Sequence[np.ndarray]
 ) -> Blocks:
-    during = map(_during, attempts, tokens, times)
+    during = map(_during, attempts, tokens, times, strict=True)
     return _blocks(attempts, during)
 
 
@@ -72,7 +72,7 @@ class Norms:
     spreads: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, blocks: Blocks) -> "Norms":
+    def of(cls, blocks: Blocks) -> Norms:
         """An input that barely varies keeps a wider spread, or its noise would be blown up."""
         spreads = {}
         for name, block in blocks.items():

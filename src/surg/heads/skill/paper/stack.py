@@ -35,7 +35,7 @@ class _Product(torch.autograd.Function):
 class Weights:
     """Some neighbouring folds of a stack, as the network uses them. Use each matrix once a step."""
 
-    def __init__(self, stack: "Stack", folds: slice) -> None:
+    def __init__(self, stack: Stack, folds: slice) -> None:
         def blocks(tensor: Tensor) -> Tensor:
             return tensor[folds].flatten(0, -3)
 
