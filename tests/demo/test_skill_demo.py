@@ -112,4 +112,5 @@ def test_the_whole_demo_beats_the_mean_on_unseen_trainees(tmp_path):
     latest = {one.name: one.attempts[-1].source for one in result.trainees.class_list.trainees}
     assert latest.pop(skill.GIVES_UP) == "unfinished" and "predicted" in latest.values()
     entries = surg.open_cache(tmp_path / "cache").features("dinov2", "ca").entries
-    assert not any(entry.attrs["fallback"] for entry in entries.values())
+    spaced_evenly = {video for video, entry in entries.items() if entry.attrs["fallback"]}
+    assert spaced_evenly == {"T01-week4", "T02-week2-first"}  # the give-ups, of under 20 frames
