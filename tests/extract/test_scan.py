@@ -252,3 +252,16 @@ def test_a_gpu_scans_as_the_processor_does(weights, monkeypatch, exact):
     assert found.precision == machine["precision"]
     first = slice(expected.key_rows[1] + 1)  # later distances depend on borderline decisions
     assert found.distance[first] == pytest.approx(expected.distance[first], abs=5e-3)
+
+
+@pytest.mark.parametrize("attempt", range(4))  # one in three would meet the race
+def test_threads_that_begin_together_do_not_deadlock(attempt, monkeypatch):
+    script = """if True:
+        import sys, numpy as np
+        from surg.extract.cpu_model import CpuModel, ov
+        sys.setswitchinterval(1e-6)
+        row = ov.opset13.parameter([1, 4], np.uint8)
+        model = CpuModel(ov.Model([ov.opset13.convert(row, np.float32)], [row]))
+        assert model(np.ones((16, 4), np.uint8)).sum() == 64"""
+    monkeypatch.setenv("OMP_NUM_THREADS", "8")
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)

@@ -17,6 +17,10 @@ import openvino as ov  # noqa: E402
 if sys.modules["openvino.tools.ovc"] is None:
     del sys.modules["openvino.tools.ovc"]
 
+# OpenVINO builds its tables of NumPy's types at their first use, and lets go of the interpreter's
+# lock midway. Two threads that began their first inputs together would deadlock there.
+_ = ov.Tensor(np.zeros(1, np.uint8)).data
+
 
 def has_bfloat16() -> bool:
     return "BF16" in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
